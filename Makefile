@@ -40,8 +40,7 @@ image: tools
 install: $(VENV)/.all
 
 crds: install
-	$(BIN)/python -m skilltrial.cluster.crd > crds/skillevaluations.yaml
-	cp crds/skillevaluations.yaml helm/skilltrial/files/
+	$(BIN)/python -m skilltrial.cluster.crd crds helm/skilltrial/files
 
 lock: $(UV)
 	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --group build --universal --python-version 3.11 \

@@ -1,55 +1,78 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from skilltrial.engine.admission import Admission, Demand, Snapshot, admit
+from skilltrial.engine.admission import MOST_UNJUDGED, Demand, admit
+from skilltrial.engine.scopes import Scope, Scopes
+from skilltrial.interfaces import Budget
 
 
-def demand(**changes):
-    return Demand("team", "account", 8, 0, 0, 2, 1.0, True)._replace(**changes)
+def scopes_at(level, idle):
+    counts = st.just(0) if idle else st.integers(0, 6)
+    caps = st.none() if idle else st.none() | st.builds(Budget, account=st.just("a"), usd=st.integers(0, 20))
+    fields = dict.fromkeys(("running", "unplaced", "judging", "promised", "spent"), counts)
+    return st.builds(Scope, st.just(level), slots=st.integers(1, 12), budget=caps, **fields)
 
 
 @st.composite
-def demands(draw):
-    running = draw(st.integers(0, 6))
-    return Demand(
-        tenant=draw(st.sampled_from("ab")),
-        account=draw(st.sampled_from("xyz")),
-        limit=draw(st.integers(1, 8)),
-        running=running,
-        unsettled=running + draw(st.integers(0, 2)),
-        ready=draw(st.integers(0, 2)),
-        trial_cost=draw(st.integers(0, 3)),
-        cost_is_measured=draw(st.booleans()),
-    )
+def demands(draw, idle=False):
+    cluster = draw(scopes_at("cluster", idle))
+    namespaces = st.sampled_from(draw(st.lists(scopes_at("namespace", idle), min_size=1, max_size=2)))
+    own = st.builds(Scopes, scopes_at("evaluation", idle), scopes_at("sweep", idle), namespaces, st.just(cluster))
+    waiting = st.just(False) if idle else st.booleans()
+    one = st.builds(Demand, own, st.integers(1, 2), st.integers(0, 3), st.booleans(), waiting)
+    return draw(st.lists(one, min_size=1, max_size=4))
 
 
-UNSPENT = st.dictionaries(st.sampled_from("xy"), st.integers(0, 20))
-SNAPSHOTS = st.builds(Snapshot, st.integers(1, 20), st.lists(demands(), max_size=4), UNSPENT)
+def demand(cluster, namespace, running=0, trials=2, **changes):
+    scopes = Scopes(Scope("evaluation"), Scope("sweep", running=running), namespace, cluster)
+    return Demand(scopes, trials, 1.0, True)._replace(**changes)
 
 
-@given(SNAPSHOTS)
-def test_no_budget_is_exceeded_and_pairs_stay_together(snapshot):
-    if admission := admit(snapshot):
-        chosen = snapshot.demands[admission.demand]
-        assert sum(other.running for other in snapshot.demands) + admission.trials <= snapshot.slots
-        assert chosen.running + admission.trials <= chosen.limit
-        assert admission.trials == chosen.ready or 1 in (chosen.limit, snapshot.slots)
-        if chosen.account in snapshot.unspent:
-            promised = sum(d.unsettled * d.trial_cost for d in snapshot.demands if d.account == chosen.account)
-            fits = promised + chosen.ready * chosen.trial_cost <= snapshot.unspent[chosen.account]
-            assert fits or (not chosen.cost_is_measured and promised == 0)
+@given(demands())
+def test_no_budget_at_any_level_is_exceeded_and_pairs_stay_together(wanted):
+    if (index := admit(wanted)) is not None:
+        chosen = wanted[index]
+        assert chosen.width == chosen.trials or 1 in (scope.slots for scope in chosen.scopes)
+        for scope in chosen.scopes:
+            assert scope.running + chosen.width <= scope.slots
+            if scope.budget:
+                fits = scope.spent + scope.promised + chosen.trials * chosen.trial_cost <= max(scope.cap, scope.spent)
+                assert fits or (not chosen.cost_is_measured and scope.spent + scope.promised < scope.cap)
 
 
-@given(SNAPSHOTS)
-def test_an_idle_engine_with_money_always_starts_something(snapshot):
-    idle = [other._replace(running=0, unsettled=0) for other in snapshot.demands]
-    assert bool(admit(Snapshot(snapshot.slots, idle, {}))) == any(other.ready for other in idle)
+@given(demands(idle=True))
+def test_an_idle_engine_with_money_always_starts_something(wanted):
+    assert admit(wanted) is not None
 
 
-def test_a_tenant_with_many_runs_gets_one_share():
-    crowd = [demand(running=2), demand(running=2), demand(), demand(tenant="other", running=2)]
-    assert admit(Snapshot(20, crowd, {})) == Admission(3, 2)
+def test_a_namespace_gets_one_share_however_many_sweeps_it_has():
+    cluster, busy, other = Scope("cluster", 20, 6), Scope("namespace", running=4), Scope("namespace", running=2)
+    assert admit([demand(cluster, busy, 4), demand(cluster, busy), demand(cluster, other, 2)]) == 2
+    assert admit([demand(cluster, busy, 4), demand(cluster, busy)]) == 1
 
 
 def test_a_waiting_pair_is_not_overtaken_by_single_trials():
-    assert admit(Snapshot(4, [demand(running=3, ready=1), demand(tenant="other")], {})) is None
+    cluster, team = Scope("cluster", 4, 3), Scope("namespace", running=3)
+    assert admit([demand(cluster, team, 3, trials=1), demand(cluster, Scope("namespace"))]) is None
+    cluster.slots, team.slots = 100, 4
+    assert admit([demand(cluster, team, 3, trials=1), demand(cluster, team)]) is None
+
+
+def test_a_full_namespace_does_not_hold_up_the_others():
+    cluster, full, other = Scope("cluster", 20, 6), Scope("namespace", 2, 2), Scope("namespace", running=4)
+    assert admit([demand(cluster, full, 2), demand(cluster, other, 4)]) == 1
+
+
+def test_trials_that_wait_for_a_node_take_at_most_a_quarter_of_the_slots():
+    cluster, team = Scope("cluster", 32, 6, unplaced=6), Scope("namespace")
+    wanted = [demand(cluster, team, likes_are_waiting=True), demand(cluster, team, 4)]
+    assert admit(wanted) == 0
+    cluster.unplaced = 8
+    assert admit(wanted) == 1
+
+
+def test_a_slow_judge_stops_its_own_sweep_only():
+    cluster, team = Scope("cluster", 32), Scope("namespace")
+    wanted = [demand(cluster, team), demand(cluster, team, 4)]
+    wanted[0].scopes.sweep.judging = MOST_UNJUDGED["sweep"]
+    assert admit(wanted) == 1

@@ -44,7 +44,7 @@ def call(model, tmp_path, monkeypatch):
         service = GatewayService(FolderStore(tmp_path), {"m": Route(served)})
         label = TrialLabel(case="c", agent=Agent(name="chat"), attempt=1, arm="with")
         grant = Grant(
-            key="k", trial=label, model="m", timeout_seconds=60, tokens=10**6, budget=Budget(account="a", usd=1)
+            key="k", trial=label, model="m", timeout_seconds=60, tokens=10**6, budgets=[Budget(account="a", usd=1)]
         )
         server = web.AppRunner(SandboxApi(service).application())
         async with contextlib.AsyncExitStack() as stack:
@@ -70,7 +70,7 @@ def test_any_protocol_reaches_any_other_and_is_metered_as_the_server_counts(call
     assert "FACT " in body
     usage, totals = outcome.usage, model.totals
     assert (usage.input_tokens, usage.output_tokens, usage.cached_tokens) == (totals["input"], totals["output"], 10)
-    assert [usage.cost_usd, outcome.spent] == pytest.approx(
+    assert [usage.cost_usd, outcome.spent["a"]] == pytest.approx(
         [(totals["input"] - 10 + 1 + 2 * totals["output"]) / 1e6] * 2
     )
 
@@ -92,7 +92,7 @@ def test_half_a_stream_is_a_fault_and_costs_its_reservation(call, model, protoco
     model.interfere = lambda _: web.Response(text="".join(events[:3]), content_type="text/event-stream")
     *_, outcome = call(protocol, {"stream": True}, [speaks])
     assert (outcome.fault and outcome.fault.reason, outcome.usage.tokens) == ("ModelUnavailable", None)
-    assert outcome.spent > 8192 * 2 / 1e6
+    assert outcome.spent["a"] > 8192 * 2 / 1e6
 
 
 @pytest.mark.parametrize("protocol", ["chat", "messages"])

@@ -6,11 +6,13 @@ import pytest
 
 from harness.tools import REPOSITORY
 from skilltrial.cluster import crd
+from skilltrial.cluster.kinds import KINDS
 
 
-@pytest.mark.parametrize("copy", ["crds/skillevaluations.yaml", "helm/skilltrial/files/skillevaluations.yaml"])
-def test_the_crd_matches_the_models(copy):
-    assert (REPOSITORY / copy).read_text(encoding="utf-8") == crd.render(), "run `make crds`"
+@pytest.mark.parametrize("folder", ["crds", "helm/skilltrial/files"])
+def test_the_crds_match_the_models(folder):
+    written = {path.stem: path.read_text(encoding="utf-8") for path in (REPOSITORY / folder).glob("skill*.yaml")}
+    assert written == {kind.plural: crd.render(kind) for kind in KINDS}, "run `make crds`"
 
 
 def test_the_runner_imports_the_standard_library_only():

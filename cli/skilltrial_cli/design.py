@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from skilltrial.agents import AGENT_NAMES, AGENT_PATTERN
 from skilltrial.errors import InputError
-from skilltrial.models import Model, Price
+from skilltrial.models import CallLimits, Model, Price
 from skilltrial.plan import Design
 from skilltrial.schema import explain
 from skilltrial.specs import Agent, Limits
@@ -59,6 +59,7 @@ def models_from(options: Options, agent_models: list[str], judges: list[str]) ->
                 api_key_env=options.api_key_env if is_kin else None,
                 price=price and Price(**dict(zip(("input", "output", "cached_input"), price, strict=False))),
                 max_output_tokens=options.max_output_tokens,
+                limits=CallLimits(**{limit: getattr(options, limit) for limit in CallLimits.model_fields}),
                 synthetic=options.synthetic,
             )
         except ValidationError as error:

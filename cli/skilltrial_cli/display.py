@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from skilltrial.engine.run import Run
     from skilltrial.grading.evidence import Work
     from skilltrial.plan import Design
+    from skilltrial.scoring.ranking import Ranked
     from skilltrial.scoring.results import Result
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
@@ -40,7 +41,7 @@ def progress(runs: "list[Run]") -> Iterator[None]:
 
     class LiveProgress(Progress):
         def get_renderables(self) -> Iterable[Any]:
-            waiting = next((run.waiting for run in runs if run.waiting), "")
+            waiting = next((reason for run in runs for reason in list(run.waiting.values())), "")
             for task in self.task_ids:
                 done, planned = sum(run.graded + run.lost for run in runs), sum(run.planned for run in runs)
                 self.update(task, completed=done, total=planned, waiting=one_line(waiting))
@@ -84,22 +85,28 @@ def show_plan(rows: list[dict[str, Any]], design: "Design") -> None:
     _show(table, lines)
 
 
-def show_results(results: "list[Result]") -> None:
+def show_results(results: "list[Result]", ranking: "list[Ranked]") -> None:
     several_models = len({result.model for result in results}) > 1
     figures = ["Lift [95%]", "With", "Without", "Pairs", "Tokens", "Cost"]
-    table = _table(["Skill", "Agent", "Verdict"], figures)
-    for result in results:
+    table = _table(["Skill", "Agent", "Verdict"], [*figures, *(["Shrunk", "Rank"] if ranking else [])])
+    ranked = {(entry.skill, entry.agent, entry.model, entry.lift): entry for entry in ranking}
+    places = {key: place for place, key in enumerate(ranked)}
+    for result in sorted(results, key=lambda r: places.get((r.skill, r.agent, r.model, r.lift), len(places))):
+        entry, verdict = ranked.get((result.skill, result.agent, result.model, result.lift)), str(result.verdict)
         table.add_row(
             _plain(result.skill),
             _plain(_short(result.agent) + (f" on {result.model}" if several_models and result.model else "")),
-            Text(str(result.verdict), VERDICT_STYLES.get(str(result.verdict), "")),
+            Text(verdict + ("*" if entry and entry.confirmed else ""), VERDICT_STYLES.get(verdict, "")),
             _plain(str(result.lift)),
             *map(_points, (result.score.with_, result.score.without)),
             f"{result.pairs}/{result.planned_pairs}",
             "-" if result.tokens is None else f"{result.tokens:,}",
             _dollars(result.cost_usd, 4),
+            *([f"{100 * entry.shrunk_lift:+z.1f}", str(entry.rank)] if entry else []),
         )
     lines = ["Scores and lift are in points out of 100." + ("" if several_models else f" Model: {results[0].model}.")]
+    if ranking:
+        lines.append("Ranked by shrunken lift. * It helps with false discoveries held to 5% over all these skills.")
     if any(result.synthetic for result in results):
         lines.append("SYNTHETIC: these figures come from a scripted model or synthetic ratings.")
     for result in results:

@@ -3,8 +3,6 @@
 import asyncio
 import importlib.util
 import json
-import shutil
-import subprocess
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -19,6 +17,7 @@ from skilltrial.store import open_store
 from skilltrial_cli import agent_programs, display
 from skilltrial_cli.bubblewrap import Bubblewrap
 from skilltrial_cli.design import design_from
+from skilltrial_cli.kubectl import Kubectl
 from skilltrial_cli.options import EMBEDDED, EXIT_FAILED_CHECK, Options
 from skilltrial_gateway.protocols import CHAT
 from skilltrial_gateway.routing import Route
@@ -121,22 +120,11 @@ async def _store(location: str) -> str:
 
 def _cluster(context: str | None) -> str:
     """Only reads."""
-    if shutil.which("kubectl") is None:
-        raise Blocked("kubectl is not installed; it is needed only to run on a cluster")
-
-    def get(*arguments: str) -> str:
-        command = ["kubectl", *(["--context", context] if context else []), "--request-timeout=10s", *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode:
-            cause = done.stderr.strip().rpartition("\n")[2][-200:]
-            raise Blocked(f"kubectl says: {cause}; to use a cluster, choose a --context that you may read")
-        return done.stdout
-
-    get("config", "view", "--minify")  # without a context, kubectl would try localhost
-    if "skillevaluations" not in get("api-resources", "--api-group=skilltrial.dev", "--output=name"):
+    kubectl = Kubectl(context)
+    if "skillevaluations" not in kubectl.run("api-resources", "--api-group=skilltrial.dev", "--output=name"):
         raise Blocked("this cluster has no SkillEvaluation resource: helm install skilltrial helm/skilltrial")
     selector = "--selector=app.kubernetes.io/name=skilltrial"
-    parts = json.loads(get("get", "deployments,statefulsets", "--all-namespaces", selector, "--output=json"))["items"]
+    parts = kubectl.get("deployments,statefulsets", "--all-namespaces", selector).get("items")
     if not parts:
         raise Blocked("the operator is not installed: helm install skilltrial helm/skilltrial")
     for part in parts:

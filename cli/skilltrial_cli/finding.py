@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from skilltrial.errors import InputError
+from skilltrial.errors import InputError, printable
 from skilltrial.plan import Design, Plan
 from skilltrial.planner import make_plan
 from skilltrial.suite import Suite, read_suite
-from skilltrial.suite.skills import Skill, find_skills, is_hidden, read_skill
+from skilltrial.suite.skills import Skill, distinct_skills, is_hidden, read_skill
 from skilltrial_cli.options import Options
 
 
@@ -31,11 +31,7 @@ class Found:
 
 
 def read_skills(options: Options) -> Iterator[Found]:
-    folders: dict[Path, tuple[Path, Path]] = {}
-    for path in options.paths:
-        for folder in sorted(find_skills(path), key=Path.is_symlink):  # of several ways to one skill, the plain one
-            folders.setdefault(folder.resolve(), (folder, _root(path)))
-    for folder, root in sorted(folders.values()):
+    for folder, root in distinct_skills(options.paths):
         try:
             if _would_be_given(options.store, folder.resolve()):
                 raise InputError(f"--store: {options.store} is inside the skill {folder}, whose agent would get it")
@@ -81,18 +77,10 @@ def plan_skills(options: Options, design: Design) -> Iterator[Found]:
 def _older_versions(path: Path) -> tuple[dict[str, Skill], list[str]]:
     """By name, and why any could not be read."""
     skills, errors = {}, []
-    for folder in find_skills(path):
+    for folder, root in distinct_skills([path]):
         try:
-            skill = read_skill(folder, _root(path).resolve())
+            skill = read_skill(folder, root.resolve())
             skills[skill.name] = skill
         except InputError as error:
             errors.append(str(error))
     return skills, errors
-
-
-def _root(path: Path) -> Path:
-    return path if path.is_dir() else path.parent
-
-
-def printable(value: object) -> str:
-    return str(value).encode(errors="surrogateescape").decode(errors="replace")

@@ -8,15 +8,17 @@ from typing import NamedTuple
 
 from skilltrial.agents import kind_of
 from skilltrial.engine import Engine
-from skilltrial.engine.account import Account
-from skilltrial.engine.reuse import copy_executions
+from skilltrial.engine.reuse import Earlier, copy_trials
 from skilltrial.engine.run import Run
+from skilltrial.engine.scopes import Group
 from skilltrial.grading.grader import Grader
 from skilltrial.interfaces import Budget, Store
 from skilltrial.ledger import Ledger, stored_plans, write_archives, write_record
 from skilltrial.models import Model, require_prices
 from skilltrial.plan import Plan
 from skilltrial.schema import fingerprint
+from skilltrial.scoring.ranking import evidence_needed, falls_short
+from skilltrial.scoring.stopping import ENOUGH_EVIDENCE
 from skilltrial.store import open_store
 from skilltrial.suite.files import Tree
 from skilltrial_cli import display
@@ -56,7 +58,7 @@ async def _measure(
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     plans = [plan for plan, _, _ in work]
-    kinds = [kind_of(agent.name) for plan in plans if plan.design.reuse != "all" for agent in plan.design.agents]
+    kinds = [kind_of(agent.name) for plan in plans if not plan.is_regrade for agent in plan.design.agents]
     async with contextlib.AsyncExitStack() as stack:
         store = await open_store(options.store)
         upstreams: dict[str, Upstream] = {}
@@ -69,48 +71,68 @@ async def _measure(
         sandbox = LocalSandbox(gateway)
         if any(kind.runs_code for kind in kinds) or any(case.grader for plan in plans for case in plan.cases):
             await stack.enter_async_context(sandbox.for_code(options, programs))
-        account = Account(Budget(account=f"local/spend/{fingerprint(sorted(p.digest for p in plans))}", usd=None))
 
         if EMBEDDED in upstreams:
             display.note(f"Model: the embedded {models[EMBEDDED].model}. It is small; name a --model for real work.")
         one_at_a_time = EMBEDDED in upstreams and any(kind.protocol for kind in kinds)
         slots = options.concurrency or (1 if one_at_a_time else DEFAULT_CONCURRENCY)
-        runs = [Run(plan, ledger, sandbox, account, prices, slots) for plan, ledger, _ in work]
-        for run, (_, _, trees) in zip(runs, work, strict=True):
-            await _load(store, run, trees)
+        engine = Engine(store, gateway, Grader(gateway.complete), slots)
+        group = Group(engine.cluster)
+
+        async def loaded(position: int, evidence: float = ENOUGH_EVIDENCE) -> Run:
+            run = Run(work[position].plan, work[position].ledger, sandbox, prices, group, position)
+            await run.load(store, evidence)
+            return run
+
+        for item in work:
+            await _store_plan(store, item)
+        runs = [await loaded(position) for position in range(len(work))]
         # An edit makes a new account, and must not make the cap forget what the remaining trials have cost.
-        spent = sum(tally.cost_usd for run in runs if run.plan.design.reuse != "all" for tally in run.tallies.values())
-        account.budget = account.budget.model_copy(update={"opening_usd": spent})
-        await account.set_cap(gateway, options.max_cost, prices)
-        await _drive(Engine(store, gateway, Grader(gateway.complete), slots), runs)
+        spent = sum(tally.cost_usd for run in runs if not run.plan.is_regrade for tally in run.tallies.values())
+        account = f"local/spend/{fingerprint(sorted(plan.digest for plan in plans))}"
+        await group.scope.set_budget(gateway, Budget(account=account, usd=options.max_cost, opening_usd=spent))
+        with display.progress(runs):
+            await _drive(engine, runs)
+            while short := _short_of_evidence(runs):
+                for position, evidence in short.items():
+                    runs[position] = await loaded(position, evidence)
+                await _drive(engine, [runs[position] for position in short])
         return runs
 
 
-async def _load(store: Store, run: Run, trees: list[Tree]) -> None:
-    plan, ledger = run.plan, run.ledger
+async def _store_plan(store: Store, work: Work) -> None:
+    plan, ledger, trees = work
     await write_archives(store, trees)
     if plan.design.reuse == "baseline":
-        await copy_executions(store, plan, ledger, await stored_plans(store, ledger.folder.rpartition("/")[0]))
+        earlier = await stored_plans(store, ledger.folder.rpartition("/")[0])
+        await copy_trials(store, plan, ledger, [Earlier(source, old.skill.digest) for source, old in earlier])
     await write_record(store, ledger.plan(f"{plan.made_at:%Y%m%dT%H%M%S%f}-{plan.digest}"), plan)
-    await run.load(store)
+
+
+def _short_of_evidence(runs: list[Run]) -> dict[int, float]:
+    """The skills that must go on if their `helps` is to stand with false discoveries controlled, and how far."""
+    if len(runs) < 2 or not runs[0].plan.most_pairs or runs[0].group.failure or any(run.capped_by for run in runs):
+        return {}
+    results = [run.results() for run in runs]
+    needed = evidence_needed([result for own in results for result in own])
+    return {
+        position: needed
+        for position, run in enumerate(runs)
+        if run.phase == "Complete" and run.evidence < needed and any(falls_short(r, needed) for r in results[position])
+    }
 
 
 async def _drive(engine: Engine, runs: list[Run]) -> None:
-    changed = asyncio.Event()
     for run in runs:
-        run.changed = changed
         engine.add(run)
     try:
-        with display.progress(runs):
-            engine.begin()
-            while not all(run.at_rest for run in runs):
-                await changed.wait()
-                changed.clear()
-                # The same key and model serve every skill, so what only the user can fix stops them all.
-                if fatal := next((run.failure for run in runs if run.failure and run.failure.remedy == "fix"), None):
-                    for run in runs:
-                        run.failure = run.failure or (fatal if run.backlog else None)
+        engine.begin()
+        for run in runs:
+            while not run.at_rest:
+                run.changed.clear()
+                await run.changed.wait()
     except asyncio.CancelledError:
+        runs[0].group.suspended = True
         await asyncio.gather(*map(engine.remove, runs))
         raise
     await asyncio.gather(*map(engine.save_results, runs))

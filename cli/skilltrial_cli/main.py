@@ -25,6 +25,12 @@ def _dollars(text: str) -> float:
     return amount
 
 
+def _points(text: str) -> float:
+    if not -100 <= (points := float(text)) <= 100:
+        raise ValueError(f"{text!r} is not from -100 to 100 points")
+    return points
+
+
 def _price(text: str) -> tuple[float, ...]:
     if text.count(",") not in (1, 2):
         raise ValueError("expected IN,OUT or IN,OUT,CACHED in dollars per million tokens, such as 3,15")
@@ -65,11 +71,18 @@ MODELS: list[Option] = [
     _count("--max-output-tokens", 10**6, "Longest reply of a model.  [default: 32000; 8192 if it is not listed]"),
     click.option("--synthetic", is_flag=True, help="The model is a scripted stand-in: mark the results."),
 ]
+RATES: list[Option] = [
+    _count("--concurrent-calls", 10**6, "Calls at once to each model, agents and judges together."),
+    _count("--requests-per-minute", 10**9, "Calls a minute to each model."),
+    _count("--tokens-per-minute", 10**12, "Tokens a minute for each model."),
+]
+BASELINES: list[Option] = [
+    click.option("--baseline", type=EXISTING, help="An older version of PATH, to compare with instead of no skill."),
+    click.option("--reuse-baselines", is_flag=True, help="Take the comparison arm's trials from earlier revisions."),
+]
 DESIGN: list[Option] = [
     _count("--attempts", 10_000, "Pairs for each case and agent.  [default: the skill's setting, or 3]"),
     click.option("--until-settled", is_flag=True, help="Stop each skill when its verdict is settled."),
-    click.option("--baseline", type=EXISTING, help="An older version of PATH, to compare with instead of no skill."),
-    click.option("--reuse-baselines", is_flag=True, help="Take the comparison arm's trials from earlier revisions."),
     _count("--timeout", 86_400, "Seconds that an agent has for a trial.  [default: the skill's setting, or 600]"),
     _count("--max-tokens", 10**9, "Tokens that an agent has for a trial.", Options.max_tokens),
 ]
@@ -82,15 +95,19 @@ BUDGET: list[Option] = [
     click.option("--max-cost", type=_dollars, metavar="USD", help="A hard cap on spend, judging included."),
     _count("--concurrency", 10_000, "Trials at once.  [default: 8; 1 on the embedded model]"),
 ]
-OUTPUT: list[Option] = [
-    click.option("--store", metavar="DIR|s3://...", default=".skilltrial", show_default=True, help="Where records go."),
-    click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
+GATE: list[Option] = [
+    click.option("--min-lift", type=_points, metavar="POINTS", help="Exit with 1 if a lift is clearly below this."),
 ]
+STORE = click.option(
+    "--store", metavar="DIR|s3://...", default=".skilltrial", show_default=True, help="Where records go."
+)
+CONTEXT = click.option("--context", metavar="NAME", help="The kubectl context.  [default: the current one]")
+JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
 def options(*chosen: Option) -> Option:
     def decorate(command: Command) -> Command:
-        for option in reversed([*chosen, *OUTPUT]):
+        for option in reversed([*chosen, JSON]):
             command = option(command)
         return command
 
@@ -109,7 +126,7 @@ def main() -> None:
 
 
 @main.command()
-@options(*SKILLS, *AGENTS, *MODELS, *DESIGN, *SANDBOX, *BUDGET)
+@options(*SKILLS, *AGENTS, *MODELS, *DESIGN, *BASELINES, *SANDBOX, *BUDGET, *RATES, *GATE, STORE)
 @click.option("--checks", "show_checks", is_flag=True, help="List each check, as outcome or usage.")
 def plan(**given: Any) -> None:
     """Show what `run` would do, cost and leave out. Calls no model."""
@@ -119,7 +136,7 @@ def plan(**given: Any) -> None:
 
 
 @main.command()
-@options(*SKILLS, *AGENTS, *MODELS, *DESIGN, *SANDBOX, *BUDGET)
+@options(*SKILLS, *AGENTS, *MODELS, *DESIGN, *BASELINES, *SANDBOX, *BUDGET, *RATES, *GATE, STORE)
 def run(**given: Any) -> None:
     """Run each case with and without its skill, and report the lift.
 
@@ -131,7 +148,7 @@ def run(**given: Any) -> None:
 
 
 @main.command()
-@options(*SKILLS, *MODELS, *SANDBOX, *BUDGET)
+@options(*SKILLS, *MODELS, *SANDBOX, *BUDGET, *RATES, *GATE, STORE)
 def regrade(**given: Any) -> None:
     """Grade stored trials with a new judge or new checks. Runs no agent."""
     from skilltrial_cli.regrading import regrade_command
@@ -146,6 +163,7 @@ def regrade(**given: Any) -> None:
     click.option("--import", "imports", nargs=2, type=EXISTING, metavar="WITH WITHOUT", help="Two files of ratings."),
     _count("--of-attempt", 10_000, "The imported files rate this attempt of the stored trials."),
     click.option("--synthetic", is_flag=True, help="These ratings are not a person's: mark them."),
+    STORE,
 )
 def rate(**given: Any) -> None:
     """Score stored trials yourself, blind, or import ratings."""
@@ -156,9 +174,34 @@ def rate(**given: Any) -> None:
 
 @main.command()
 @options(
+    click.argument("paths", metavar="PATH", nargs=1, type=EXISTING, callback=lambda _context, _name, path: (path,)),
+    _several("--dataset", "datasets", "FILE", "A file within each skill, instead of evals/evals.json. Repeatable."),
+    _several("--agent", "agents", "A", f"{AGENT_NAMES}. Repeatable.  [default: builtin]"),
+    _several("--model", "models", "M", "A model that the cluster defines. Repeatable."),
+    _several("--judge-model", "judge_models", "M", "Likewise. Several make a panel.  [default: --model]"),
+    *DESIGN,
+    click.option("--profile", metavar="NAME", default=Options.profile, help="A sandbox profile of the cluster."),
+    click.option("--image", metavar="NAME", help="The skill's own image, or `default` for none."),
+    *BUDGET,
+    *GATE,
+    CONTEXT,
+    click.option("--namespace", "-n", metavar="NAME", help="Where to create it.  [default: the context's]"),
+    click.option("--name", metavar="NAME", help="The resource's name.  [default: the folder's, with a suffix]"),
+    click.option("--ttl", type=click.IntRange(60), metavar="SECONDS", help="Delete it so long after it has finished."),
+)
+def submit(**given: Any) -> None:
+    """Upload skills to a cluster, measure them there, and report like `run`."""
+    from skilltrial_cli.submitting import submit_command
+
+    _exit_with(submit_command, given)
+
+
+@main.command()
+@options(
     *AGENTS,
     *MODELS,
-    click.option("--context", metavar="NAME", help="The kubectl context to check.  [default: the current one]"),
+    CONTEXT,
+    STORE,
     _several(
         "--install",
         "install",

@@ -12,8 +12,8 @@ EMBEDDED = "embedded"
 
 @dataclass(frozen=True)
 class Options:
-    store: str
     as_json: bool
+    store: str = ""
     paths: tuple[Path, ...] = ()
     datasets: tuple[str, ...] = ()
     baseline: Path | None = None
@@ -43,3 +43,15 @@ class Options:
     of_attempt: int | None = None
     install: tuple[str, ...] = ()
     context: str | None = None
+    concurrent_calls: int | None = None
+    requests_per_minute: int | None = None
+    tokens_per_minute: int | None = None
+    min_lift: float | None = None
+    namespace: str | None = None
+    name: str | None = None
+    profile: str = "default"
+    ttl: int | None = None
+
+    @property
+    def gate(self) -> dict[str, float] | None:
+        return None if self.min_lift is None else {"minLift": self.min_lift / 100}

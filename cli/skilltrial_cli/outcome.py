@@ -1,11 +1,25 @@
 """Prints results, and chooses the exit code."""
 
 import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pydantic_core import to_jsonable_python
 
 from skilltrial.engine.run import Run
+from skilltrial.scoring.gate import failures
+from skilltrial.scoring.ranking import rank
 from skilltrial.scoring.results import Result
+from skilltrial.specs import Gate
 from skilltrial_cli import display
-from skilltrial_cli.options import EXIT_BAD_INPUT, EXIT_BLOCKED, Options
+from skilltrial_cli.options import EXIT_BAD_INPUT, EXIT_BLOCKED, EXIT_FAILED_CHECK, Options
+
+
+class Outcome(NamedTuple):
+    results: list[Result]
+    to_rank: Sequence[Result] = ()  # of a catalog, with each skill once
+    input_errors: Sequence[str] = ()
+    stops: Sequence[str] = ()  # why work is unfinished
 
 
 def results_of(run: Run, problems: list[str]) -> list[Result]:
@@ -13,17 +27,28 @@ def results_of(run: Run, problems: list[str]) -> list[Result]:
     return [r.model_copy(update={"problems": [*problems, *r.problems, *stopped]}) for r in run.results()]
 
 
-def report(options: Options, results: list[Result], runs: list[Run], input_errors: list[str]) -> int:
+def outcome_of(results: list[Result], runs: list[Run], input_errors: list[str]) -> Outcome:
+    is_catalog = len({run.plan.skill.digest for run in runs}) > 1
+    to_rank = [result for run in runs for result in run.results()] if is_catalog else []
+    return Outcome(results, to_rank, input_errors, list(filter(None, map(_why_stopped, runs))))
+
+
+def report(options: Options, outcome: Outcome) -> int:
+    results, ranking = outcome.results, rank(outcome.to_rank)
+    failed = list(failures(Gate.model_validate(options.gate or {}), results))
     if options.as_json:
-        print(json.dumps({"results": [result.model_dump(mode="json") for result in results]}, indent=2))
+        print(json.dumps(to_jsonable_python({"results": results, "ranking": ranking}), indent=2))
     else:
-        display.show_results(results)
-    for error in dict.fromkeys([*input_errors, *filter(None, map(_why_stopped, runs))]) if options.as_json else ():
+        display.show_results(results, ranking)
+    for error in dict.fromkeys([*outcome.input_errors, *outcome.stops]) if options.as_json else ():
         display.note(f"error: {error}")
-    if input_errors:
+    for failure in failed:
+        display.note(f"gate failed: {failure}")
+    if outcome.input_errors:
         return EXIT_BAD_INPUT
-    finished = all(run.phase == "Complete" for run in runs)
-    return 0 if finished and any(result.pairs or _shows_loading(result) for result in results) else EXIT_BLOCKED
+    if outcome.stops or not any(result.pairs or _shows_loading(result) for result in results):
+        return EXIT_BLOCKED
+    return EXIT_FAILED_CHECK if failed else 0
 
 
 def _shows_loading(result: Result) -> bool:
@@ -33,5 +58,5 @@ def _shows_loading(result: Result) -> bool:
 
 def _why_stopped(run: Run) -> str | None:
     if run.phase == "Capped":
-        return f"stopped at the cap of ${run.account.budget.usd:g}; raise --max-cost and run again to go on"
+        return f"stopped at the cap of ${run.group.scope.cap:g}; raise --max-cost and run again to go on"
     return f"stopped: {run.failure}" if run.failure else None

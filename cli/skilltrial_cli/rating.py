@@ -7,12 +7,12 @@ from pathlib import Path
 
 import click
 
-from skilltrial.engine.account import Account
 from skilltrial.engine.run import Run
+from skilltrial.engine.scopes import Group, Scope
 from skilltrial.engine.trials import label_of
 from skilltrial.errors import InputError
 from skilltrial.grading.evidence import blind_work
-from skilltrial.interfaces import Budget, Store
+from skilltrial.interfaces import Store
 from skilltrial.ledger import Ledger, read_record, write_record
 from skilltrial.plan import Plan, Trial
 from skilltrial.records import CheckResult, Execution, Rating
@@ -24,7 +24,7 @@ from skilltrial.suite import Suite
 from skilltrial_cli import display
 from skilltrial_cli.finding import read_skills
 from skilltrial_cli.options import Options
-from skilltrial_cli.outcome import report
+from skilltrial_cli.outcome import Outcome, report
 from skilltrial_cli.sandbox import LocalSandbox
 from skilltrial_cli.stored import StoredPlans, all_plans, latest_plans
 from skilltrial_gateway.service import GatewayService
@@ -43,13 +43,13 @@ def rate_command(options: Options) -> int:
     with asyncio.Runner() as loop:
         store = loop.run(open_store(options.store))
         if options.imports:
-            return report(options, loop.run(_import(store, options, suites[0], *options.imports)), [], [])
+            return report(options, Outcome(loop.run(_import(store, options, suites[0], *options.imports))))
         stored = loop.run(all_plans(options.store))
         plans = [entry for suite in suites for entry in latest_plans(stored, suite)]
         if not plans:
             raise InputError(f"{options.store}: holds no trials of these skills")
         _ask(loop, store, plans, options)
-        return report(options, loop.run(_results(store, plans)), [], [])
+        return report(options, Outcome(loop.run(_results(store, plans))))
 
 
 def _ask(loop: asyncio.Runner, store: Store, plans: StoredPlans, options: Options) -> None:
@@ -109,7 +109,7 @@ async def _import(store: Store, options: Options, suite: Suite, *files: Path) ->
 async def _results(store: Store, plans: list[tuple[Ledger, Plan]]) -> list[Result]:
     results = []
     for ledger, plan in plans:
-        run = Run(plan, ledger, LocalSandbox(GatewayService(store, {})), Account(Budget(account="", usd=None)), {}, 1)
+        run = Run(plan, ledger, LocalSandbox(GatewayService(store, {})), {}, Group(Scope("cluster")))
         await run.load(store)
         results += [tally.result(at_rest=True) for tally in run.tallies.values()]
     return results

@@ -13,14 +13,14 @@ from skilltrial_cli.design import models_from
 from skilltrial_cli.finding import read_skills
 from skilltrial_cli.local_engine import Work, measure
 from skilltrial_cli.options import Options
-from skilltrial_cli.outcome import report, results_of
+from skilltrial_cli.outcome import outcome_of, report, results_of
 from skilltrial_cli.stored import all_plans, latest_plans, revised
 
 
 def regrade_command(options: Options) -> int:
     judges = models_from(options, [], list(dict.fromkeys(options.judge_models)))
     skills, plans = list(read_skills(options)), asyncio.run(all_plans(options.store))
-    plans = [(ledger, plan) for ledger, plan in plans if plan.design.reuse != "all"]
+    plans = [(ledger, plan) for ledger, plan in plans if not plan.is_regrade]
     work: dict[tuple[str, str], Work] = {}
     not_run = []
     for found in skills:
@@ -34,7 +34,7 @@ def regrade_command(options: Options) -> int:
             not_run.append(Result(skill=found.name, agent="-", verdict="not-run", problems=[problem]))
     runs = measure(options, list(work.values()), judges, {})
     results = [result for run in runs for result in results_of(run, run.plan.problems)]
-    return report(options, [*results, *not_run], runs, [found.error for found in skills if found.error])
+    return report(options, outcome_of([*results, *not_run], runs, [found.error for found in skills if found.error]))
 
 
 def _with_new_grading(old: Plan, suite: Suite, judges: dict[str, Model], synthetic: bool) -> Plan:

@@ -10,7 +10,7 @@ from skilltrial_cli.design import design_from
 from skilltrial_cli.finding import plan_skills
 from skilltrial_cli.local_engine import Work, measure
 from skilltrial_cli.options import Options
-from skilltrial_cli.outcome import report, results_of
+from skilltrial_cli.outcome import outcome_of, report, results_of
 
 
 def skill_folder(name: str) -> str:
@@ -49,4 +49,5 @@ def run_command(options: Options) -> int:
                 Result(skill=found.name, agent=a.name, model=a.model, verdict="not-run", problems=found.problems)
                 for a in design.agents
             ]
-    return report(options, results, list(runs.values()), [found.error for found in skills if found.error])
+    errors = [found.error for found in skills if found.error]
+    return report(options, outcome_of(results, list(runs.values()), errors))

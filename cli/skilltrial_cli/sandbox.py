@@ -27,6 +27,8 @@ GRACE_SECONDS = 60
 
 
 class LocalSandbox:
+    placement: str | None = None
+
     def __init__(self, gateway: GatewayService) -> None:
         self._gateway = gateway
         self._bubblewrap: Bubblewrap | None = None
@@ -91,15 +93,15 @@ class LocalSandbox:
             (archive.folder, await gateway.archive(archive.digest))
             for archive in (*launch.job.archives, *launch.job.skills)
         ]
-        trial = Trial(launch.job.model_dump())
+        trial = Trial(launch.job.model_dump(), lambda: session.seconds_credited)
         trial.files = workspace.unpack(archives)
         gateway.start(session)
         call = asyncio.ensure_future(gateway.complete(launch.token, chat.request(trial)))
         try:
             try:
-                chat.take(trial, message_of(*await asyncio.wait_for(asyncio.shield(call), trial.seconds_left())))
-            except TimeoutError:
-                trial.failure = trial.out_of_time()
+                while not call.done():
+                    await asyncio.wait([call], timeout=trial.seconds_left())
+                chat.take(trial, message_of(*call.result()))
             except AgentFailure as failure:
                 trial.failure = failure
             await gateway.conclude(session, Report.model_validate_json(trial.report([])))

@@ -11,3 +11,8 @@ class Blocked(Exception):
 
 class Unavailable(Exception):
     """A service did not answer. The same call may succeed later."""
+
+
+def printable(value: object) -> str:
+    """A file's name need not be valid UTF-8, and a message must be."""
+    return str(value).encode(errors="surrogateescape").decode(errors="replace")

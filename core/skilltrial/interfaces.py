@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from datetime import UTC, datetime
+from typing import Any, Literal, Protocol
 
 from skilltrial.agents import SKILLS_FOLDER
 from skilltrial.cases import Case, McpServer
@@ -11,6 +12,9 @@ from skilltrial.records import NO_USAGE, Assessment, Execution, Fault, Report, T
 from skilltrial.schema import Schema
 
 HOME = "/home/agent"
+PREEMPTED = "Preempted"
+Period = Literal["day", "week", "month"]
+PERIOD_NAMES: dict[Period, str] = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 
 
 class Store(Protocol):
@@ -61,13 +65,19 @@ class Job(Schema):
 
     @property
     def lifetime_seconds(self) -> int:
-        return self.timeout_seconds * (2 if self.setup else 1)  # set-up has as long as the agent
+        """Set-up has as long as the agent, and the agent may be given as long again for its model's queue."""
+        return self.timeout_seconds * (1 + bool(self.setup) + bool(self.model))
 
 
 class Budget(Schema):
     account: str  # the folder of the store that records the spend
     usd: float | None
     opening_usd: float = 0.0  # what the results have cost already, perhaps under another account
+    period: Period | None = None
+
+    @property
+    def current_account(self) -> str:
+        return f"{self.account}/{datetime.now(UTC):{PERIOD_NAMES[self.period]}}" if self.period else self.account
 
 
 class Grant(Schema):
@@ -78,7 +88,7 @@ class Grant(Schema):
     model: str | None
     timeout_seconds: int
     tokens: int
-    budget: Budget
+    budgets: list[Budget]  # from the narrowest to the widest
     job: Job | None = None
 
 
@@ -93,8 +103,8 @@ class Outcome(Schema):
     execution: Execution | None = None
     fault: Fault | None = None
     usage: Usage = NO_USAGE
-    spent: float | None = None  # of the whole budget, if known
-    refused_under: float | None = None  # the cap that a call did not fit
+    spent: dict[str, float] = {}  # in all, of each account that it drew on
+    refused_under: tuple[str, float | None] | None = None  # the account and the cap that a call did not fit
 
 
 class Gateway(Protocol):
@@ -109,7 +119,10 @@ class Gateway(Protocol):
         """Give back money that was drawn and not spent."""
 
     async def open(self, grant: Grant) -> str | None:
-        """The grant's token, the same while it is open; None if the trial has already been executed."""
+        """The grant's token, the same while it is open; None if the trial has already been executed.
+
+        Raises Unavailable while calls queue for its model.
+        """
 
     async def wait(self, key: str) -> None:
         """Return once the trial has reported, or is no longer known."""
@@ -123,10 +136,13 @@ class Launch:
     key: str
     token: str
     job: Job
-    waiting: Callable[[str | None], None]  # told why the sandbox has yet to start
+    waiting: Callable[[str], None]  # told why the sandbox has yet to start
+    placed: Callable[[], None]  # told when it has a place to run
 
 
 class Sandbox(Protocol):
+    placement: str | None  # sandboxes that share it wait for the same nodes; None if they never wait
+
     async def run(self, launch: Launch) -> Ending:
         """Start the runner in a fresh sandbox, or adopt the one that has this token, and return when it ends."""
 

@@ -60,9 +60,17 @@ class Price(Rates):
         return max(self.worst_case(tokens, 0), tokens * self.rates(tokens).output / 1e6)
 
 
-def require_prices(cap: float | None, prices: Mapping[str, Price | None]) -> None:
+def require_prices(cap: float | None, prices: Mapping[str, Price | None], whose: str = "a cap") -> None:
     if cap is not None and (unpriced := [name for name, price in prices.items() if price is None]):
-        raise InputError(f"a cap in dollars needs a price for the model {unpriced[0]!r}: give one, or drop the cap")
+        raise InputError(f"{whose} in dollars needs a price for the model {unpriced[0]!r}: give one, or drop the cap")
+
+
+class CallLimits(Schema):
+    """For all of a model's agents and judges together."""
+
+    concurrent_calls: int | None = Field(None, ge=1)
+    requests_per_minute: int | None = Field(None, ge=1)
+    tokens_per_minute: int | None = Field(None, ge=1)
 
 
 class Model(Schema):
@@ -74,6 +82,7 @@ class Model(Schema):
     max_output_tokens: int | None = Field(None, ge=1)
     params: dict[str, Any] = {}  # set in every request, such as temperature
     litellm: dict[str, Any] = {}  # further arguments for litellm, such as api_base
+    limits: CallLimits = Field(default_factory=CallLimits)
     synthetic: bool = False  # a scripted stand-in, whose results are marked as such
 
     @field_validator("base_url")
@@ -88,6 +97,6 @@ class Model(Schema):
 
     @property
     def identity(self) -> str:
-        """Changes with whatever may change the model's answers, and not with its key or price."""
+        """Changes with whatever may change the model's answers, and not with its key, price or limits."""
         settings = (self.base_url, sorted(self.protocols), self.max_output_tokens, self.params, self.litellm)
         return f"{self.model}@{fingerprint(settings, self.synthetic)}"

@@ -93,12 +93,16 @@ class Plan(Record):
         return {cell: self.attempts * len(cell.arms) for cell in self.cells}
 
     @property
+    def is_regrade(self) -> bool:
+        return self.design.reuse == "all"
+
+    @property
     def trial_count(self) -> int:
         return sum(self.trials_by_cell.values())
 
     @property
     def models_in_use(self) -> list[str]:
-        agents = [] if self.design.reuse == "all" else [agent.model for agent in self.design.agents]
+        agents = [] if self.is_regrade else [agent.model for agent in self.design.agents]
         judges = self.design.judges if any(cell.needs_judge for cell in self.cells) else {}
         return [name for name in dict.fromkeys([*agents, *judges]) if name]
 

@@ -13,6 +13,7 @@ from skilltrial.suite import Suite
 from skilltrial.suite.skills import Skill
 
 MAX_TRIALS = 1_000_000
+NOTHING_TO_GRADE = "nothing to grade"
 DEFAULT_ATTEMPTS = 3
 DEFAULT_TIMEOUT_SECONDS = 600
 
@@ -50,6 +51,12 @@ def make_plan(
         raise InputError(f"{origin}: attempts: make {count:,} trials; the limit is {MAX_TRIALS:,}")
     problems = [*obstacles, *([] if obstacles else _left_out(plan)), *_differences(suite, design), *suite.problems]
     return plan.model_copy(update={"problems": list(dict.fromkeys(problems))})
+
+
+def require_cells(plan: Plan) -> Plan:
+    if not plan.cells:
+        raise InputError(f"{plan.origin}: {NOTHING_TO_GRADE}: {'; '.join(plan.problems[:5])}")
+    return plan
 
 
 def _obstacles(suite: Suite, design: Design) -> Iterator[str]:

@@ -1,38 +1,38 @@
 """The spec of a SkillEvaluation. Its docstrings and rules become the CRD."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
+from pydantic.alias_generators import to_camel
 
 from skilltrial.agents import AGENT_PATTERN
 from skilltrial.schema import Schema
 
+MOST_UPLOAD_PARTS = 100
+OBJECT_NAME = r"^[a-z0-9][a-z0-9.-]*$"
 Name = Annotated[str, Field(min_length=1, max_length=253)]
 
 
-def rules(*rules_and_messages: tuple[str, str]) -> dict[str, Any]:
-    return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in rules_and_messages]}
+def rules(*rules_and_messages: tuple[str, str], unchanged: Iterable[str] = ()) -> dict[str, Any]:
+    given = [{"rule": rule, "message": message} for rule, message in rules_and_messages]
+    return {"x-kubernetes-validations": [*given, *map(_unchanged, unchanged)]}
 
 
-def unchanged(field: str) -> dict[str, Any]:
+def _unchanged(field: str) -> dict[str, Any]:
     """A rule on the parent: one on the field itself is skipped when the field is added or removed."""
     rule = f"has(self.{field}) == has(oldSelf.{field}) && (!has(self.{field}) || self.{field} == oldSelf.{field})"
-    message = "is part of what is measured and cannot be edited; create a new SkillEvaluation"
+    message = "is part of what is measured and cannot be edited; create a new resource"
     return {"rule": rule, "message": message, "fieldPath": f".{field}"}
 
 
-MEASURED = (
-    "skill",
-    "baseline",
-    "datasets",
-    "agents",
-    "judge",
-    "attempts",
-    "untilSettled",
-    "reuse",
-    "limits",
-    "sandbox",
-)
+Subfolder = Annotated[
+    str,
+    Field(
+        max_length=1024,
+        json_schema_extra=rules(("!self.matches('^/|(^|/)[.][.](/|$)')", "must stay inside the repository")),
+    ),
+]
 
 
 class Documented(Schema):
@@ -44,28 +44,36 @@ class GitSource(Documented):
     """HTTP(S) address of the repository, without credentials. An administrator allows it and supplies any."""
     ref: str = Field("HEAD", pattern=r"^[A-Za-z0-9_][A-Za-z0-9_./+@-]*$", max_length=255)
     """Branch, tag or commit. It is pinned to a commit once, when the evaluation is planned."""
-    path: str = Field(
-        ".",
-        max_length=1024,
-        json_schema_extra=rules(("!self.matches('^/|(^|/)[.][.](/|$)')", "must stay inside the repository")),
-    )
-    """Folder of the repository that holds SKILL.md."""
+    path: Subfolder = "."
+    """Folder of the repository that holds the skill, or for a sweep the skills."""
 
 
 class S3Source(Documented):
     url: str = Field(pattern=r"^s3://[^/\s]+(/.*)?$", max_length=1024)
-    """s3://bucket/folder, where the folder holds SKILL.md. An administrator allows it."""
+    """s3://bucket/folder, which holds the skill, or for a sweep the skills. An administrator allows it."""
 
 
 class ConfigMapSource(Documented):
-    name: Name
+    name: str = Field(pattern=OBJECT_NAME, max_length=253)
     """A ConfigMap in this namespace with the keys SKILL.md and evals.json. In other keys, __ stands for /."""
+
+
+class UploadSource(Documented):
+    name: str = Field(pattern=OBJECT_NAME, max_length=240)
+    """The ConfigMaps NAME-0, NAME-1 and so on of this namespace hold a .tar.gz, in the key `part`."""
+    parts: int = Field(ge=1, le=MOST_UPLOAD_PARTS)
+    """How many ConfigMaps there are."""
+    path: Subfolder = "."
+    """Folder of the archive that holds the skill, or for a sweep the skills."""
 
 
 class SkillSource(Documented):
     model_config = ConfigDict(
         json_schema_extra=rules(
-            ("[has(self.git), has(self.s3), has(self.configMap)].exists_one(x, x)", "set one of git, s3, configMap"),
+            (
+                "[has(self.git), has(self.s3), has(self.configMap), has(self.upload)].exists_one(x, x)",
+                "set one of git, s3, configMap, upload",
+            ),
         )
     )
 
@@ -75,6 +83,8 @@ class SkillSource(Documented):
     """A folder of a bucket."""
     config_map: ConfigMapSource | None = None
     """A ConfigMap."""
+    upload: UploadSource | None = None
+    """Files that `skilltrial submit` has uploaded."""
 
 
 class Agent(Documented):
@@ -123,13 +133,14 @@ class BudgetSpec(Documented):
     """Hard cap on model spend in dollars, judging included. Work stops at it, and resumes when it is raised."""
 
 
-class EvaluationSpec(Documented):
-    model_config = ConfigDict(json_schema_extra={"x-kubernetes-validations": [unchanged(name) for name in MEASURED]})
+class Gate(Documented):
+    min_lift: float | None = Field(None, ge=-1, le=1)
+    """Fail if a lift's whole interval lies below this, from -1 to 1."""
 
-    skill: SkillSource
-    """Where the skill and its cases come from."""
-    baseline: SkillSource | None = None
-    """An older version of the skill, for the comparison arm. By default that arm has no skill."""
+
+class Method(Documented):
+    """How a skill is measured."""
+
     datasets: list[Name] = Field(default_factory=list, max_length=32)
     """Files of cases, from the skill's folder. The default is evals/evals.json or its like."""
     agents: list[Agent] = Field(
@@ -144,13 +155,36 @@ class EvaluationSpec(Documented):
     """Pairs of trials, with the skill and without, for each case and agent. Default: what the skill asks for, or 3."""
     until_settled: bool = False
     """Stop each agent when its verdict is settled: after at most 200 pairs, or `attempts` rounds if that is set."""
-    reuse: Reuse | None = None
-    """Take finished trials from an earlier evaluation instead of running them."""
     limits: Limits = Field(default_factory=Limits)
     """Limits of each trial, the same in both arms."""
     sandbox: SandboxSpec = Field(default_factory=SandboxSpec)
     """The pods that trials run in."""
+
+
+class Controls(Documented):
+    """What can be edited on both kinds of resource."""
+
     budget: BudgetSpec = Field(default_factory=BudgetSpec)
-    """Concurrency and money. Can be changed while the evaluation runs."""
+    """Concurrency and money. Can be changed at any time."""
     suspend: bool = False
     """Start no more trials. Those that are running finish and are kept."""
+    gate: Gate | None = None
+    """What the results must meet. The condition GatePassed says whether they do."""
+    ttl_seconds_after_finished: int | None = Field(None, ge=0, le=10 * 365 * 86_400)
+    """Delete this resource so long after it is Complete or Failed. Its records stay in the store."""
+
+
+METHOD = tuple(map(to_camel, Method.model_fields))
+
+
+class EvaluationSpec(Controls, Method):
+    model_config = ConfigDict(json_schema_extra=rules(unchanged=("skill", "baseline", "reuse", *METHOD)))
+
+    skill: SkillSource
+    """Where the skill and its cases come from."""
+    baseline: SkillSource | None = None
+    """An older version of the skill, for the comparison arm. By default that arm has no skill."""
+    reuse: Reuse | None = None
+    """Take finished trials from an earlier evaluation instead of running them."""
+    evidence: float | None = Field(None, ge=25, le=1e9)
+    """With untilSettled: after `helps`, go on until the e-value reaches this. A sweep raises it to confirm a skill."""

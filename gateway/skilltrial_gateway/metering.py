@@ -1,4 +1,4 @@
-"""One model call: reserve its worst case, send it, meter it, and decide whose fault a failure is."""
+"""One model call: await its turn, reserve its worst case, send it, meter it, and decide whose fault a failure is."""
 
 import asyncio
 import contextlib
@@ -13,12 +13,14 @@ from skilltrial_gateway.protocols import Dialect, ReplyReader
 from skilltrial_gateway.screening import Refused, Request, screen
 from skilltrial_gateway.session import Session
 from skilltrial_gateway.upstream import Reply, Upstream, error_reply
+from skilltrial_gateway.wallets import Hold
 
 SENDS = 4
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 120
 PAYMENT_REQUIRED = 402
 SHORTEST_LIMIT = 256
+BYTES_IN_A_TOKEN = 4  # for limits only, never for a reported figure
 OUT_OF_CREDIT = re.compile(rb"credit balance|insufficient_quota|usage limits?|billing_", re.IGNORECASE)
 TOO_LONG = re.compile(rb"context.?(length|window|size)|too (long|large)|content.?(policy|filter)", re.IGNORECASE)
 
@@ -77,14 +79,57 @@ async def _send_patiently(session: Session, upstream: Upstream, request: Request
 
 
 async def _send(session: Session, upstream: Upstream, request: Request, forward: Forward) -> Reply:
-    held, max_tokens = await _reserve(session, request)
-    if max_tokens is None:
-        return _cut_short(session)
-    reader, billed = ReplyReader(request.dialect), True
-    sent_at = session.calls_in_flight[reader] = time.monotonic()
+    price, most = session.price, request.most_output_tokens
+    hold = Hold(price.worst_case(request.most_input_tokens, most) if price else 0.0)
+    expected_tokens = request.most_input_tokens // BYTES_IN_A_TOKEN
+    async with contextlib.AsyncExitStack() as stack:
+        stack.callback(hold.settle, 0.0)
+        with session.queueing():
+            await stack.enter_async_context(session.throttle.place())
+            max_tokens = await _reserve(session, request, hold) if session.is_live else most
+            if max_tokens is None:
+                return _cut_short(session, hold)
+            if session.is_live:
+                await session.throttle.pace(expected_tokens)
+        if not session.is_live:
+            return error_reply(403, "the trial has ended")
+        reader, sent_at = ReplyReader(request.dialect), time.monotonic()
+        reply = await _exchange(session, upstream.send(request, max_tokens), reader, hold, forward)
+    if reply.status != 200:
+        return _failed(session, upstream, reply)
+    if not reader.reading.is_whole:
+        broken = _failed(session, upstream, error_reply(502, f"its reply is broken: {reply.body[:200]!r}"))
+        return Reply(200) if reply.stream else broken  # what has been forwarded cannot be taken back
+    tokens = sum(reader.tokens[:2]) if reader.tokens else expected_tokens + reader.size // BYTES_IN_A_TOKEN
+    session.tokens_charged += tokens
+    session.throttle.count_tokens(tokens - expected_tokens)
+    if max_tokens < most and reader.reading.hit_length_limit:
+        return _cut_short(session, hold)
+    session.answered(sent_at)
+    return reply
+
+
+async def _reserve(session: Session, request: Request, hold: Hold) -> int | None:
+    """The output tokens that the money held covers. The last of a cap buys a shorter reply."""
+    price, most, wanted = session.price, request.most_output_tokens, hold.amount
+    wallets = [await session.wallets.of(budget) for budget in session.grant.budgets]
+    if price is None:
+        hold.tightest = next((wallet for wallet in wallets if wallet.cap is not None), None)
+        return None if hold.tightest else most
+    floor, least = (price.worst_case(request.most_input_tokens, n) for n in (0, request.least_output_tokens))
+    if not await hold.take(wallets, least):
+        return None
+    return most if hold.amount >= wanted else int(most * (hold.amount - floor) / (wanted - floor))
+
+
+async def _exchange(
+    session: Session, sending: Awaitable[Reply], reader: ReplyReader, hold: Hold, forward: Forward
+) -> Reply:
+    billed = True
+    session.calls_in_flight[reader] = time.monotonic()
     session.calls_ended.clear()
     try:
-        reply = await upstream.send(request, max_tokens) if session.is_live else error_reply(403, "the trial has ended")
+        reply = await sending
         billed = reply.status == 200 or reply.may_be_billed
         if reply.stream:
             async with contextlib.aclosing(reply.stream):
@@ -95,70 +140,36 @@ async def _send(session: Session, upstream: Upstream, request: Request, forward:
             reader.read_chunk(b"\n")
         elif reply.status == 200:
             reader.read_whole(reply.body)
+        return reply
     except Blocked:
         billed = False
         raise
     finally:
-        _settle(session, reader, billed, held)
-    if reply.status != 200:
-        return _failed(session, upstream, reply)
-    if not reader.reading.is_whole:
-        broken = _failed(session, upstream, error_reply(502, f"its reply is broken: {reply.body[:200]!r}"))
-        return Reply(200) if reply.stream else broken  # what has been forwarded cannot be taken back
-    session.tokens_charged += (
-        sum(reader.tokens[:2]) if reader.tokens else (request.most_input_tokens + reader.size) // 4
-    )
-    if max_tokens < request.most_output_tokens and reader.reading.hit_length_limit:
-        return _cut_short(session)
-    session.answered(sent_at)
-    return reply
+        _settle(session, reader, billed, hold)
 
 
-async def _reserve(session: Session, request: Request) -> tuple[float | None, int | None]:
-    """The dollars held, and the output tokens that they cover. The last of a cap buys a shorter reply."""
-    price, most = session.price, request.most_output_tokens
-    if price is None:
-        return None, most if session.wallet.cap is None else None
-    floor, least, wanted = (
-        price.worst_case(request.most_input_tokens, n) for n in (0, request.least_output_tokens, most)
-    )
-    if not wanted:
-        return None, most
-    asked_at = time.monotonic()
-    session.calls_held_back += 1
-    try:
-        held = await session.wallet.reserve(wanted, least)
-    finally:
-        session.calls_held_back -= 1
-        session.seconds_held_up += time.monotonic() - asked_at
-    if held is None:
-        return None, None
-    return held, most if held >= wanted else int(most * (held - floor) / (wanted - floor))
-
-
-def _settle(session: Session, reader: ReplyReader, billed: bool, held: float | None) -> None:
+def _settle(session: Session, reader: ReplyReader, billed: bool, hold: Hold) -> None:
     """A call that may have been billed, and did not say how much, costs its whole reservation."""
-    usage, cost = session.unmetered(int(billed)), held if billed else 0.0
+    usage = session.unmetered(int(billed))
     if tokens := reader.tokens:
-        cost = session.price.cost(tokens) if session.price else None
         usage = Usage(
             calls=1,
             input_tokens=tokens.input,
             output_tokens=tokens.output,
             cached_tokens=tokens.cached,
             cache_written_tokens=tokens.cache_written + tokens.cache_written_for_an_hour,
-            cost_usd=cost,
+            cost_usd=session.price.cost(tokens) if session.price else None,
         )
+    hold.settle(hold.amount if usage.unmetered_calls else usage.cost_usd or 0.0)
     session.metered += usage
     del session.calls_in_flight[reader]
     if not session.calls_in_flight:
         session.calls_ended.set()
-    if held is not None:
-        session.wallet.settle(held, cost or 0.0)
 
 
-def _cut_short(session: Session) -> Reply:
-    session.refused_under = session.wallet.cap
+def _cut_short(session: Session, hold: Hold) -> Reply:
+    assert hold.tightest, "a call is cut short only by a cap"
+    session.refused_under = hold.tightest.account, hold.tightest.cap
     session.fail("BudgetExhausted", "the money cap does not cover this call", "raise-cap")
     return error_reply(PAYMENT_REQUIRED, "the money cap does not cover this call")
 

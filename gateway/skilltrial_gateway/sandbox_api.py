@@ -49,6 +49,7 @@ class SandboxApi:
                 web.get("/trial/archives/{digest}", self.archive),
                 web.post("/trial/cannot-start/{reason}", self.cannot_start),
                 web.post("/trial/start", self.start),
+                web.get("/trial/credit", self.credit),
                 web.put("/trial/report", self.report),
                 web.put("/trial/workspace", self.workspace),
                 *(web.post(f"/v1{d.path}", functools.partial(self.complete, d)) for d in DIALECTS.values()),
@@ -82,6 +83,9 @@ class SandboxApi:
     async def start(self, request: web.Request) -> web.Response:
         self._service.start(self._trial(request)[0])
         return web.Response(status=204)
+
+    async def credit(self, request: web.Request) -> web.Response:
+        return web.json_response(self._trial(request, started=True)[0].seconds_credited)
 
     async def workspace(self, request: web.Request) -> web.Response:
         session, job = self._trial(request, started=True)

@@ -9,17 +9,18 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from skilltrial.agents import kind_of
-from skilltrial.errors import Blocked
+from skilltrial.errors import Blocked, Unavailable
 from skilltrial.interfaces import Budget, Ending, Grant, Outcome, Store
 from skilltrial.ledger import archive_key, read_record, write_record
-from skilltrial.models import Price
+from skilltrial.models import CallLimits, Price
 from skilltrial.records import Execution, Fault, Report, Usage
 from skilltrial.trajectory import FinalMetrics
 from skilltrial_gateway import metering
 from skilltrial_gateway.protocols import CHAT, Json
 from skilltrial_gateway.session import Session
+from skilltrial_gateway.throttle import Throttle
 from skilltrial_gateway.upstream import Upstream, error_reply
-from skilltrial_gateway.wallet import Wallet
+from skilltrial_gateway.wallets import Wallets
 
 CACHED_ARCHIVE_BYTES = 128 * 2**20
 LAST_CALL_SECONDS = 2
@@ -31,7 +32,8 @@ class GatewayService:
         self._store, self._upstreams = store, upstreams
         self._by_key: dict[str, Session] = {}
         self._by_token: dict[str, Session] = {}
-        self._wallets: dict[str, Wallet] = {}
+        self._wallets = Wallets(store)
+        self._throttles: dict[str | None, Throttle] = {}
         self._archives: OrderedDict[str, bytes] = OrderedDict()
 
     # The control side: skilltrial.interfaces.Gateway.
@@ -40,13 +42,12 @@ class GatewayService:
         return self._upstream(model).price
 
     async def set_budget(self, budget: Budget) -> float:
-        wallet = await self._wallet(budget)
+        wallet = await self._wallets.of(budget)
         wallet.set_cap(budget.usd)
         return wallet.spent
 
     async def release_budget(self, account: str) -> None:
-        if wallet := self._wallets.get(account):
-            await wallet.release()
+        await self._wallets.release(account)
 
     async def open(self, grant: Grant) -> str | None:
         if grant.key not in self._by_key:
@@ -55,7 +56,11 @@ class GatewayService:
             upstream = self._upstream(grant.model) if grant.model else None
             if upstream and (protocol := kind_of(grant.job.agent).protocol if grant.job else "chat"):
                 await upstream.prepare(protocol)
-            fresh = Session(grant, upstream, await self._wallet(grant.budget))
+            if grant.model not in self._throttles:
+                self._throttles[grant.model] = Throttle(upstream.model.limits if upstream else CallLimits())
+            if self._throttles[grant.model].is_congested:  # one more caller would only make the others slower
+                raise Unavailable(f"the model {grant.model!r} is at its limit of calls or tokens")
+            fresh = Session(grant, upstream, self._throttles[grant.model], self._wallets)
             session = self._by_key.setdefault(grant.key, fresh)
             self._by_token[session.token] = session
         session = self._by_key[grant.key]
@@ -79,12 +84,12 @@ class GatewayService:
             execution=session.execution,
             fault=session.fault,
             usage=session.usage,
-            spent=session.wallet.spent,
+            spent=self._wallets.spent(session.grant.budgets),
             refused_under=session.refused_under,
         )
 
     async def shut_down(self) -> None:
-        await asyncio.gather(*map(self.release_budget, self._wallets), return_exceptions=True)
+        await asyncio.gather(*map(self.release_budget, self._wallets.accounts), return_exceptions=True)
         for upstream in self._upstreams.values():
             await upstream.close()
 
@@ -154,12 +159,6 @@ class GatewayService:
         if model not in self._upstreams:
             raise Blocked(f"the gateway has no model named {model!r}")
         return self._upstreams[model]
-
-    async def _wallet(self, budget: Budget) -> Wallet:
-        if budget.account not in self._wallets:
-            self._wallets[budget.account] = Wallet(self._store, budget)
-        await self._wallets[budget.account].load()
-        return self._wallets[budget.account]
 
 
 async def _no_stream(_: bytes) -> None:

@@ -1,46 +1,69 @@
 """The life of one token."""
 
 import asyncio
+import contextlib
 import secrets
 import time
+from collections.abc import Iterator
 from typing import Literal
 
 from skilltrial.agents import kind_name, kind_of
 from skilltrial.interfaces import Grant
 from skilltrial.records import NO_USAGE, Execution, Fault, Report, Usage
+from skilltrial_gateway.throttle import Throttle
 from skilltrial_gateway.upstream import Upstream
-from skilltrial_gateway.wallet import Wallet
+from skilltrial_gateway.wallets import Wallets
 
 REPORT_GRACE_SECONDS = 120
 HELD_UP_SHARE = 0.1  # of its time, beyond which running out of it is not the agent's failure
 
 
 class Session:
-    def __init__(self, grant: Grant, upstream: Upstream | None, wallet: Wallet) -> None:
-        self.grant, self.upstream, self.wallet = grant, upstream, wallet
+    def __init__(self, grant: Grant, upstream: Upstream | None, throttle: Throttle, wallets: Wallets) -> None:
+        self.grant, self.upstream, self.throttle, self.wallets = grant, upstream, throttle, wallets
         self.price = upstream.price if upstream else None
         self.token = f"trial-{secrets.token_urlsafe(24)}"
         self.started_at = None if grant.job else time.monotonic()
         self.metered = NO_USAGE
         self.calls_in_flight: dict[object, float] = {}  # when each was last heard from
-        self.calls_held_back = 0
+        self._calls_queued, self._queued_at, self._seconds_queued = 0, 0.0, 0.0
         self.calls_ended = asyncio.Event()
-        self.seconds_held_up = 0.0
+        self.seconds_held_up = 0.0  # by the provider
         self.tokens_charged = 0  # against the limit, which must hold even where usage goes unreported
         self.out_of_tokens = False
         self.was_called = self.was_answered = False
         self.workspace: str | None = None
         self.fault: Fault | None = None
         self._failed_at = 0.0
-        self.refused_under: float | None = None
+        self.refused_under: tuple[str, float | None] | None = None
         self.execution: Execution | None = None
         self.concluding = asyncio.Lock()
         self.ended = asyncio.Event()
 
     @property
     def is_live(self) -> bool:
-        lifetime = self.grant.timeout_seconds + REPORT_GRACE_SECONDS
+        lifetime = self.grant.timeout_seconds + self.seconds_credited + REPORT_GRACE_SECONDS
         return not self.ended.is_set() and (self.started_at is None or time.monotonic() < self.started_at + lifetime)
+
+    @contextlib.contextmanager
+    def queueing(self) -> Iterator[None]:
+        """Around a call's wait for its model's limits or for money."""
+        self._seconds_queued, self._queued_at = self.seconds_queued, time.monotonic()
+        self._calls_queued += 1
+        try:
+            yield
+        finally:
+            self._seconds_queued, self._queued_at = self.seconds_queued, time.monotonic()
+            self._calls_queued -= 1
+
+    @property
+    def seconds_queued(self) -> float:
+        return self._seconds_queued + (time.monotonic() - self._queued_at if self._calls_queued else 0)
+
+    @property
+    def seconds_credited(self) -> float:
+        """Time in the queue is not the agent's, and is given back: at most as much again as it had."""
+        return min(self.seconds_queued, self.grant.timeout_seconds)
 
     @property
     def usage(self) -> Usage:
@@ -70,6 +93,8 @@ class Session:
             self._look_for_excuse(report)
         if self.fault:
             return None
+        if report.seconds is not None:
+            report = report.model_copy(update={"seconds": round(max(report.seconds - self.seconds_queued, 0), 3)})
         if self.out_of_tokens:
             return report.model_copy(
                 update={"status": "token-limit", "error": f"used its {self.grant.tokens:,} tokens"}
@@ -81,14 +106,15 @@ class Session:
         if report.status == "ok":
             return
         silence = max((time.monotonic() - heard_at for heard_at in self.calls_in_flight.values()), default=0)
+        lost_seconds = self.seconds_held_up + self.seconds_queued - self.seconds_credited
         if self._grades:
             self.fail("GraderFailed", f"the skill's own grader failed: {report.error}")
         elif report.status == "blocked" and kind_of(agent).grades_itself:
             self.fail("AdapterBlocked", str(report.error))
         elif report.status == "timeout" and self.calls_in_flight and (not self.was_answered or silence > seconds / 2):
             self.fail("ModelUnavailable", f"the model was silent for {silence:.0f} s of the trial's {seconds} s")
-        elif report.status == "timeout" and (self.calls_held_back or self.seconds_held_up > HELD_UP_SHARE * seconds):
-            self.fail("HeldUp", "the agent ran out of time while its calls waited for the provider or for money")
+        elif report.status == "timeout" and (self._calls_queued or lost_seconds > HELD_UP_SHARE * seconds):
+            self.fail("HeldUp", "the agent ran out of time while its calls waited for their turn or for money")
         elif kind_of(agent).is_cli and not self.was_called:
             self.fail("AgentDidNotStart", f"{agent} failed before its first call to the model: {report.error}")
 

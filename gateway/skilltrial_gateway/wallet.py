@@ -22,7 +22,7 @@ class Draw(Record):
 
 class Wallet:
     def __init__(self, store: Store, budget: Budget) -> None:
-        self._store, self._account, self.cap = store, budget.account, budget.usd
+        self._store, self.account, self.cap = store, budget.current_account, budget.usd
         self._opening = budget.opening_usd
         self._draws: int | None = None
         self._ceiling = 0.0  # drawn by every process, dead ones too
@@ -35,12 +35,17 @@ class Wallet:
     def spent(self) -> float:
         return self._ceiling - self._balance - math.fsum(self._holds)
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether all that it knows is on record."""
+        return not (self._balance or self._holds or self._turn.locked())
+
     async def load(self) -> None:
         if self._draws is not None:
             return  # without queueing behind a call that waits for room
         async with self._turn:
             if self._draws is None:
-                keys = await self._store.keys(self._account)
+                keys = await self._store.keys(self.account)
                 newest = await read_record(self._store, keys[-1], Draw) if keys else None
                 self._draws, self._ceiling = len(keys), max(newest.ceiling_usd if newest else 0.0, self._opening)
 
@@ -85,7 +90,7 @@ class Wallet:
         """Append to the account. If another writer came first, learn its ceiling and return False."""
         assert self._draws is not None, "the wallet is loaded before use"
         ours = Draw(ceiling_usd=self._ceiling + change, writer=uuid.uuid4().hex)
-        standing = await write_record(self._store, f"{self._account}/{self._draws:09}.json", ours)
+        standing = await write_record(self._store, f"{self.account}/{self._draws:09}.json", ours)
         self._draws += 1
         self._ceiling = standing.ceiling_usd
         return standing.writer == ours.writer

@@ -11,6 +11,7 @@ models: {}
 #    model: anthropic/claude-sonnet-4-5          # a litellm name
 #    apiKeySecret: {name: anthropic, key: key}   # in the release's namespace
 #    namespaces: ["team-*"]                      # default: all
+#    limits: {concurrentCalls: 32, requestsPerMinute: 1000, tokensPerMinute: 400000}   # agents and judges together
 #  qwen:
 #    model: Qwen/Qwen3-8B                        # with baseUrl: the server's own name for it
 #    baseUrl: http://vllm.models:8000/v1         # any OpenAI-compatible server
@@ -25,6 +26,13 @@ models: {}
 
 # Trial pods at once, in the whole cluster.
 concurrency: 32
+
+# Limits for each matching namespace on its own. The first match applies.
+namespaceBudgets: []
+#  - namespaces: ["team-*"]
+#    concurrency: 16   # trial pods at once
+#    usd: 500          # a hard cap for each period
+#    period: month     # or week, or day; in UTC
 
 # Where manifests may take skills from, besides ConfigMaps of their own namespace. The longest prefix wins.
 sources:
@@ -48,8 +56,12 @@ sandbox:
       resources:
         requests: {cpu: 100m, memory: 128Mi}
         limits: {memory: 2Gi, ephemeral-storage: 2Gi}
-      pod: {}  # nodeSelector, tolerations, affinity, priorityClassName, runtimeClassName
+      pod: {}  # nodeSelector, tolerations, affinity, priorityClassName, runtimeClassName, schedulerName
+      queue: ""  # a Kueue LocalQueue in the trial namespace
       namespaces: ["*"]
+#    gpu:
+#      resources: {limits: {nvidia.com/gpu: 1}}
+#      pod: {tolerations: [{key: nvidia.com/gpu, operator: Exists}]}
 
 store:
   # s3://bucket/folder. Empty: a bundled single-node MinIO.

@@ -9,19 +9,17 @@ import kopf
 import prometheus_client
 from kubernetes.aio import client, config
 
-from skilltrial.cluster.crd import GROUP, PLURAL, VERSION
 from skilltrial.cluster.installation import CONTROL_PORT, load_installation, run_service
+from skilltrial.cluster.kinds import EVALUATION, GROUP, SWEEP, VERSION
 from skilltrial.engine import Engine
 from skilltrial.patience import persist
 from skilltrial.store import open_store
 from skilltrial_operator.controller import Controller
-from skilltrial_operator.evaluation import Services
 from skilltrial_operator.kube import Kube
 from skilltrial_operator.metrics import Metrics
 from skilltrial_operator.planning import Planner
 from skilltrial_operator.pods import Pods
 from skilltrial_operator.remote import RayJudge, RemoteGateway, Service
-from skilltrial_operator.sources import Sources
 
 METRICS_PORT = 9090
 LIVENESS = "http://0.0.0.0:8081/healthz"
@@ -39,12 +37,10 @@ def handlers(controller: Controller) -> kopf.OperatorRegistry:
         settings.watching.server_timeout = 300
         settings.watching.client_timeout = 330
 
-    @kopf.on.event(GROUP, VERSION, PLURAL, registry=registry)
-    async def on_evaluation(event: kopf.RawEvent, **_: Any) -> None:
-        if event["type"] == "DELETED":
-            await controller.forget(event["object"]["metadata"]["uid"])
-        else:
-            await controller.observe(dict(event["object"]))
+    @kopf.on.event(GROUP, VERSION, SWEEP.plural, registry=registry)
+    @kopf.on.event(GROUP, VERSION, EVALUATION.plural, registry=registry)
+    async def on_event(event: kopf.RawEvent, **_: Any) -> None:
+        await controller.handle(dict(event["object"]), is_deleted=event["type"] == "DELETED")
 
     return registry
 
@@ -59,12 +55,11 @@ async def operate() -> None:
     async with client.ApiClient() as api, contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
         stack.push_async_callback(gateway.close)
         stack.push_async_callback(judge.close)
-        kube = Kube(api)
-        pods = Pods(kube, installation)
+        pods = Pods(Kube(api), installation)
         engine = Engine(store, RemoteGateway(gateway), RayJudge(judge), installation.concurrency)
-        planner = Planner(installation, engine, pods, Sources(kube, installation))
-        controller = Controller(Services(kube, engine, planner, installation.store), pods)
-        prometheus_client.REGISTRY.register(Metrics(controller.evaluations, installation.concurrency))
+        planner = Planner(installation, engine, pods)
+        controller = Controller(planner, pods)
+        prometheus_client.REGISTRY.register(Metrics(controller, engine.cluster, planner.namespaces.scopes))
         prometheus_client.start_http_server(METRICS_PORT)
         background = [tasks.create_task(pods.watch()), tasks.create_task(controller.run())]
         # Trials are left running on exit: the next operator adopts their pods.

@@ -1,46 +1,66 @@
-"""Keeps one follower for each SkillEvaluation, and leaves no pod without one."""
+"""Keeps one follower for each resource, and leaves no pod without one."""
 
 import asyncio
 import contextlib
+import functools
 from collections import defaultdict
 
+from skilltrial.cluster.kinds import KINDS, SWEEP, SWEEP_UID
 from skilltrial.engine.trials import STOPPED
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.patience import persist
-from skilltrial_operator.evaluation import Evaluation, Services
+from skilltrial_operator.evaluation import Evaluation
 from skilltrial_operator.kube import Json
+from skilltrial_operator.planning import Planner
 from skilltrial_operator.pod_spec import EVALUATION_UID, KEY
 from skilltrial_operator.pods import Pods
+from skilltrial_operator.sweep import Sweep
 
 RESYNC_SECONDS = 60
 
 
 class Controller:
-    def __init__(self, services: Services, pods: Pods) -> None:
-        self._services, self._pods = services, pods
+    def __init__(self, planner: Planner, pods: Pods) -> None:
+        self._planner, self._pods, self._kube = planner, pods, pods.kube
         self.evaluations: dict[str, Evaluation] = {}
+        self.sweeps: dict[str, Sweep] = {}
         self._survivors: dict[str, set[str]] = defaultdict(set)
-        self._knows_survivors = asyncio.Event()
+        self._has_listed = asyncio.Event()
 
-    async def observe(self, body: Json) -> None:
-        await self._knows_survivors.wait()
-        uid = body["metadata"]["uid"]
-        if body["metadata"].get("deletionTimestamp"):
-            await self.forget(uid)
-        elif uid in self.evaluations:
-            self.evaluations[uid].update(body)
+    async def handle(self, body: Json, is_deleted: bool) -> None:
+        await self._has_listed.wait()
+        if is_deleted or body["metadata"].get("deletionTimestamp"):
+            await self._forget(body["metadata"]["uid"])
         else:
-            self.evaluations[uid] = Evaluation(self._services, body, self._survivors.get(uid, ()))
-
-    async def forget(self, uid: str) -> None:
-        if evaluation := self.evaluations.pop(uid, None):
-            await evaluation.stop()
+            self._observe(body)
 
     async def run(self) -> None:
         await self._recover()
         while True:
             await asyncio.sleep(RESYNC_SECONDS)
             await self._resync()
+            with contextlib.suppress(Unavailable, Blocked):
+                await self._planner.namespaces.begin_new_periods()
+
+    def _observe(self, body: Json) -> None:
+        metadata, uid = body["metadata"], body["metadata"]["uid"]
+        if follower := self.evaluations.get(uid) or self.sweeps.get(uid):
+            follower.update(body)
+        elif body["kind"] == SWEEP.name:
+            self.sweeps[uid] = Sweep(self._planner, body, self._observe, self._forget)
+        else:
+            parent = self.sweeps.get(metadata.get("labels", {}).get(SWEEP_UID))
+            parent = parent if parent and parent.identity.namespace == metadata["namespace"] else None
+            self.evaluations[uid] = Evaluation(self._planner, body, parent, self._survivors.get(uid, ()))
+            if parent:
+                parent.children[uid] = self.evaluations[uid]
+
+    async def _forget(self, uid: str) -> None:
+        if follower := self.evaluations.pop(uid, None) or self.sweeps.pop(uid, None):
+            await follower.stop()
+            for sweep in self.sweeps.values():  # only now may it make another with the same trials
+                if sweep.children.pop(uid, None):
+                    sweep.woken.set()
 
     async def _recover(self) -> None:
         """Admit nothing until every pod of an earlier operator is counted against the budgets, or gone."""
@@ -48,9 +68,9 @@ class Controller:
         keys = {pod["metadata"]["name"]: pod["metadata"].get("annotations", {}).get(KEY, "") for pod in pods}
         for pod in pods:
             self._survivors[pod["metadata"]["labels"].get(EVALUATION_UID, "")].add(keys[pod["metadata"]["name"]])
-        self._knows_survivors.set()
-        for body in await persist(self._services.kube.list_evaluations):
-            await self.observe(body)
+        for body in await self._list():
+            self._observe(body)
+        self._has_listed.set()
         adopted = set()
         for uid in self._survivors:
             if evaluation := self.evaluations.get(uid):
@@ -59,16 +79,20 @@ class Controller:
                     adopted |= {run.ledger.execution(trial) for trial in run.running}
         await asyncio.gather(*(self._clear_away(name, key) for name, key in keys.items() if key not in adopted))
         self._survivors.clear()
-        self._services.engine.begin()
+        self._planner.engine.begin()
 
     async def _resync(self) -> None:
         """kopf does not report what was deleted while its watch was down."""
-        known = set(self.evaluations)
-        listed = {body["metadata"]["uid"] for body in await persist(self._services.kube.list_evaluations)}
-        for uid in known - listed:
-            await self.forget(uid)
+        known = {*self.sweeps, *self.evaluations}
+        for uid in known - {body["metadata"]["uid"] for body in await self._list()}:
+            await self._forget(uid)
+
+    async def _list(self) -> list[Json]:
+        """Sweeps come before their evaluations."""
+        listed = [body for kind in KINDS for body in await persist(functools.partial(self._kube.list_all, kind))]
+        return [body for body in listed if not body["metadata"].get("deletionTimestamp")]
 
     async def _clear_away(self, name: str, key: str) -> None:
-        await persist(lambda: self._services.kube.delete_pod(self._pods.namespace, name))
+        await persist(lambda: self._kube.delete_pod(self._pods.namespace, name))
         with contextlib.suppress(Unavailable, Blocked):  # a gateway that is away has forgotten the token
-            await self._services.engine.gateway.close(key, STOPPED)
+            await self._planner.engine.gateway.close(key, STOPPED)

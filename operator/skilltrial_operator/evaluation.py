@@ -2,188 +2,191 @@
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import Collection
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from typing import Protocol
 
-from pydantic import ValidationError
-
-from skilltrial.cluster.crd import GROUP, KIND, VERSION
-from skilltrial.cluster.status import Condition, EvaluationStatus
-from skilltrial.engine import Engine
+from skilltrial.cluster.kinds import EVALUATION, SWEEP_RUN, SWEEP_UID
+from skilltrial.cluster.status import EvaluationStatus
 from skilltrial.engine.run import Run
 from skilltrial.errors import Blocked, InputError, Unavailable
+from skilltrial.interfaces import Budget
+from skilltrial.ledger import Ledger
+from skilltrial.models import require_prices
 from skilltrial.patience import persist
-from skilltrial.records import Fault
-from skilltrial.schema import explain
+from skilltrial.scoring.ranking import falls_short
 from skilltrial.specs import EvaluationSpec
-from skilltrial_operator.kube import Json, Kube
-from skilltrial_operator.planning import Planner
-from skilltrial_operator.status import status_of_run, status_without_run
+from skilltrial_operator.conditions import acknowledged, interrupted, with_gate
+from skilltrial_operator.evaluation_status import status_of_run, status_of_stored
+from skilltrial_operator.follower import RETRY_SECONDS, Follower, as_fault
+from skilltrial_operator.kube import Json
+from skilltrial_operator.planning import Membership, Planner, Unchanged
 
-log = logging.getLogger(__name__)
 STATUS_SECONDS = 2.0  # between writes, unless the phase or the spec changes
+STATUS_SECONDS_IN_A_SWEEP = 15.0
 
 
-@dataclass(frozen=True)
-class Services:
-    kube: Kube
-    engine: Engine
-    planner: Planner
-    store_url: str
+class Parent(Protocol):
+    woken: asyncio.Event
+    loading: asyncio.Semaphore
+
+    async def membership(self, run: str, name: str) -> Membership: ...
 
 
-class Evaluation:
-    def __init__(self, services: Services, body: Json, survivors: Collection[str] = ()) -> None:
-        self._services, self._engine, self._body, self._survivors = services, services.engine, body, survivors
-        self.namespace, self.name, self.uid = (body["metadata"][key] for key in ("namespace", "name", "uid"))
-        self.status = EvaluationStatus.model_validate(body.get("status") or {}, extra="ignore")
+class Evaluation(Follower[EvaluationStatus]):
+    def __init__(self, planner: Planner, body: Json, parent: Parent | None, survivors: Collection[str]) -> None:
+        super().__init__(planner.kube, EVALUATION, body, EvaluationStatus)
+        self._planner, self._engine, self._parent, self._survivors = planner, planner.engine, parent, survivors
+        labels, (_, namespace, name, uid) = body["metadata"].get("labels", {}), self.identity
+        self.sweep_run: str | None = labels.get(SWEEP_RUN, "") if SWEEP_UID in labels else None
+        self.makes_events = self.sweep_run is None
+        # One that its sweep makes again goes on where the deleted one stopped.
+        owner = uid if self.sweep_run is None else f"{labels[SWEEP_UID]}-{self.sweep_run}"
+        self._ledger = Ledger(f"evaluations/{namespace}/{name}/{owner}")
         self.run: Run | None = None
         self.counted = asyncio.Event()  # the engine knows which of the surviving pods are this evaluation's
         self._applied = 0
-        self._edited = asyncio.Event()
-        self._task = asyncio.create_task(self._follow())
+        self._tries_again = False
 
     @property
-    def budget(self) -> Json:
-        return dict(self._body["spec"].get("budget", {}))
+    def spec(self) -> EvaluationSpec:
+        return EvaluationSpec.model_validate(self.body["spec"])
 
     @property
-    def _generation(self) -> int:
-        return int(self._body["metadata"]["generation"])
+    def evidence(self) -> float:
+        return float(self.body["spec"].get("evidence", 0))
 
-    def update(self, body: Json) -> None:
-        if body["metadata"]["generation"] > self._generation:
-            self._body = body
-            self._edited.set()
-            if self.run:
-                self.run.changed.set()
+    @staticmethod
+    def falls_short(status: EvaluationStatus, evidence: float) -> bool:
+        return status.phase == "Complete" and any(falls_short(result, evidence) for result in status.results)
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether its status is final until something is edited."""
+        if self.is_edited:
+            return False
+        if self.run:
+            return self.run.phase == self.status.phase == "Capped"
+        return not self._has_work
+
+    def try_again(self) -> None:
+        self._tries_again = self.status.phase == "Failed"
+        self.woken.set()
 
     async def stop(self) -> None:
-        self._task.cancel()
-        await asyncio.gather(self._task, return_exceptions=True)
-        await self._unload()
+        await super().stop()
+        if run := self.run:
+            await self._unload()
+            with contextlib.suppress(Unavailable, Blocked):
+                await self._planner.remember(self.identity.namespace, self.spec, run)
         self.counted.set()
+
+    @property
+    def _has_work(self) -> bool:
+        """A failure is tried again after any edit. A complete evaluation goes on only for more evidence."""
+        if self.status.phase == "Complete":
+            return self.is_edited and self.falls_short(self.status, self.evidence)
+        return self.status.phase != "Failed" or self.is_edited or self._tries_again
 
     async def _follow(self) -> None:
         while True:
-            self._edited.clear()
-            # A failure is tried again after any edit; a complete evaluation only acknowledges it.
-            if self.status.phase == "Complete":
-                await self._write(_acknowledged(self.status, self._generation))
-            elif self.status.phase != "Failed" or self.status.observed_generation != self._generation:
+            self.woken.clear()
+            if self._has_work:
                 await self._measure()
+            elif self.status.phase == "Complete":
+                await self._write(acknowledged(self.status, self.generation))
             self.counted.set()
-            if self.status.observed_generation >= self._generation:
-                await self._edited.wait()
+            if not self.is_edited:
+                await self._rest()
 
     async def _measure(self) -> None:
-        self._applied = self._generation
+        evidence = self.evidence
         try:
-            run = await self._load()
-            await self._drive(run)
-            await self._engine.save_results(run)
-            status = status_of_run(run, self.status, self._applied, self._services.store_url)
+            loaded = await self._load()
+            if isinstance(loaded, Unchanged):
+                status = status_of_stored(loaded, self.status, self._applied, self._planner.store_url)
+            else:
+                await self._drive(loaded)
+                await self._save(loaded)
+                status = status_of_run(loaded, self.status, self._applied, self._planner.store_url)
         except Exception as error:
-            status = status_without_run(self.status, self._applied, _as_fault(error), None)
+            status = interrupted(self.status, self._applied, as_fault(error))
         await self._unload()
+        if self.evidence > evidence and self.falls_short(status, self.evidence):
+            await self._measure()  # the evidence was raised while it ran
+            return
         await self._write(status)
+        self._tries_again = False
 
-    async def _load(self) -> Run:
-        spec = EvaluationSpec.model_validate(self._body["spec"])
+    async def _load(self) -> Run | Unchanged:
         while True:
+            self._applied = self.generation
             try:
-                self.run = await self._services.planner.load_run(self.namespace, self.name, self.uid, spec)
+                loaded = await self._prepare()
                 break
             except Unavailable as error:
-                await self._write(status_without_run(self.status, self._applied, None, str(error)))
-                await asyncio.sleep(3)
-        await self._apply(self.run)
-        self._engine.add(self.run, self._survivors)
-        self._survivors = ()
-        self.counted.set()
-        return self.run
+                await self._write(interrupted(self.status, self._applied, str(error)))
+                await asyncio.sleep(RETRY_SECONDS)
+        if isinstance(loaded, Run):
+            self.run, loaded.changed = loaded, self.woken
+            await self._apply(loaded)
+            self._engine.add(loaded, self._survivors)
+            self._survivors = ()
+            self.counted.set()
+        return loaded
+
+    async def _prepare(self) -> Run | Unchanged:
+        if self.sweep_run is None:
+            return await self._planner.load_run(self.identity, self._ledger, self.spec)
+        if self._parent is None:
+            raise InputError("its SkillSweep, whose budget it shares, no longer exists")
+        async with contextlib.nullcontext() if self._survivors else self._parent.loading:
+            membership = await self._parent.membership(self.sweep_run, self.identity.name)
+            return await self._planner.load_member(self.identity, self._ledger, self.spec, membership)
 
     async def _apply(self, run: Run) -> None:
-        self._applied = self._generation
-        spec = EvaluationSpec.model_validate(self._body["spec"])
-        run.concurrency, run.suspended = spec.budget.concurrency, spec.suspend
-        await persist(lambda: run.account.set_cap(self._engine.gateway, spec.budget.usd, run.prices))
-        self._engine.admit()
+        self._applied, spec = self.generation, self.spec
+        budget = Budget(account=f"{self._ledger.folder}/spend", usd=spec.budget.usd)
+        require_prices(budget.usd, run.prices)
+        await persist(lambda: run.scope.set_budget(self._engine.gateway, budget))
+        run.scope.slots, run.suspended = spec.budget.concurrency, spec.suspend
 
     async def _drive(self, run: Run) -> None:
         """Report on the run until it is complete or has failed."""
         loop = asyncio.get_running_loop()
         next_write = 0.0
         while True:
-            run.changed.clear()
-            if self._applied != self._generation:
+            if self._applied != self.generation:
                 await self._apply(run)
+                self._engine.reconsider(run.scope)
+            self.woken.clear()
             if run.phase in ("Complete", "Failed"):
                 return
-            is_news = (run.phase, self._applied) != (self.status.phase, self.status.observed_generation)
+            phases = {run.phase, self.status.phase}
+            takes_turns = self._parent and phases <= {"Pending", "Running"}
+            is_news = self._applied != self.status.observed_generation or (len(phases) > 1 and not takes_turns)
             due = None if is_news or loop.time() >= next_write else next_write
             if due is None:
                 if run.phase == "Capped":
-                    await self._engine.save_results(run)
-                await self._write(status_of_run(run, self.status, self._applied, self._services.store_url))
-                next_write = loop.time() + STATUS_SECONDS
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout_at(due):
-                    await run.changed.wait()
+                    await self._save(run)
+                await self._write(status_of_run(run, self.status, self._applied, self._planner.store_url))
+                next_write = loop.time() + (STATUS_SECONDS_IN_A_SWEEP if self._parent else STATUS_SECONDS)
+            if self._applied == self.generation:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout_at(due):
+                        await self.woken.wait()
+
+    async def _save(self, run: Run) -> None:
+        await self._engine.save_results(run)
+        await persist(lambda: self._planner.remember(self.identity.namespace, self.spec, run))
 
     async def _unload(self) -> None:
         if run := self.run:
             await self._engine.remove(run)
-            with contextlib.suppress(Unavailable, Blocked):  # what is not given back only leaves the cap tighter
-                await self._engine.gateway.release_budget(run.account.budget.account)
+            await run.scope.release(self._engine.gateway)
             self.run = None
 
     async def _write(self, status: EvaluationStatus) -> None:
-        if status == self.status:
-            return
-        held = {(c.type, c.message) for c in self.status.conditions if c.status == "True"}
-        for condition in status.conditions:
-            if condition.status == "True" and (condition.type, condition.message) not in held:
-                await self._announce(condition)
-        self.status = status
-        document = status.model_dump(mode="json", exclude_none=True)
-        try:
-            await persist(lambda: self._services.kube.replace_status(self.namespace, self.name, self.uid, document))
-        except Blocked as error:
-            log.error("%s/%s: cannot write the status: %s", self.namespace, self.name, error)
-
-    async def _announce(self, condition: Condition) -> None:
-        log.info("%s/%s: %s: %s", self.namespace, self.name, condition.type, condition.message)
-        subject = {"namespace": self.namespace, "name": self.name, "uid": self.uid}
-        now = datetime.now(UTC)
-        event = {
-            "metadata": {"generateName": f"{self.name[:200].rstrip('-.')}-"},
-            "involvedObject": {"apiVersion": f"{GROUP}/{VERSION}", "kind": KIND, **subject},
-            "type": "Warning" if condition.type in ("Failed", "BudgetExhausted") else "Normal",
-            "reason": condition.reason,
-            "message": condition.message,
-            "source": {"component": "skilltrial"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
-        with contextlib.suppress(Unavailable, Blocked):  # the condition says the same
-            await self._services.kube.create_event(self.namespace, event)
-
-
-def _acknowledged(status: EvaluationStatus, generation: int) -> EvaluationStatus:
-    seen = {"observed_generation": generation}
-    return status.model_copy(update=seen | {"conditions": [c.model_copy(update=seen) for c in status.conditions]})
-
-
-def _as_fault(error: Exception) -> Fault:
-    if isinstance(error, InputError | ValidationError):
-        reason, message = "InvalidInput", explain(error) if isinstance(error, ValidationError) else str(error)
-    elif isinstance(error, Blocked):
-        reason, message = "Blocked", str(error)
-    else:
-        log.error("an evaluation failed unexpectedly", exc_info=error)
-        reason, message = "InternalError", repr(error)
-    return Fault(phase="setup", reason=reason, message=message, remedy="fix")
+        gated = with_gate(status, self.status, self.body["spec"].get("gate"), status.results)
+        await super()._write(gated)
+        if self._parent:
+            self._parent.woken.set()

@@ -1,13 +1,13 @@
 """The operator's calls to the Kubernetes API, as plain JSON, with one rule for what deserves a retry."""
 
-import json
-from collections.abc import AsyncIterator, Awaitable
-from typing import Any
+from collections.abc import AsyncIterator
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
 
 import aiohttp
-from kubernetes.aio import client
+from pydantic_core import from_json
 
-from skilltrial.cluster.crd import GROUP, PLURAL, VERSION
+from skilltrial.cluster.kinds import API_VERSION, Kind
 from skilltrial.errors import Blocked, Unavailable
 
 Json = dict[str, Any]
@@ -15,44 +15,47 @@ SECONDS = 30
 WATCH_SECONDS = 300
 
 
+class Identity(NamedTuple):
+    kind: Kind
+    namespace: str
+    name: str
+    uid: str
+
+    def __str__(self) -> str:
+        return f"{self.kind.name} {self.namespace}/{self.name}"
+
+    @property
+    def path(self) -> str:
+        return f"/apis/{API_VERSION}/namespaces/{self.namespace}/{self.kind.plural}/{self.name}"
+
+
 class Kube:
+    """The client's typed calls are not used: they refuse `cpu: 1`, which the server takes, and cost more CPU."""
+
     def __init__(self, api: Any) -> None:
-        self._core, self._custom = client.CoreV1Api(api), client.CustomObjectsApi(api)
+        self._api = api
 
     async def create_pod(self, namespace: str, pod: Json) -> Json | None:
         """None if a pod of that name exists."""
-        call = self._core.create_namespaced_pod_without_preload_content(namespace, pod, _request_timeout=SECONDS)
-        return await _answer(call, "AlreadyExists")
+        return await self._call("POST", f"{_core(namespace, 'pods')}?fieldValidation=Strict", pod, "AlreadyExists")
 
     async def read_pod(self, namespace: str, name: str) -> Json | None:
-        call = self._core.read_namespaced_pod_without_preload_content(name, namespace, _request_timeout=SECONDS)
-        return await _answer(call, "NotFound")
+        return await self._call("GET", _core(namespace, "pods", name), None, "NotFound")
 
     async def delete_pod(self, namespace: str, name: str) -> None:
-        call = self._core.delete_namespaced_pod_without_preload_content(
-            name, namespace, grace_period_seconds=0, _request_timeout=SECONDS
-        )
-        await _answer(call, "NotFound")
+        await self._call("DELETE", _core(namespace, "pods", name), {"gracePeriodSeconds": 0}, "NotFound")
 
     async def list_pods(self, namespace: str, selector: str) -> Json:
-        call = self._core.list_namespaced_pod_without_preload_content(
-            namespace, label_selector=selector, _request_timeout=SECONDS
-        )
-        return await _answer(call) or {}
+        return await self._call("GET", f"{_core(namespace, 'pods')}?{urlencode({'labelSelector': selector})}") or {}
 
     async def watch_pods(self, namespace: str, selector: str, version: str) -> AsyncIterator[Json]:
         """Events since `version`, until the watch ends for any reason."""
+        query = {"labelSelector": selector, "resourceVersion": version, "watch": 1, "timeoutSeconds": WATCH_SECONDS}
+        path = f"{_core(namespace, 'pods')}?{urlencode(query)}"
         try:
-            async with await self._core.list_namespaced_pod_without_preload_content(
-                namespace,
-                label_selector=selector,
-                resource_version=version,
-                watch=True,
-                timeout_seconds=WATCH_SECONDS,
-                _request_timeout=WATCH_SECONDS + SECONDS,
-            ) as response:
+            async with await self._send("GET", path, None, WATCH_SECONDS + SECONDS) as response:
                 while line := await response.content.readline():
-                    event = json.loads(line)
+                    event = from_json(line)
                     if event.get("type") not in ("ADDED", "MODIFIED", "DELETED"):
                         return
                     yield event
@@ -60,51 +63,65 @@ class Kube:
             return
 
     async def read_config_map(self, namespace: str, name: str) -> Json | None:
-        call = self._core.read_namespaced_config_map_without_preload_content(name, namespace, _request_timeout=SECONDS)
-        return await _answer(call, "NotFound")
-
-    async def list_evaluations(self) -> list[Json]:
-        call = self._custom.list_cluster_custom_object_without_preload_content(
-            GROUP, VERSION, PLURAL, _request_timeout=SECONDS
-        )
-        return list((await _answer(call) or {})["items"])
-
-    async def replace_status(self, namespace: str, name: str, uid: str, status: Json) -> None:
-        # The test makes the patch fail on a newer resource of the same name.
-        patch = [
-            {"op": "test", "path": "/metadata/uid", "value": uid},
-            {"op": "add", "path": "/status", "value": status},
-        ]
-        call = self._custom.patch_namespaced_custom_object_status_without_preload_content(
-            GROUP,
-            VERSION,
-            namespace,
-            PLURAL,
-            name,
-            patch,
-            _content_type="application/json-patch+json",
-            _request_timeout=SECONDS,
-        )
-        await _answer(call, "NotFound")
+        return await self._call("GET", _core(namespace, "configmaps", name), None, "NotFound")
 
     async def create_event(self, namespace: str, event: Json) -> None:
-        await _answer(
-            self._core.create_namespaced_event_without_preload_content(namespace, event, _request_timeout=SECONDS)
+        await self._call("POST", _core(namespace, "events"), event)
+
+    async def list_all(self, kind: Kind) -> list[Json]:
+        return list((await self._call("GET", f"/apis/{API_VERSION}/{kind.plural}") or {})["items"])
+
+    async def create(self, kind: Kind, namespace: str, manifest: Json) -> Json | None:
+        """None if one of that name exists."""
+        return await self._call(
+            "POST", f"/apis/{API_VERSION}/namespaces/{namespace}/{kind.plural}", manifest, "AlreadyExists"
+        )
+
+    async def delete(self, resource: Identity) -> None:
+        await self._call("DELETE", resource.path, {"preconditions": {"uid": resource.uid}}, "NotFound", "Conflict")
+
+    async def set_in_spec(self, resource: Identity, field: str, value: object) -> Json | None:
+        return await self._patch(resource, "", f"/spec/{field}", value)
+
+    async def replace_status(self, resource: Identity, status: Json) -> None:
+        await self._patch(resource, "/status", "/status", status)
+
+    async def _patch(self, resource: Identity, subresource: str, pointer: str, value: object) -> Json | None:
+        # The test makes the patch fail on a newer resource of the same name.
+        patch = [
+            {"op": "test", "path": "/metadata/uid", "value": resource.uid},
+            {"op": "add", "path": pointer, "value": value},
+        ]
+        return await self._call("PATCH", resource.path + subresource, patch, "NotFound")
+
+    async def _send(self, method: str, path: str, body: object, seconds: float) -> aiohttp.ClientResponse:
+        headers = {"Content-Type": "application/json-patch+json" if method == "PATCH" else "application/json"}
+        _, url, headers, *_ = await self._api.param_serialize(
+            method, path, header_params=headers, auth_settings=["BearerToken"]
+        )
+        response: aiohttp.ClientResponse = (
+            await self._api.call_api(method, url, headers, body, _request_timeout=seconds)
+        ).response
+        return response
+
+    async def _call(self, method: str, path: str, body: object = None, *expected: str) -> Json | None:
+        """The response's document, or None if it failed for an expected reason."""
+        try:
+            async with await self._send(method, path, body, SECONDS) as response:
+                document: Json = from_json(await response.read())
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            raise Unavailable(f"the Kubernetes API is unavailable: {str(error) or 'no answer'}") from error
+        if response.status < 300:
+            return document
+        if document.get("reason") in expected:
+            return None
+        message = str(document.get("message", response.reason))
+        # A full quota shows as 403, 409 or 500, and a new namespace has yet to get its service account.
+        waits = any(cause in message for cause in ("exceeded quota", "error looking up service account"))
+        raise (Unavailable if waits or response.status in (401, 409, 429) or response.status >= 500 else Blocked)(
+            message
         )
 
 
-async def _answer(call: Awaitable[aiohttp.ClientResponse], expected: str | None = None) -> Json | None:
-    """The response's document, or None if it failed for the expected reason."""
-    try:
-        async with await call as response:
-            document: Json = await response.json(content_type=None)
-    except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-        raise Unavailable(f"the Kubernetes API is unavailable: {str(error) or 'no answer'}") from error
-    if response.status < 300:
-        return document
-    if expected and document.get("reason") == expected:
-        return None
-    message = str(document.get("message", response.reason))
-    # A full quota shows as 403, 409 or 500, and a new namespace has yet to get its service account.
-    waits = any(cause in message for cause in ("exceeded quota", "error looking up service account"))
-    raise (Unavailable if waits or response.status in (401, 409, 429) or response.status >= 500 else Blocked)(message)
+def _core(namespace: str, *steps: str) -> str:
+    return "/".join(["/api/v1/namespaces", namespace, *(quote(step, safe="") for step in steps)])

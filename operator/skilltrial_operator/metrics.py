@@ -6,10 +6,12 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from skilltrial.agents import kind_name
+from skilltrial.engine.scopes import Scope
 from skilltrial.scoring.results import Result
-from skilltrial_operator.evaluation import Evaluation
+from skilltrial_operator.controller import Controller
 
 EVALUATION = ("namespace", "evaluation")
+SWEEP = ("namespace", "sweep")
 RESULT = (*EVALUATION, "skill", "agent", "model")
 GAUGES = {
     "cost_usd": ("Dollars spent on models.", (*RESULT, "role")),
@@ -20,9 +22,16 @@ GAUGES = {
     "score": ("Mean score of an arm, from 0 to 1.", (*RESULT, "arm")),
     "pairs": ("Pairs that the lift rests on.", RESULT),
     "trials": ("Trials by state.", (*EVALUATION, "state")),
+    "waiting_trials": ("Running trials that wait for a node, a quota, a queue or a service.", EVALUATION),
     "evaluation_phase": ("1 for the evaluation's phase.", (*EVALUATION, "phase")),
     "budget_usd": ("The evaluation's money cap.", EVALUATION),
     "budget_concurrency": ("The evaluation's concurrency budget.", EVALUATION),
+    "sweep_phase": ("1 for the sweep's phase.", (*SWEEP, "phase")),
+    "sweep_skills": ("Skills of the sweep's current run, by state.", (*SWEEP, "state")),
+    "sweep_cost_usd": ("Dollars spent by the sweep's current run.", SWEEP),
+    "sweep_budget_usd": ("The sweep's money cap.", SWEEP),
+    "namespace_spent_usd": ("Dollars charged to the namespace in the current period.", ("namespace",)),
+    "namespace_budget_usd": ("The namespace's money cap for a period.", ("namespace",)),
     "queue_trials": ("Trials waiting for a slot, in all active evaluations.", ()),
     "slots": ("The cluster's concurrency budget.", ()),
     "slots_used": ("Trials that hold a pod.", ()),
@@ -31,8 +40,8 @@ Sample = tuple[str, tuple[str, ...], float | None]
 
 
 class Metrics(Collector):
-    def __init__(self, evaluations: Mapping[str, Evaluation], slots: int) -> None:
-        self._evaluations, self._slots = evaluations, slots
+    def __init__(self, controller: Controller, cluster: Scope, namespaces: Mapping[str, Scope]) -> None:
+        self._controller, self._cluster, self._namespaces = controller, cluster, namespaces
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         families = {
@@ -45,18 +54,28 @@ class Metrics(Collector):
         yield from families.values()
 
     def _samples(self) -> Iterator[Sample]:
-        evaluations = list(self._evaluations.values())
+        evaluations = list(self._controller.evaluations.values())
         active = [e.status.trials for e in evaluations if e.status.phase in ("Pending", "Running")]
-        yield "slots", (), self._slots
-        yield "slots_used", (), sum(len(run.running) for e in evaluations if (run := e.run))
+        yield "slots", (), self._cluster.slots
+        yield "slots_used", (), self._cluster.running
         yield "queue_trials", (), sum(trials.queued for trials in active)
+        for namespace, scope in list(self._namespaces.items()):
+            yield "namespace_spent_usd", (namespace,), scope.spent
+            yield "namespace_budget_usd", (namespace,), scope.cap
+        for sweep in list(self._controller.sweeps.values()):
+            labels = sweep.identity.namespace, sweep.identity.name
+            yield "sweep_phase", (*labels, sweep.status.phase), 1
+            yield "sweep_cost_usd", labels, sweep.status.cost_usd
+            yield "sweep_budget_usd", labels, sweep.body["spec"]["budget"].get("usd")
+            yield from (("sweep_skills", (*labels, state), n) for state, n in sweep.status.skills if state != "total")
         for evaluation in evaluations:
-            status, labels = evaluation.status, (evaluation.namespace, evaluation.name)
+            status, budget = evaluation.status, evaluation.body["spec"]["budget"]
+            labels = evaluation.identity.namespace, evaluation.identity.name
             yield "evaluation_phase", (*labels, status.phase), 1
-            yield "budget_usd", labels, evaluation.budget.get("usd")
-            yield "budget_concurrency", labels, evaluation.budget.get("concurrency")
-            for state, count in status.trials:
-                yield "trials", (*labels, state), count
+            yield "budget_usd", labels, budget.get("usd")
+            yield "budget_concurrency", labels, budget.get("concurrency")
+            yield from (("trials", (*labels, state), n) for state, n in status.trials if state != "waiting")
+            yield "waiting_trials", labels, status.trials.waiting
             for agent, result in zip(_agent_labels(status.results), status.results, strict=True):
                 yield from _result_samples((*labels, result.skill, agent), result)
 

@@ -1,104 +1,122 @@
 """From a manifest to a loaded run. The plan is made once; a restart reads it back."""
 
 import asyncio
-from collections.abc import Mapping
-from fnmatch import fnmatchcase
-from typing import TypeVar
+from typing import NamedTuple
 
-from skilltrial.cluster.installation import Granted, Installation, Profile
+from skilltrial.cluster.installation import Installation
 from skilltrial.engine import Engine
-from skilltrial.engine.account import Account
-from skilltrial.engine.reuse import copy_executions
+from skilltrial.engine.reuse import Earlier, copy_trials
 from skilltrial.engine.run import Run
-from skilltrial.errors import InputError
-from skilltrial.interfaces import Budget
+from skilltrial.engine.scopes import Group
+from skilltrial.errors import Blocked, InputError
 from skilltrial.ledger import Ledger, read_record, stored_plans, write_archives, write_record
-from skilltrial.plan import Design, Plan
-from skilltrial.planner import make_plan
+from skilltrial.models import Price, require_prices
+from skilltrial.plan import Plan
+from skilltrial.planner import make_plan, require_cells
+from skilltrial.scoring.ranking import falls_short
+from skilltrial.scoring.stopping import ENOUGH_EVIDENCE
 from skilltrial.specs import EvaluationSpec
+from skilltrial_operator.grants import design_of, profile_of
+from skilltrial_operator.history import History, Measured
+from skilltrial_operator.kube import Identity
+from skilltrial_operator.namespaces import Namespaces
 from skilltrial_operator.pod_spec import owner_labels
 from skilltrial_operator.pods import Pods, PodSandbox
 from skilltrial_operator.sources import Sources
 
-G = TypeVar("G", bound=Granted)
+MOST_SOURCES = 4  # of earlier evaluations that a sweep takes trials from
+
+
+class Membership(NamedTuple):
+    """What a sweep gives one of its evaluations."""
+
+    group: Group
+    position: int
+    plan_key: str
+    skips_unchanged: bool
+
+
+class Unchanged(NamedTuple):
+    plan: Plan
+    measured: Measured
 
 
 class Planner:
-    def __init__(self, installation: Installation, engine: Engine, pods: Pods, sources: Sources) -> None:
-        self._installation, self._engine, self._pods, self._sources = installation, engine, pods, sources
+    def __init__(self, installation: Installation, engine: Engine, pods: Pods) -> None:
+        self.installation, self.engine, self.kube = installation, engine, pods.kube
+        self.sources = Sources(pods.kube, installation)
+        self.namespaces = Namespaces(engine, installation.namespace_budgets)
+        self.store_url = installation.store.rstrip("/")
+        self._store, self._pods = engine.store, pods
 
-    async def load_run(self, namespace: str, name: str, uid: str, spec: EvaluationSpec) -> Run:
-        store, gateway = self._engine.store, self._engine.gateway
-        profile = _granted("sandbox profile", self._installation.profiles, spec.sandbox.profile, namespace)
-        ledger = Ledger(f"evaluations/{namespace}/{name}/{uid}")
-        design = self._design(namespace, spec, profile)
-        plan = await read_record(store, ledger.plan("pinned"), Plan) or await self._plan(
-            namespace, spec, design, ledger
-        )
+    async def load_run(self, identity: Identity, ledger: Ledger, spec: EvaluationSpec) -> Run:
+        plan = await read_record(self._store, ledger.plan("pinned"), Plan)
+        plan = plan or await self._plan(identity.namespace, ledger, spec)
+        return await self._load(identity, ledger, spec, plan, await self.namespaces.new_group(identity.namespace), 0)
+
+    async def load_member(
+        self, identity: Identity, ledger: Ledger, spec: EvaluationSpec, member: Membership
+    ) -> Run | Unchanged:
+        if (plan := await read_record(self._store, ledger.plan("pinned"), Plan)) is None:
+            if (plan := await read_record(self._store, member.plan_key, Plan)) is None:
+                raise Blocked(f"the store has lost {member.plan_key}")
+            earlier = await self._history(identity.namespace, spec, plan).nearest() if member.skips_unchanged else []
+            is_known = earlier and earlier[0].plan_digest == plan.digest and earlier[0].is_whole
+            if is_known and not any(falls_short(result, spec.evidence or 0) for result in earlier[0].results):
+                return Unchanged(plan, earlier[0])
+            folders = list(dict.fromkeys(measured.folder for measured in earlier))[:MOST_SOURCES]
+            await copy_trials(self._store, plan, ledger, [Earlier(Ledger(f), plan.skill.digest) for f in folders])
+            plan = await write_record(self._store, ledger.plan("pinned"), plan)
+        return await self._load(identity, ledger, spec, plan, member.group, member.position)
+
+    async def remember(self, namespace: str, spec: EvaluationSpec, run: Run) -> None:
+        await self._history(namespace, spec, run.plan).add(run)
+
+    async def prices(self, models: list[str]) -> dict[str, Price | None]:
+        return {model: await self.engine.gateway.price(model) for model in models}
+
+    def _history(self, namespace: str, spec: EvaluationSpec, plan: Plan) -> History:
+        return History(self._store, namespace, plan, profile_of(self.installation, namespace, spec))
+
+    async def _load(
+        self, identity: Identity, ledger: Ledger, spec: EvaluationSpec, plan: Plan, group: Group, position: int
+    ) -> Run:
+        design = design_of(self.installation, identity.namespace, spec)
         now, then = (d.models | d.judges for d in (design, plan.design))
-        if changed := [model for model in plan.models_in_use if now[model] != then[model]]:
+        if changed := [model for model in plan.models_in_use if now.get(model) != then[model]]:
             raise InputError(f"the model {changed[0]!r} was redefined after planning; restore it, or start anew")
         # An upgrade must not change the image between the arms of a pair.
-        pinned = profile.model_copy(update={"image": plan.design.sandbox})
-        image = None if plan.design.image == "default" else plan.design.image
-        run = Run(
-            plan,
-            ledger,
-            PodSandbox(self._pods, pinned, image, owner_labels(namespace, name, uid)),
-            Account(Budget(account=f"{ledger.folder}/spend", usd=spec.budget.usd)),
-            {model: await gateway.price(model) for model in plan.models_in_use},
-            spec.budget.concurrency,
-            tenant=namespace,
+        profile = profile_of(self.installation, identity.namespace, spec).model_copy(
+            update={"image": plan.design.sandbox}
         )
-        await run.load(store)
+        image = None if plan.design.image == "default" else plan.design.image
+        sandbox = PodSandbox(self._pods, spec.sandbox.profile, profile, image, owner_labels(identity))
+        run = Run(plan, ledger, sandbox, await self.prices(plan.models_in_use), group, position)
+        require_prices(group.namespace.cap, run.prices, "the namespace's cap")
+        await run.load(self._store, spec.evidence or ENOUGH_EVIDENCE)
         if not run.planned:
             raise InputError(
                 "spec.reuse: no stored pair has these cases, agents, models, limits and version of the skill"
             )
         return run
 
-    async def _plan(self, namespace: str, spec: EvaluationSpec, design: Design, ledger: Ledger) -> Plan:
-        store = self._engine.store
-        earlier = await stored_plans(store, f"evaluations/{namespace}/{spec.reuse.evaluation}") if spec.reuse else []
-        if spec.reuse and not earlier:
-            raise InputError(f"spec.reuse: the store holds no evaluation {spec.reuse.evaluation!r} of {namespace}")
+    async def _plan(self, namespace: str, ledger: Ledger, spec: EvaluationSpec) -> Plan:
+        store, reuse = self._store, spec.reuse
+        design = design_of(self.installation, namespace, spec).model_copy(update={"reuse": reuse and reuse.trials})
+        earlier = await stored_plans(store, f"evaluations/{namespace}/{reuse.evaluation}") if reuse else []
+        if reuse and not earlier:
+            raise InputError(f"spec.reuse: the store holds no evaluation {reuse.evaluation!r} of {namespace}")
         if design.reuse == "all":  # no agent runs, so what it ran on may since have been upgraded or redefined
             ran = earlier[0][1].design
             changes = {"sandbox": ran.sandbox, "models": ran.models, "synthetic": design.synthetic or ran.synthetic}
             design = design.model_copy(update=changes)
-        suite, origin, commit = await self._sources.fetch(spec.skill, namespace, spec.datasets)
-        baseline = (await self._sources.fetch(spec.baseline, namespace, None)).suite.skill if spec.baseline else None
-        plan = await asyncio.to_thread(make_plan, suite, design, origin, commit, baseline)
-        if not plan.cells:
-            raise InputError(f"{origin}: nothing to grade: {'; '.join(plan.problems[:5])}")
+        baseline = None
+        if spec.baseline:
+            async with self.sources.fetched(spec.baseline, namespace) as older:
+                baseline = await asyncio.to_thread(older.skill)
+        async with self.sources.fetched(spec.skill, namespace) as source:
+            suite = await asyncio.to_thread(source.suite, source.folder, spec.datasets)
+        plan = require_cells(await asyncio.to_thread(make_plan, suite, design, source.origin, source.commit, baseline))
         await write_archives(store, suite.trees.values())
-        await copy_executions(store, plan, ledger, earlier)
+        await copy_trials(store, plan, ledger, [Earlier(source, old.skill.digest) for source, old in earlier])
         return await write_record(store, ledger.plan("pinned"), plan)
-
-    def _design(self, namespace: str, spec: EvaluationSpec, profile: Profile) -> Design:
-        agents = [agent.model for agent in spec.agents if agent.model]
-        judges = list(dict.fromkeys([*([spec.judge.model] if spec.judge.model else agents[:1]), *spec.judge.panel]))
-        models = {name: _granted("model", self._installation.models, name, namespace) for name in (*judges, *agents)}
-        image = spec.sandbox.image
-        if image and image != "default" and not any(fnmatchcase(image, pattern) for pattern in profile.images):
-            raise InputError(f"the image {image} is not allowed; an administrator can add it to the profile's `images`")
-        return Design(
-            agents=spec.agents,
-            judges={name: models[name].identity for name in judges},
-            attempts=spec.attempts,
-            until_settled=spec.until_settled,
-            reuse=spec.reuse and spec.reuse.trials,
-            limits=spec.limits,
-            models={name: models[name].identity for name in agents},
-            synthetic=any(model.synthetic for model in models.values()),
-            sandbox=profile.image,
-            image=image,
-            variables=sorted(profile.env),
-        )
-
-
-def _granted(kind: str, defined: Mapping[str, G], name: str, namespace: str) -> G:
-    allowed = {key: value for key, value in defined.items() if value.allows(namespace)}
-    if name not in allowed:
-        raise InputError(f"no {kind} {name!r} is defined for {namespace}; it may use: {', '.join(allowed) or 'none'}")
-    return allowed[name]

@@ -2,13 +2,15 @@
 
 from skilltrial.agents import kind_name, kind_of
 from skilltrial.cluster.installation import CONTROL_PORT, SANDBOX_PORT, Profile
+from skilltrial.cluster.kinds import as_label
 from skilltrial.interfaces import HOME, Job, Launch
 from skilltrial.schema import fingerprint
-from skilltrial_operator.kube import Json
+from skilltrial_operator.kube import Identity, Json
 
 SELECTOR = "app.kubernetes.io/component=trial"
 EVALUATION_UID = "skilltrial.dev/evaluation-uid"
 KEY = "skilltrial.dev/execution"
+KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 START_UP_SECONDS = 600  # the pod's deadline includes pulling its image
 RUNTIME = "/opt/skilltrial"
 # This Python brings its own loader and libraries, so it runs in any image.
@@ -21,11 +23,11 @@ def pod_name(key: str) -> str:
     return f"trial-{fingerprint(key)}"
 
 
-def owner_labels(namespace: str, name: str, uid: str) -> dict[str, str]:
+def owner_labels(evaluation: Identity) -> dict[str, str]:
     return {
-        "skilltrial.dev/namespace": namespace,
-        "skilltrial.dev/evaluation": name[:63].rstrip("-."),
-        EVALUATION_UID: uid,
+        "skilltrial.dev/namespace": evaluation.namespace,
+        "skilltrial.dev/evaluation": as_label(evaluation.name),
+        EVALUATION_UID: evaluation.uid,
     }
 
 
@@ -70,6 +72,8 @@ def trial_pod(launch: Launch, profile: Profile, image: str | None, owner: dict[s
         },
     }
     labels = {"app.kubernetes.io/component": "trial", "skilltrial.dev/network": profile.network, **owner}
+    if profile.queue:
+        labels[KUEUE_QUEUE] = profile.queue
     return {
         "metadata": {"name": pod_name(launch.key), "labels": labels, "annotations": {KEY: launch.key}},
         "spec": profile.pod | spec,

@@ -4,10 +4,10 @@ import os
 from datetime import datetime
 from typing import Literal
 
-from skilltrial.interfaces import Ending
+from skilltrial.interfaces import PREEMPTED, Ending
 from skilltrial.records import Fault
 from skilltrial_operator.kube import Json
-from skilltrial_operator.pod_spec import START_UP_SECONDS
+from skilltrial_operator.pod_spec import KUEUE_QUEUE, START_UP_SECONDS
 
 NEVER_STARTS = frozenset({"ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError"})
 MAY_START_LATER = frozenset({"ImagePullBackOff", "CreateContainerError"})
@@ -19,11 +19,13 @@ def not_the_agents(reason: str, message: str, remedy: Literal["retry", "fix"] = 
 
 def ending_of(pod: Json | None) -> Ending | None:
     """None while the pod may still report. Its phase is no verdict: only the report says how the agent did."""
+    if pod and (preemption := _preemption(pod)):
+        return not_the_agents(PREEMPTED, f"the trial's pod was preempted: {preemption}")
     if pod is None or pod["metadata"].get("deletionTimestamp"):
         return not_the_agents("PodDeleted", "the trial's pod was deleted")
     status = pod.get("status", {})
     if disruption := _condition(pod, "DisruptionTarget", "True"):
-        return not_the_agents("PodDisrupted", f"the trial's pod was disrupted: {disruption}")
+        return not_the_agents("PodDisrupted", f"the trial's pod was disrupted: {_said(disruption)}")
     # The first container that has not finished its part of the start-up speaks for the pod.
     preparing = [c["state"] for c in status.get("initContainerStatuses", [])]
     states = [state for state in preparing if state.get("terminated", {}).get("exitCode") != 0]
@@ -54,13 +56,29 @@ def _started_late(pod: Json, state: Json) -> bool:
     return waited.total_seconds() > START_UP_SECONDS / 2
 
 
+def is_placed(pod: Json) -> bool:
+    return _condition(pod, "PodScheduled", "True") is not None
+
+
 def why_waiting(pod: Json) -> str | None:
-    cause = _condition(pod, "PodScheduled", "False")
-    return cause and f"a trial's pod is not scheduled: {cause}"
+    if pod["spec"].get("schedulingGates") and (queue := pod["metadata"]["labels"].get(KUEUE_QUEUE)):
+        return f"a trial's pod waits in the Kueue queue {queue}"
+    unscheduled = _condition(pod, "PodScheduled", "False")
+    return f"a trial's pod is not scheduled: {_said(unscheduled)}" if unscheduled else None
 
 
-def _condition(pod: Json, kind: str, status: str) -> str | None:
-    for condition in pod.get("status", {}).get("conditions", []):
-        if (condition["type"], condition["status"]) == (kind, status):
-            return str(condition.get("message") or condition.get("reason"))
-    return None
+def _preemption(pod: Json) -> str | None:
+    """Kueue marks a pod with a condition of its own before it deletes it."""
+    if (disruption := _condition(pod, "DisruptionTarget", "True")) and "Preemption" in disruption.get("reason", ""):
+        return _said(disruption)
+    eviction = _condition(pod, "TerminationTarget", "True")
+    return _said(eviction) if eviction and eviction.get("reason", "").startswith("WorkloadEvicted") else None
+
+
+def _condition(pod: Json, kind: str, status: str) -> Json | None:
+    conditions = pod.get("status", {}).get("conditions", [])
+    return next((c for c in conditions if (c["type"], c["status"]) == (kind, status)), None)
+
+
+def _said(condition: Json) -> str:
+    return str(condition.get("message") or condition.get("reason"))

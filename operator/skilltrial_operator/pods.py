@@ -11,7 +11,7 @@ from skilltrial.interfaces import Ending, Launch
 from skilltrial.patience import persist
 from skilltrial_operator.kube import Json, Kube
 from skilltrial_operator.pod_spec import SELECTOR, pod_name, token_of, trial_pod
-from skilltrial_operator.pod_state import ending_of, why_waiting
+from skilltrial_operator.pod_state import ending_of, is_placed, why_waiting
 
 Updates = asyncio.Queue[Json | None]  # None: the pod may be gone
 
@@ -60,7 +60,8 @@ class Pods:
 
 
 class PodSandbox:
-    def __init__(self, pods: Pods, profile: Profile, image: str | None, owner: dict[str, str]) -> None:
+    def __init__(self, pods: Pods, name: str, profile: Profile, image: str | None, owner: dict[str, str]) -> None:
+        self.placement: str | None = name
         self._pods, self._profile, self._image, self._owner = pods, profile, image, owner
         self._kube, self._namespace = pods.kube, pods.namespace
         self._creating: dict[str, asyncio.Future[Json | None]] = {}
@@ -69,12 +70,12 @@ class PodSandbox:
         name = pod_name(launch.key)
         with self._pods.following(name) as updates:
             pod: Json | None = await self._create_or_adopt(name, launch)
-            launch.waiting(None)
-            waiting = None
             while (ending := ending_of(pod)) is None:
                 assert pod
-                if waiting != (waiting := why_waiting(pod)):
-                    launch.waiting(waiting)
+                if is_placed(pod):
+                    launch.placed()
+                elif reason := why_waiting(pod):
+                    launch.waiting(reason)
                 uid, update = pod["metadata"]["uid"], await updates.get()
                 if update is None:  # perhaps old news, about an earlier pod of this name
                     update = await self._kube.read_pod(self._namespace, name)

@@ -1,30 +1,23 @@
-"""Reads the skill that a manifest names, from a place that an administrator allows."""
+"""Fetches the files that a manifest names, from a place that an administrator allows."""
 
 import asyncio
 import base64
+import contextlib
 import tempfile
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
-from typing import NamedTuple
 
+from skilltrial.cluster import upload
 from skilltrial.cluster.installation import AllowedSource, Installation
-from skilltrial.errors import InputError
-from skilltrial.specs import SkillSource
-from skilltrial.store.s3 import S3Store
-from skilltrial.suite import Suite, read_suite
-from skilltrial.suite.files import MAX_BYTES, MAX_FILES
-from skilltrial.suite.settings import Settings
-from skilltrial.suite.skills import read_skill
+from skilltrial.errors import InputError, Unavailable
+from skilltrial.specs import SkillSource, UploadSource
+from skilltrial.store.s3 import CONNECTIONS, S3Store
+from skilltrial.suite.files import MAX_BYTES, File
 from skilltrial_operator import git
+from skilltrial_operator.checkout import Checkout
 from skilltrial_operator.kube import Kube
 
 FETCHES_AT_ONCE = 4
-
-
-class Fetched(NamedTuple):
-    suite: Suite
-    origin: str
-    commit: str | None
 
 
 class Sources:
@@ -32,40 +25,35 @@ class Sources:
         self._kube, self._installation = kube, installation
         self._turns = asyncio.Semaphore(FETCHES_AT_ONCE)
 
-    async def fetch(self, source: SkillSource, namespace: str, datasets: list[str] | None) -> Fetched:
-        """With None for the datasets, only the skill itself is read."""
+    @contextlib.asynccontextmanager
+    async def fetched(self, source: SkillSource, namespace: str) -> AsyncIterator[Checkout]:
         async with self._turns:
             scratch = tempfile.TemporaryDirectory()
             try:
-                return await self._fetch(source, namespace, datasets, Path(scratch.name))
+                yield await self._fetch(source, namespace, Path(scratch.name))
             finally:
                 await asyncio.to_thread(scratch.cleanup)
 
-    async def _fetch(self, source: SkillSource, namespace: str, datasets: list[str] | None, scratch: Path) -> Fetched:
-        root = folder = scratch.resolve() / "source/skill"  # with nothing beside it
+    async def _fetch(self, source: SkillSource, namespace: str, scratch: Path) -> Checkout:
+        root = scratch.resolve() / "source/skill"  # with nothing beside it
         root.mkdir(parents=True)
-        commit = None
         if source.git:
-            origin, folder = source.git.url, root / source.git.path
-            commit = await git.check_out(
-                source.git, self._allowed(origin, namespace).credentials, scratch / "git", root
-            )
-        elif source.s3:
+            credentials = self._allowed(source.git.url, namespace).credentials
+            commit = await git.check_out(source.git, credentials, scratch / "git", root)
+            return Checkout(root, root / source.git.path, source.git.url, commit)
+        if source.upload:
+            files = upload.unpack(await self._read_parts(namespace, source.upload), "upload")
+            await asyncio.to_thread(_write, root, files, "upload")
+            return Checkout(root, root / source.upload.path, "upload", None)
+        if source.s3:
             origin = source.s3.url.rstrip("/")
             self._allowed(origin, namespace)
-            _write(root, await self._read_s3(origin), origin)
+            await self._copy_s3(origin, root)
         else:
             assert source.config_map
             origin = f"configmap/{source.config_map.name}"
             _write(root, await self._read_config_map(namespace, source.config_map.name), origin)
-        try:
-            if datasets is None:
-                return Fetched(Suite(await asyncio.to_thread(read_skill, folder, root), Settings()), origin, commit)
-            suite = await asyncio.to_thread(read_suite, folder, root, datasets)
-            suite.problems[:] = [problem.replace(str(root), origin) for problem in suite.problems]
-            return Fetched(suite, origin, commit)
-        except InputError as error:
-            raise InputError(str(error).replace(str(root), origin)) from error
+        return Checkout(root, root, origin, None)
 
     def _allowed(self, url: str, namespace: str) -> AllowedSource:
         allowed = [source for source in self._installation.sources if source.covers(url) and source.allows(namespace)]
@@ -73,37 +61,58 @@ class Sources:
             raise InputError(f"{url} is not an allowed source in {namespace}; an administrator can add it to `sources`")
         return max(allowed, key=lambda source: len(source.prefix))
 
-    async def _read_s3(self, url: str) -> dict[str, bytes]:
+    async def _copy_s3(self, url: str, root: Path) -> None:
         results = f"{self._installation.store.rstrip('/')}/"
         asked = "s3://" + "".join(f"{part}/" for part in url.split("/")[2:] if part)
         if asked.startswith(results) or results.startswith(asked):
             raise InputError(f"{url} overlaps the store of results, which is never a source")
         bucket = await asyncio.to_thread(S3Store, url)
-        sizes = await bucket.sizes(most=MAX_FILES + 1)
-        if len(sizes) > MAX_FILES or sum(sizes.values()) > MAX_BYTES:
-            raise InputError(f"{url}: holds more than the limit of {MAX_FILES:,} files or {MAX_BYTES:,} bytes")
+        sizes = await bucket.sizes(most=upload.MAX_SOURCE_FILES + 1)
+        if len(sizes) > upload.MAX_SOURCE_FILES or sum(sizes.values()) > upload.MAX_SOURCE_BYTES:
+            raise InputError(f"{url}: {upload.TOO_LARGE}")
+        if large := next((name for name, size in sizes.items() if size > MAX_BYTES), None):
+            raise InputError(f"{url}/{large}: is larger than the limit of {MAX_BYTES:,} bytes")
         names = [name for name in sizes if name and not name.endswith("/")]
-        contents = await asyncio.gather(*map(bucket.read, names))
-        return {name: data for name, data in zip(names, contents, strict=True) if data is not None}
+        for start in range(0, len(names), CONNECTIONS):
+            batch = names[start : start + CONNECTIONS]
+            found = zip(batch, await asyncio.gather(*map(bucket.read, batch)), strict=True)
+            _write(root, ((name, _without_mode(data)) for name, data in found if data is not None), url)
 
-    async def _read_config_map(self, namespace: str, name: str) -> dict[str, bytes]:
-        found = await self._kube.read_config_map(namespace, name)
-        if found is None:
+    async def _read_config_map(self, namespace: str, name: str) -> list[tuple[str, File]]:
+        if (entries := await self._entries(namespace, name)) is None:
             raise InputError(f"there is no ConfigMap {name!r} in {namespace}")
+        return [
+            ("evals/evals.json" if key == "evals.json" else key.replace("__", "/"), _without_mode(data))
+            for key, data in entries.items()
+        ]
+
+    async def _read_parts(self, namespace: str, source: UploadSource) -> list[bytes]:
+        """The last part first: the resource is made before its parts, so that it can own them."""
+        parts = []
+        for name in (f"{source.name}-{number}" for number in reversed(range(source.parts))):
+            if (part := (await self._entries(namespace, name) or {}).get(upload.KEY)) is None:
+                raise Unavailable(f"waiting for the upload: there is no ConfigMap {name!r} with the key {upload.KEY}")
+            parts.append(part)
+        return parts[::-1]
+
+    async def _entries(self, namespace: str, name: str) -> dict[str, bytes] | None:
+        if (found := await self._kube.read_config_map(namespace, name)) is None:
+            return None
         entries = {key: text.encode() for key, text in found.get("data", {}).items()}
-        entries |= {key: base64.b64decode(text) for key, text in found.get("binaryData", {}).items()}
-        return {
-            "evals/evals.json" if key == "evals.json" else key.replace("__", "/"): data for key, data in entries.items()
-        }
+        return entries | {key: base64.b64decode(text) for key, text in found.get("binaryData", {}).items()}
 
 
-def _write(root: Path, files: Mapping[str, bytes], origin: str) -> None:
-    for name, data in files.items():
-        if {"", ".", ".."} & set(name.split("/")):
-            raise InputError(f"{origin}: {name!r} is not a path inside the skill")
+def _without_mode(data: bytes) -> File:
+    return File(data, executable=data.startswith(b"#!"))
+
+
+def _write(root: Path, files: Iterable[tuple[str, File]], origin: str) -> None:
+    for name, file in files:
+        if {"", ".", ".."} & set(name.split("/")) or "\0" in name:
+            raise InputError(f"{origin}: {name[:200]!r} is not a path inside the source")
         try:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_bytes(data)
-            (root / name).chmod(0o755 if data.startswith(b"#!") else 0o644)  # neither source keeps file modes
+            (root / name).write_bytes(file.data)
+            (root / name).chmod(0o755 if file.executable else 0o644)
         except OSError as error:
-            raise InputError(f"{origin}: {name}: {error.strerror}") from error
+            raise InputError(f"{origin}: {name[:200]}: {error.strerror}") from error

@@ -18,7 +18,7 @@ def run_trial(gateway: Gateway, probe_port: str | None) -> None:
     job = gateway.fetch_job()
     if probe_port and not is_isolated(gateway.host, gateway.port, int(probe_port)):
         raise CannotStart("NotIsolated", NOT_ISOLATED)
-    trial = Trial(job)
+    trial = Trial(job, gateway.ask_credit)
     agent = importlib.import_module(f"skilltrial_runner.agents.{trial.kind.replace('-', '_')}")
     preparation.prepare(trial, gateway)
     before = workspace.survey(Path.cwd())

@@ -3,11 +3,12 @@
 import contextlib
 import http.client
 import json
+import select
 import socket
 import threading
 import time
 
-from skilltrial_runner.trial import Json, Trial, encode, message_of
+from skilltrial_runner.trial import AgentFailure, Json, Trial, encode, message_of
 
 PATIENCE_SECONDS = 60
 
@@ -32,6 +33,14 @@ class Gateway:
             raise GatewayLost(f"the gateway answered {path} with {status}: {reply[:300].decode(errors='replace')}")
         return reply
 
+    def ask_credit(self) -> float:
+        """On a connection of its own: the usual one may be waiting for a reply."""
+        with contextlib.closing(Gateway(self.url, self.token)) as other:
+            return float(other.send("GET", "/trial/credit"))
+
+    def close(self) -> None:
+        self._connection.close()
+
     def complete(self, trial: Trial, request: Json) -> Json:
         return message_of(*self._request("POST", "/v1/chat/completions", encode(request), trial))
 
@@ -47,11 +56,16 @@ class Gateway:
                 answered = True
                 self._connection.sock.settimeout(trial.seconds_left() if trial else PATIENCE_SECONDS)
                 self._connection.request(method, path, body, {"Authorization": f"Bearer {self.token}"})
+                while trial and not select.select([self._connection.sock], [], [], trial.seconds_left())[0]:
+                    pass
                 response = self._connection.getresponse()
                 reply = response.read()
                 if trial or response.status != 503:
                     return response.status, reply
                 cause = reply.decode(errors="replace")
+            except AgentFailure:
+                self._connection.close()
+                raise
             except (OSError, http.client.HTTPException) as error:
                 self._connection.close()
                 if trial and answered and isinstance(error, TimeoutError):

@@ -59,7 +59,7 @@ class McpServer:
             try:
                 line = self._lines.get(timeout=self._trial.seconds_left())
             except queue.Empty:
-                raise self._trial.out_of_time() from None
+                continue
             if not line:
                 raise McpError("the MCP server has ended")
             message = json.loads(line) if line.startswith(b"{") else {}

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import time
 from pathlib import Path
 
 from skilltrial_runner import programs, shell, workspace
@@ -34,7 +33,7 @@ def prepare(trial: Trial, gateway: Gateway) -> None:
     for name, template in job["variables"].items():
         os.environ[name] = re.sub(r"\$\{(\w+)\}", lambda match: os.environ.get(match[1], ""), template)
     for number, script in enumerate(job["setup"], 1):
-        finished = shell.run(script, "", {}, trial.started + job["timeoutSeconds"] - time.monotonic(), 2000)
+        finished = shell.run(script, "", {}, lambda: trial.started + job["timeoutSeconds"], 2000)
         if finished.code != 0:
             ending = "ran out of time" if finished.code is None else f"exited with {finished.code}"
             raise CannotStart("SetupFailed", f"set-up command {number} {ending}: {finished.stderr or finished.stdout}")

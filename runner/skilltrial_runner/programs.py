@@ -43,7 +43,7 @@ def run_cli(
     shown = {name: value.replace(token, "[token]") for name, value in environment.items()}
     trial.settings |= {"arguments": arguments, "environment": shown}
     program = str(FOLDER / trial.kind / "bin" / PINNED[trial.kind].program)
-    finished = shell.run([program, *arguments], trial.job["prompt"], environment, trial.seconds_left(), MAX_EVENT_BYTES)
+    finished = shell.run([program, *arguments], trial.job["prompt"], environment, trial.deadline, MAX_EVENT_BYTES)
     for line in finished.stdout.split("\n"):
         try:
             take(json.loads(line))

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 READ_BYTES = 2**20  # more than a pipe holds, so that one read drains it
@@ -37,9 +38,10 @@ class Capture:
         return (self._data[: self._half] + gap + self._data[self._half :]).decode(errors="replace")
 
 
-def run(command: str | list[str], stdin: str, environment: dict[str, str], seconds: float, keep_bytes: int) -> Finished:
+def run(
+    command: str | list[str], stdin: str, environment: dict[str, str], deadline: Callable[[], float], keep_bytes: int
+) -> Finished:
     """`command` is a shell script, or a program with its arguments."""
-    deadline = time.monotonic() + seconds
     with tempfile.TemporaryFile() as prompt:
         prompt.write(stdin.encode())
         prompt.seek(0)
@@ -57,7 +59,7 @@ def run(command: str | list[str], stdin: str, environment: dict[str, str], secon
             assert pipe
             selector.register(pipe, selectors.EVENT_READ, capture)
         # The command's end decides, not the pipes': a background child may hold those open.
-        while code is None and time.monotonic() < deadline:
+        while code is None and deadline() > time.monotonic():
             code = process.poll()
             _reap_orphans(process.pid)
             for key, _ in selector.select(0 if code is not None else 0.05 if selector.get_map() else 0.002):

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import time
+from collections.abc import Callable
 from typing import Any
 
 from skilltrial_runner.shell import Finished
@@ -30,8 +31,9 @@ class CannotStart(Exception):
 
 
 class Trial:
-    def __init__(self, job: Json) -> None:
-        self.job = job
+    def __init__(self, job: Json, ask_credit: Callable[[], float]) -> None:
+        """`ask_credit` gives the seconds that its calls have so far spent in the gateway's queue."""
+        self.job, self._ask_credit, self._credit = job, ask_credit, 0.0
         self.kind, _, self.script = job["agent"].partition(":")
         self.files: Files = {}
         self.started = time.monotonic()
@@ -42,9 +44,15 @@ class Trial:
         self.findings: Json = {}  # further fields of the report, from an adapter or a grader
         self.failure: AgentFailure | None = None
 
+    def deadline(self) -> float:
+        """When it is reached, it may move on."""
+        due: float = self.started + self.job["timeoutSeconds"]
+        if time.monotonic() >= due + self._credit:
+            self._credit = self._ask_credit()
+        return due + self._credit
+
     def seconds_left(self) -> float:
-        left: float = self.started + self.job["timeoutSeconds"] - time.monotonic()
-        if left <= 0:
+        if (left := self.deadline() - time.monotonic()) <= 0:
             raise self.out_of_time()
         return left
 

@@ -35,15 +35,15 @@ def prometheus(release):
 def new_team(release):
     teams = []
 
-    def make():
-        teams.append(Team(release.cluster, f"team-{uuid.uuid4().hex[:8]}"))
+    def make(prefix="team"):
+        teams.append(Team(release.cluster, f"{prefix}-{uuid.uuid4().hex[:8]}"))
         release.cluster.apply(resource("Namespace", teams[-1].namespace))
         return teams[-1]
 
     yield make
     print(release.logs())
     for team in teams:
-        team.kubectl("delete", "skillevaluations", "--all")
+        team.kubectl("delete", "skillsweeps,skillevaluations", "--all", "--ignore-not-found")
         eventually(lambda team=team: not team.pods())
         team.kubectl("delete", "namespace", team.namespace, "--wait=false")
 

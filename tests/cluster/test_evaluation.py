@@ -97,16 +97,17 @@ def test_a_bad_manifest_is_rejected_when_applied(release, spec, cause):
     assert cause in done.stderr
 
 
-def test_every_field_is_explained(release):
+@pytest.mark.parametrize("plural", ["skillevaluations", "skillsweeps"])
+def test_every_field_is_explained(release, plural):
     def undescribed(schema, path):
         for name, field in schema.get("items", schema).get("properties", {}).items():
             if not field.get("description"):
                 yield f"{path}.{name}"
             yield from undescribed(field, f"{path}.{name}")
 
-    (version,) = release.cluster.get("crd", "skillevaluations.skilltrial.dev")["spec"]["versions"]
+    (version,) = release.cluster.get("crd", f"{plural}.skilltrial.dev")["spec"]["versions"]
     assert list(undescribed(version["schema"]["openAPIV3Schema"], "")) == []
-    assert "Hard cap" in release.cluster.kubectl("explain", "skillevaluation.spec.budget.usd")
+    assert "Hard cap" in release.cluster.kubectl("explain", f"{plural}.spec.budget.usd")
 
 
 def test_what_is_measured_cannot_be_edited(team):

@@ -1,7 +1,21 @@
 """It comes last, because it leaves the release on another store."""
 
+from harness.cluster import eventually
 from harness.release import NAME, STAND_INS, SYSTEM, resource
 from harness.skills import cases, skill_files
+
+# The first two calls are cheap, so admission expects the rest to be, and only the gateway can hold the cap.
+ENDLESS = """command:exec python3 -S -c '
+import json, os, socket, time
+host, port = os.environ["ANTHROPIC_BASE_URL"][7:].split(":")
+body = json.dumps({"messages": [{"role": "user", "content": "[[tokens: 200]] [[sleep: 0.5]]"}]})
+head = f"POST /v1/chat/completions HTTP/1.0\\r\\nx-api-key: %s\\r\\nContent-Length: {len(body)}\\r\\n\\r\\n"
+while True:
+    line = socket.create_connection((host, int(port)))
+    line.sendall((head % os.environ["OPENAI_API_KEY"] + body).encode())
+    if int(line.makefile().read().split("scripted_")[1].split(chr(34))[0]) <= LAST_CHEAP_CALL: break
+    time.sleep(1)
+'"""
 
 
 def test_values_switch_to_an_outside_bucket(release, team):
@@ -14,9 +28,26 @@ def test_values_switch_to_an_outside_bucket(release, team):
         "endpoint": f"http://servers.{STAND_INS}:9000",
         "credentialsSecret": "outside",
     }
-    release.values["store"] = store
+    release.values |= {"store": store, "concurrency": 64}
     release.upgrade()
     assert f"{NAME}-s3" not in cluster.kubectl("get", "statefulsets", "-n", SYSTEM)
     team.submit("outside", skill_files(cases(1)))
     folder = team.wait("outside")["store"].removeprefix("s3://")
     assert len(release.on_servers("ls", f"/tmp/s3/{folder}/grades").split()) == 2
+
+
+def test_64_agents_that_call_without_end_never_pass_the_cap_even_across_kills(release, team):
+    cap, before = 4, release.model_totals()
+    agent = {"name": ENDLESS.replace("LAST_CHEAP_CALL", str(before["requests"] + 2)), "model": "scripted"}
+    team.submit("endless", skill_files(cases(40)), agents=[agent], budget={"concurrency": 64, "usd": cap})
+    eventually(lambda: sum(pod["status"]["phase"] == "Running" for pod in team.pods()) == 64, every=2)
+    in_flight = release.billed_since(before)
+    eventually(lambda: release.billed_since(before) > in_flight + 0.5)
+    assert release.billed_since(before) < 0.7 * cap
+    release.kill("gateway")
+    release.kill("operator")
+    at_the_kill = release.billed_since(before)
+    status = team.wait("endless", "BudgetExhausted", seconds=400)
+    print(f"billed {at_the_kill:.4f} at the kill and {release.billed_since(before):.4f} in all, of {cap}")
+    assert at_the_kill + 1 < release.billed_since(before) <= cap
+    assert status["results"][0]["pairs"] == 1

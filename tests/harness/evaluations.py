@@ -20,9 +20,28 @@ def evaluation(name, namespace, **spec):
     }
 
 
+def sweep(name, namespace, source, template=None, **spec):
+    template = {"agents": [{"name": "chat", "model": "scripted"}], "attempts": 1} | (template or {})
+    manifest = resource("SkillSweep", name, namespace, spec={"source": source, "template": template, **spec})
+    return manifest | {"apiVersion": "skilltrial.dev/v1alpha1"}
+
+
+def reference(name):
+    return name if "/" in name else f"skillevaluation/{name}"
+
+
 class Team:
+    """A name is an evaluation's, unless it is written as skillsweep/NAME."""
+
     def __init__(self, cluster, namespace):
         self.cluster, self.namespace = cluster, namespace
+
+    def sweep(self, name, source, template=None, **spec):
+        self.cluster.apply(sweep(name, self.namespace, source, template, **spec))
+        return f"skillsweep/{name}"
+
+    def evaluations(self):
+        return self.cluster.get("skillevaluations", "--namespace", self.namespace)["items"]
 
     def kubectl(self, *arguments, **options):
         return self.cluster.kubectl("--namespace", self.namespace, *arguments, **options)
@@ -35,17 +54,17 @@ class Team:
         self.cluster.apply(evaluation(name, self.namespace, **spec))
 
     def edit(self, name, **spec):
-        self.kubectl("patch", "skillevaluation", name, "--type=merge", "--patch", json.dumps({"spec": spec}))
+        self.kubectl("patch", reference(name), "--type=merge", "--patch", json.dumps({"spec": spec}))
 
     def status(self, name):
-        return self.cluster.get("skillevaluation", name, "--namespace", self.namespace).get("status", {})
+        return self.cluster.get(reference(name), "--namespace", self.namespace).get("status", {})
 
     def until(self, name, probe, seconds=120):
         return eventually(lambda: (status := self.status(name)) and probe(status) and status, seconds, every=0.5)
 
     def wait(self, name, condition="Complete", seconds=120):
         try:
-            self.kubectl("wait", f"skillevaluation/{name}", f"--for=condition={condition}", f"--timeout={seconds}s")
+            self.kubectl("wait", reference(name), f"--for=condition={condition}", f"--timeout={seconds}s")
         except RuntimeError as error:
             raise AssertionError(f"not {condition}: {self.status(name)}") from error
         return self.status(name)
@@ -53,9 +72,9 @@ class Team:
     def failure(self, name):
         """The condition of a failed evaluation, after checking that an Event says the same."""
         (failed,) = (c for c in self.wait(name, "Failed")["conditions"] if c["type"] == "Failed")
-        events = self.cluster.get("events", "-n", self.namespace, f"--field-selector=involvedObject.name={name}")[
-            "items"
-        ]
+        events = self.cluster.get(
+            "events", "-n", self.namespace, f"--field-selector=involvedObject.name={name.rpartition('/')[2]}"
+        )["items"]
         assert ("Warning", failed["reason"], failed["message"]) in {
             (e["type"], e["reason"], e["message"]) for e in events
         }

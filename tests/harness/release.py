@@ -4,7 +4,7 @@ import contextlib
 import json
 from pathlib import Path
 
-from harness import git_server, scripted_model, scripted_wire
+from harness import git_server, queue_webhook, scripted_model, scripted_wire
 from harness.cluster import eventually
 from harness.tools import REPOSITORY
 
@@ -14,6 +14,7 @@ SYSTEM, TRIALS, STAND_INS = "skilltrial-test", "skilltrial-trials", "skilltrial-
 MODEL_URL, GIT_URL = f"http://servers.{STAND_INS}:8000", f"http://servers.{STAND_INS}:8001"
 PYTHON = "/opt/skilltrial/services/bin/python"
 CLUSTER_SLOTS = 6
+NAMESPACE_CAP = 0.005
 
 
 def resource(kind, name, namespace=None, **fields):
@@ -27,6 +28,7 @@ def values_for(image, users_image):
     return {
         "image": {"repository": repository, "tag": tag},
         "concurrency": CLUSTER_SLOTS,
+        "namespaceBudgets": [{"namespaces": ["rationed-*"], "concurrency": 2, "usd": NAMESPACE_CAP}],
         "models": {
             "scripted": compatible | key | {"price": {"input": 3, "output": 15}, "maxOutputTokens": 200},
             "sonnet": key | {"model": "anthropic/claude-sonnet-4-5", "litellm": {"api_base": MODEL_URL}},
@@ -48,6 +50,8 @@ def values_for(image, users_image):
                 "small": {"resources": {"limits": {"memory": "128Mi"}}},
                 "missing-image": {"image": "Not An Image"},
                 "open": {"network": "open"},
+                "gpu": {"resources": {"limits": {"nvidia.com/gpu": 1}}},
+                "queued": {"queue": "batch"},
             }
         },
     }
@@ -103,7 +107,7 @@ class Release:
     def _start_stand_ins(self):
         scripts = {
             Path(module.__file__).name: Path(module.__file__).read_text()
-            for module in (git_server, scripted_model, scripted_wire)
+            for module in (git_server, queue_webhook, scripted_model, scripted_wire)
         }
         command = f"{PYTHON} /scripts/git_server.py /tmp/git 8001 & exec {PYTHON} /scripts/scripted_model.py 8000"
         container = {
@@ -117,6 +121,7 @@ class Release:
         pod = resource("Pod", "servers", STAND_INS, spec={"containers": [container], "volumes": volumes})
         pod["metadata"]["labels"] = {"app": "servers"}
         ports = [{"name": "model", "port": 8000}, {"name": "git", "port": 8001}, {"name": "s3", "port": 9000}]
+        ports.append({"name": "webhook", "port": queue_webhook.PORT})
         eventually(lambda: self.cluster.kubectl("get", "serviceaccounts", "-n", STAND_INS))
         self.cluster.apply(
             resource("ConfigMap", "scripts", STAND_INS, data=scripts),
@@ -147,6 +152,15 @@ class Release:
             self.cluster.kubectl("get", "--raw", f"/api/v1/namespaces/{STAND_INS}/pods/servers:8000/proxy/totals")
         )
 
+    def billed_since(self, before):
+        """Dollars at the scripted model's price, by its own count."""
+        used = {name: total - before[name] for name, total in self.model_totals().items()}
+        return (3 * used["input"] + 15 * used["output"]) / 1e6
+
+    def read(self, url):
+        script = "out = s3.get_object(Bucket='skilltrial', Key=argument)['Body'].read().decode()"
+        return self.with_s3(script, url.removeprefix("s3://skilltrial/"))
+
     def with_s3(self, script, argument):
         """Run Python that has `s3`, a client of the bundled server, and `argument`; returns what it leaves in `out`."""
         program = (
@@ -173,6 +187,14 @@ class Release:
             return
         container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
         self.cluster.run_on_node("ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", "KILL", container)
+
+    def usage(self, component):
+        """CPU seconds of its main process, and megabytes summed over the peaks of all its processes."""
+        (pod,) = self.cluster.get("pods", "-n", SYSTEM, "-l", f"app.kubernetes.io/component={component}")["items"]
+        script = "cat /proc/1/stat; grep -hs VmHWM /proc/[0-9]*/status; true"
+        output = self.cluster.kubectl("exec", "-n", SYSTEM, pod["metadata"]["name"], "--", "sh", "-c", script)
+        stat, *peaks = (line.split() for line in output.splitlines())
+        return (int(stat[13]) + int(stat[14])) / 100, sum(int(peak[1]) for peak in peaks) * 1024 / 1e6
 
     def logs(self):
         selector = "app.kubernetes.io/name=skilltrial"

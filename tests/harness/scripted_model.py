@@ -9,6 +9,7 @@ import asyncio
 import json
 import re
 import sys
+import time
 
 from aiohttp import web
 
@@ -86,7 +87,7 @@ def act(body):
 
 class ScriptedModel:
     def __init__(self):
-        self.requests, self.paths = [], []
+        self.requests, self.paths, self.spans = [], [], []
         self.totals = {"calls": 0, "input": 0, "output": 0, "cached": 0}
         self.interfere = None  # may return a response that replaces the scripted one
 
@@ -99,7 +100,8 @@ class ScriptedModel:
         return application
 
     async def report(self, request):
-        return web.json_response(self.totals if request.path == "/totals" else self.requests[-50:])
+        totals = self.totals | {"requests": len(self.requests)}
+        return web.json_response(totals if request.path == "/totals" else self.requests[-50:])
 
     async def serve(self, request):
         body = await request.json()
@@ -115,7 +117,9 @@ class ScriptedModel:
         def direction(name, default):
             return float(found[1]) if (found := re.search(rf"\[\[{name}: ([\d.]+)\]\]", written)) else default
 
+        began = time.monotonic()
         await asyncio.sleep(direction("sleep", 0))
+        self.spans.append((began, time.monotonic()))
         text, call = act(body)
         if (forced := body.get("tool_choice")) and isinstance(forced, dict) and forced.get("type") == "tool":
             text, call = None, (forced["name"], json.loads(text), "forced")

@@ -19,6 +19,15 @@ def skill_files(dataset, name="demo", body=FACT):
     return {"SKILL.md": manifest(name, body), "evals/evals.json": json.dumps(document)}
 
 
+def catalog(skills, folder="skills"):
+    """The files of several skills, from the datasets and bodies that are given by name."""
+    return {
+        f"{folder}/{name}/{path}": text
+        for name, (dataset, body) in skills.items()
+        for path, text in skill_files(dataset, name, body).items()
+    }
+
+
 def write_files(folder, files):
     for name, content in files.items():
         path = folder / name

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from pydantic import Field, ValidationError
 
 from skilltrial.errors import Blocked, InputError
+from skilltrial.interfaces import Period
 from skilltrial.models import Model
 from skilltrial.schema import Schema, explain
 
@@ -38,6 +39,15 @@ class Profile(Granted):
     images: list[str] = []  # patterns of the images that a manifest may name
     env: dict[str, str] = {}
     pod: dict[str, Any] = {}  # placement fields of the pod's spec
+    queue: str | None = None  # a Kueue LocalQueue of the trial namespace
+
+
+class NamespaceBudget(Granted):
+    """For each of its namespaces on its own."""
+
+    concurrency: int | None = Field(None, ge=1)
+    usd: float | None = Field(None, ge=0)
+    period: Period = "month"
 
 
 class AllowedSource(Granted):
@@ -54,6 +64,7 @@ class Installation(Schema):
     judge_url: str
     trial_namespace: str
     concurrency: int = Field(ge=1)
+    namespace_budgets: list[NamespaceBudget] = []
     models: dict[str, GrantedModel]
     profiles: dict[str, Profile]
     sources: list[AllowedSource]

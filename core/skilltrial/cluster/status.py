@@ -1,17 +1,18 @@
-"""The status of a SkillEvaluation. It holds counts and results, never anything per trial."""
+"""The statuses of both resources. They hold counts and results, never anything per trial."""
 
 from typing import Literal
 
 from pydantic import Field
 
 from skilltrial.engine.run import Phase
+from skilltrial.scoring.ranking import Ranked
 from skilltrial.scoring.results import Result
 from skilltrial.specs import Documented
 
 
 class Condition(Documented):
     type: str
-    """Planned, Complete, Failed, Suspended or BudgetExhausted."""
+    """Planned, Complete, Failed, Suspended, BudgetExhausted or GatePassed."""
     status: Literal["True", "False", "Unknown"]
     """Whether the condition holds."""
     reason: str
@@ -28,7 +29,9 @@ class TrialCounts(Documented):
     queued: int = 0
     """Waiting for a slot or for money."""
     running: int = 0
-    """Holding a pod."""
+    """Holding a slot."""
+    waiting: int = 0
+    """Of those, the ones that wait for a node, a quota, a queue or a service. Their clocks have not started."""
     judging: int = 0
     """Executed, and not yet graded."""
     graded: int = 0
@@ -48,38 +51,93 @@ class SkillStatus(Documented):
 
 class Summary(Documented):
     progress: str | None = None
-    """Trials finished, out of those planned."""
+    """Trials finished, out of those planned; for a sweep, skills."""
     lift: str | None = None
     """Lift and its 95% interval in points, for each agent."""
     verdict: str | None = None
-    """Verdict for each agent."""
+    """Verdict for each agent; for a sweep, their counts."""
     cost: str | None = None
     """Dollars spent."""
 
 
-class EvaluationStatus(Documented):
+class Status(Documented):
     observed_generation: int = 0
     """The generation of the spec that this status describes."""
     phase: Phase = "Pending"
-    """Pending, Running, Suspended, Capped (stopped at budget.usd), Complete or Failed."""
+    """Pending, Running, Suspended, Capped (stopped at a money cap), Complete or Failed."""
     message: str | None = None
-    """Why the evaluation is waiting or has stopped."""
+    """Why it is waiting or has stopped."""
     conditions: list[Condition] = Field(
         default_factory=list,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
     """Standard conditions."""
-    skill: SkillStatus | None = None
-    """The skill as it was pinned."""
     trials: TrialCounts = Field(default_factory=TrialCounts)
     """Trials by state."""
-    results: list[Result] = Field(default_factory=list)
-    """One result for each agent."""
     cost_usd: float | None = None
     """Dollars spent on all agents and judges; absent when a price is unknown."""
     problems: list[str] = Field(default_factory=list)
-    """Cases and checks that the plan leaves out, and why."""
-    store: str | None = None
-    """Where the records are. They outlive this resource."""
+    """What is left out, and why."""
     summary: Summary = Field(default_factory=Summary)
     """The columns of kubectl get."""
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == kind), None)
+
+
+class EvaluationStatus(Status):
+    skill: SkillStatus | None = None
+    """The skill as it was pinned."""
+    results: list[Result] = Field(default_factory=list)
+    """One result for each agent."""
+    unchanged: bool = False
+    """Its sweep found these results in the store, and ran no trial."""
+    store: str | None = None
+    """Where the records are. They outlive this resource."""
+
+
+class SkillCounts(Documented):
+    total: int = 0
+    """Skills of this sweep, or of its shard."""
+    unfinished: int = 0
+    """Queued, running, suspended or stopped at a cap."""
+    measured: int = 0
+    """Complete."""
+    unchanged: int = 0
+    """Skipped, because the store holds their result."""
+    failed: int = 0
+    """With nothing to grade, unreadable, or stopped by a failure."""
+
+
+class VerdictCounts(Documented):
+    helps: int = 0
+    """Results with this verdict."""
+    confirmed: int = 0
+    """Of those, the ones that stand with false discoveries held to 5%."""
+    harms: int = 0
+    """Results with this verdict."""
+    no_effect: int = 0
+    """Results with this verdict."""
+    inconclusive: int = 0
+    """Results with this verdict."""
+
+
+class SweepStatus(Status):
+    run: int = 0
+    """The number of the current run, from 1. Only a schedule starts further runs."""
+    start_time: str | None = Field(None, json_schema_extra={"format": "date-time"})
+    """When the current run began."""
+    next_run_time: str | None = Field(None, json_schema_extra={"format": "date-time"})
+    """When the next run is due. It waits for the current one to stop."""
+    commit: str | None = None
+    """The git commit that this run is pinned to."""
+    skills: SkillCounts = Field(default_factory=SkillCounts)
+    """Skills by state."""
+    verdicts: VerdictCounts = Field(default_factory=VerdictCounts)
+    """Verdicts in the report."""
+    top: list[Ranked] = Field(default_factory=list)
+    """The head of the report's ranking."""
+    shards_reported: int = 0
+    """Shards whose results the report holds."""
+    report: str | None = None
+    """The ranked report over all shards. It is written whenever the run stops, and outlives this resource."""

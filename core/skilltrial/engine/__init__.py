@@ -2,10 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable
 
-from skilltrial.engine.admission import Snapshot, admit, affordability
+from skilltrial.engine.admission import Demand, admit, has_room, short_of_money
+from skilltrial.engine.line import Line
 from skilltrial.engine.run import Run
+from skilltrial.engine.scopes import Group, Scope
+from skilltrial.engine.seat import Seat
 from skilltrial.engine.trials import Executed, TrialSteps
 from skilltrial.errors import Blocked
 from skilltrial.interfaces import Gateway, Judge, Store
@@ -20,9 +24,11 @@ log = logging.getLogger(__name__)
 
 class Engine:
     def __init__(self, store: Store, gateway: Gateway, judge: Judge, slots: int) -> None:
-        self.store, self.gateway, self.slots = store, gateway, slots
+        self.store, self.gateway, self.cluster = store, gateway, Scope("cluster", slots)
         self._judge = judge
         self._runs: dict[Run, dict[asyncio.Task[None], TrialSteps]] = {}
+        self._lines: dict[Group, Line] = defaultdict(Line)
+        self._unplaced: Counter[Hashable] = Counter()
         self._admitting = False
 
     def add(self, run: Run, survivors: Collection[str] = ()) -> None:
@@ -30,51 +36,86 @@ class Engine:
         self._runs[run] = {}
         for trial in run.take_by_key(survivors) if survivors else ():
             self._start(run, trial)
-        self.admit()
+        self._moved(run)
 
     def begin(self) -> None:
         """Start admitting. Call it once every surviving sandbox is counted or gone."""
         self._admitting = True
-        self.admit()
+        self._admit()
+
+    def reconsider(self, scope: Scope) -> None:
+        """Call it after changing a budget, or whether the runs under it are suspended."""
+        for run in self._runs:
+            if scope in run.scopes:
+                self._line_up(run)
+        self._admit()
 
     async def remove(self, run: Run) -> None:
         """Stop the run's trials. Its slots are free only once its sandboxes are gone."""
+        if run not in self._runs:
+            return
         run.suspended = True
-        tasks = dict(self._runs.get(run, {}))
+        self._line_up(run)
+        tasks = dict(self._runs[run])
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         await asyncio.gather(*(steps.abort() for steps in tasks.values()), return_exceptions=True)
+        for steps in tasks.values():
+            steps.seat.leave()
         self._runs.pop(run, None)
-        self.admit()
+        self._admit()
 
     async def save_results(self, run: Run) -> None:
         key, record = run.ledger.result(run.plan.digest, run.graded), ResultRecord(results=run.results())
         await persist(lambda: write_record(self.store, key, record))
 
-    def admit(self) -> None:
-        """Start whatever the budgets allow. Call it after changing a run's budget."""
-        if not self._admitting:
-            return
-        runs = [run for run in self._runs if run.backlog or run.running or run.judging]
-        demands = [run.demand for run in runs]
-        capped = {run.account.budget.account: run.account for run in runs if run.account.budget.usd is not None}
-        snapshot = Snapshot(self.slots, demands, {name: account.unspent for name, account in capped.items()})
-        while admission := admit(snapshot):
-            run = runs[admission.demand]
-            for trial in run.take(admission.trials):
+    def _moved(self, run: Run) -> None:
+        self._line_up(run)
+        self._admit()
+
+    def _line_up(self, run: Run) -> None:
+        """A run stands in its group's line unless something of its own holds it back."""
+        line, demand = self._lines[run.group], self._demand(run)
+        line.leave(run)
+        run.capped_by = None
+        if demand and (short := short_of_money(demand)) and (short.is_idle or short.exhausted):
+            run.capped_by = short
+        elif demand and short is not run.scope and has_room(demand, run.scope):
+            line.join(run)
+        run.changed.set()
+
+    def _admit(self) -> None:
+        """Looks at the first run of each group only, so its work does not grow with a sweep."""
+        while self._admitting and self.cluster.running < self.cluster.slots:
+            firsts = [first for group in list(self._lines) if (first := self._first_of(group))]
+            chosen = admit([demand for _, demand in firsts])
+            if chosen is None:
+                return
+            run, demand = firsts[chosen]
+            for trial in run.take(demand.width):
                 self._start(run, trial)
-            demands[admission.demand] = run.demand
-        spending = {demand.account for demand in demands if demand.unsettled}
-        for run, demand, affordable in zip(runs, demands, affordability(snapshot), strict=True):
-            if run.capped != (is_capped := not affordable and demand.account not in spending):
-                run.capped = is_capped
-                run.changed.set()
+            self._line_up(run)
+
+    def _first_of(self, group: Group) -> tuple[Run, Demand] | None:
+        line = self._lines[group]
+        while run := line.first:
+            demand = self._demand(run)
+            short = demand and short_of_money(demand)
+            if demand and not (short and (short is run.scope or short.is_idle or short.exhausted)):
+                return run, demand
+            self._line_up(run)
+        del self._lines[group]
+        return None
+
+    def _demand(self, run: Run) -> Demand | None:
+        if not (trials := run.trials_ready):
+            return None
+        return Demand(run.scopes, trials, *run.trial_cost, likes_are_waiting=self._unplaced[run.needs] > 0)
 
     def _start(self, run: Run, trial: Trial) -> None:
-        run.running.add(trial)
-        run.changed.set()
-        steps = TrialSteps(self.store, self.gateway, self._judge, run, trial)
+        seat = Seat(run, trial, self._unplaced, self._admit)
+        steps = TrialSteps(self.store, self.gateway, self._judge, run, trial, seat)
         task = asyncio.create_task(self._see_through(run, trial, steps))
         self._runs[run][task] = steps
         task.add_done_callback(self._runs[run].pop)
@@ -84,9 +125,8 @@ class Engine:
         try:
             result = await steps.execute()
             if isinstance(result, Executed):
-                run.running.remove(trial)
-                run.judging.add(trial)
-                self.admit()
+                steps.seat.free_slot()
+                self._moved(run)
                 result = await steps.grade(result)
         except Exception as error:
             if not isinstance(error, Blocked):
@@ -94,11 +134,11 @@ class Engine:
             reason = "Blocked" if isinstance(error, Blocked) else "InternalError"
             result = Fault(phase="engine", reason=reason, message=str(error) or repr(error), remedy="fix")
             await asyncio.gather(steps.abort(), return_exceptions=True)
-        run.running.discard(trial)
-        run.judging.discard(trial)
+        steps.seat.leave()
         if isinstance(result, Fault):
             run.give_up(trial, result)
         else:
             run.add_grade(trial, result)
-        run.changed.set()
-        self.admit()
+        if isinstance(result, Fault) and run.group.failure is result:
+            self.reconsider(run.group.scope)
+        self._moved(run)

@@ -1,64 +1,61 @@
-"""Which run starts its next pair: a pure function of a snapshot."""
+"""Which demand starts its next pair: pure functions of the budgets as they stand."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
+
+from skilltrial.engine.scopes import Level, Scope, Scopes
+
+MOST_UNJUDGED: dict[Level, int] = {"evaluation": 256, "sweep": 256, "namespace": 1024, "cluster": 4096}
+UNPLACED_SHARE = 0.25
 
 
 class Demand(NamedTuple):
-    tenant: str
-    account: str
-    limit: int  # the run's own concurrency budget
-    running: int  # trials that hold a slot
-    unsettled: int  # trials that are running or being judged
-    ready: int  # trials that its next pair still needs; 0 if it wants none now
+    scopes: Scopes
+    trials: int  # that its next pair still needs
     trial_cost: float  # expected dollars for one trial, judging included
     cost_is_measured: bool
+    likes_are_waiting: bool = False  # trials that need the same nodes and models have yet to be placed
+
+    @property
+    def width(self) -> int:
+        """Both arms start together, unless a budget of one slot makes them take turns."""
+        return min(self.trials, *(scope.slots for scope in self.scopes))
 
 
-class Snapshot(NamedTuple):
-    slots: int
-    demands: Sequence[Demand]
-    unspent: Mapping[str, float]  # dollars left in each account that has a cap
+def admit(demands: Sequence[Demand]) -> int | None:
+    """The index of the demand to serve: of the namespace, then the sweep, with the fewest slots; then the oldest."""
+    reserved: set[Scope] = set()
+    for index in sorted(range(len(demands)), key=lambda index: _held(demands[index].scopes)):
+        demand = demands[index]
+        if reserved.intersection(demand.scopes) or short_of_money(demand) or _must_let_others_by(demand):
+            continue
+        full = next((scope for scope in demand.scopes if not has_room(demand, scope)), None)
+        if full is None:
+            return index
+        reserved.add(full)  # nobody overtakes a more deserving pair that waits for the same slots
+    return None
 
 
-class Admission(NamedTuple):
-    demand: int  # an index into the snapshot's demands
-    trials: int
+def has_room(demand: Demand, scope: Scope) -> bool:
+    return scope.running + demand.width <= scope.slots and scope.judging < MOST_UNJUDGED[scope.level]
 
 
-def admit(snapshot: Snapshot) -> Admission | None:
-    """Serve the tenant, then the run, that holds the fewest slots; among equals, the oldest."""
-    held: Counter[str] = Counter()
-    for demand in snapshot.demands:
-        held[demand.tenant] += demand.running
-    candidates = [
-        (held[demand.tenant], demand.running, index, width)
-        for index, (demand, affordable) in enumerate(zip(snapshot.demands, affordability(snapshot), strict=True))
-        # Both arms start together, unless a budget of one slot makes them take turns.
-        if affordable
-        and 0 < (width := min(demand.ready, demand.limit, snapshot.slots)) <= demand.limit - demand.running
-    ]
-    if not candidates:
-        return None
-    *_, index, width = min(candidates)
-    # If the most deserving pair does not fit, nobody overtakes it.
-    return Admission(index, width) if held.total() + width <= snapshot.slots else None
-
-
-def affordability(snapshot: Snapshot) -> list[bool]:
-    """For each demand, whether its next pair is expected to fit beside the trials under way."""
-    promised = dict.fromkeys(snapshot.unspent, 0.0)
-    for demand in snapshot.demands:
-        if demand.account in promised:
-            promised[demand.account] += demand.unsettled * demand.trial_cost
-
-    def affords(demand: Demand) -> bool:
-        if demand.account not in promised:
-            return True
-        unspent, under_way = snapshot.unspent[demand.account], promised[demand.account]
+def short_of_money(demand: Demand) -> Scope | None:
+    """The first budget in which the pair is not expected to fit beside the trials under way."""
+    for scope in demand.scopes:
         # Until a pair has been measured the cost is a worst case, so one pair at a time may try regardless.
-        may_probe = not demand.cost_is_measured and not under_way and unspent > 0
-        return may_probe or under_way + demand.ready * demand.trial_cost <= unspent
+        probes = not demand.cost_is_measured and (scope.is_idle or demand.scopes.sweep.is_idle)
+        left = scope.unspent - scope.promised
+        if not (demand.trials * demand.trial_cost <= left or (probes and left > 0)):
+            return scope
+    return None
 
-    return [affords(demand) for demand in snapshot.demands]
+
+def _held(scopes: Scopes) -> tuple[int, int]:
+    return scopes.namespace.running, scopes.sweep.running
+
+
+def _must_let_others_by(demand: Demand) -> bool:
+    """Trials that wait for a GPU, a quota or a model hold slots, so few may wait where others share the slots."""
+    shared = demand.scopes.namespace, demand.scopes.cluster
+    return demand.likes_are_waiting and any(s.unplaced + demand.width > UNPLACED_SHARE * s.slots for s in shared)

@@ -1,30 +1,41 @@
-"""Takes finished trials from earlier evaluations: baselines for a new revision, or all of them for a regrade."""
+"""Takes finished trials from earlier evaluations: baselines for a new revision, or all of them."""
+
+from typing import NamedTuple
 
 from skilltrial.interfaces import Store
 from skilltrial.ledger import Ledger, read_record, write_record
 from skilltrial.plan import Plan, Trial
-from skilltrial.records import NO_USAGE, Execution, FailedTry
+from skilltrial.records import NO_USAGE, Execution, FailedTry, Grade
 
 
-async def copy_executions(store: Store, plan: Plan, ledger: Ledger, earlier: list[tuple[Ledger, Plan]]) -> None:
+class Earlier(NamedTuple):
+    ledger: Ledger
+    skill_digest: str
+
+
+async def copy_trials(store: Store, plan: Plan, ledger: Ledger, earlier: list[Earlier]) -> None:
     """A trial's id holds its case, agent, model, environment and attempt, so only its like is ever taken.
 
     Nothing looks at a score: choosing which trials to keep would bias the lift.
     """
-    own = set(await store.keys(ledger.folder))
-    sources = {source.folder: (source, old.skill.digest) for source, old in earlier if source.folder != ledger.folder}
-    wanted = [trial for pair in plan.pairs() for trial in pair if ledger.execution(trial) not in own]
+    own = set(await store.keys(ledger.folder)) if earlier else set()
+    sources = {source.ledger.folder: source for source in earlier if source.ledger.folder != ledger.folder}
+    wanted = [trial for pair in plan.pairs() for trial in pair if ledger.execution(trial) not in own] if sources else []
     for source, digest in sources.values():
-        held, left = set(await store.keys(f"{source.folder}/executions")), []
+        both_arms = plan.design.reuse != "baseline" and digest == plan.skill.digest
+        held, left = set(await store.keys(source.folder)) if wanted else set(), []
         for trial in wanted:
-            applies = trial.arm == "without" or (plan.design.reuse == "all" and digest == plan.skill.digest)
             key = source.execution(trial)
-            if applies and key in held and (execution := await read_record(store, key, Execution)):
-                await write_record(store, ledger.execution(trial), execution.model_copy(update={"reused_from": key}))
-            else:
+            applies = (both_arms or trial.arm == "without") and key in held
+            if not applies or (execution := await read_record(store, key, Execution)) is None:
                 left.append(trial)
+                continue
+            if plan.design.reuse is None and (grade := await read_record(store, source.grade(trial), Grade)):
+                taken = grade.model_copy(update={"reused": True, "judge_usage": {}})
+                await write_record(store, ledger.grade(trial), taken)
+            await write_record(store, ledger.execution(trial), execution.model_copy(update={"reused_from": key}))
         wanted = left
-        if plan.design.reuse == "all" and digest == plan.skill.digest:
+        if plan.is_regrade and both_arms:
             await _copy_faults(store, source, ledger, wanted)
 
 

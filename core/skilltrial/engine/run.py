@@ -2,23 +2,25 @@
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Literal
 
-from skilltrial.engine.account import Account, MeanCost
-from skilltrial.engine.admission import Demand
+from skilltrial.engine.packs import Packs
+from skilltrial.engine.scopes import Group, MeanCost, Scope, Scopes
 from skilltrial.interfaces import Sandbox, Store
 from skilltrial.ledger import Ledger, R, read_records
 from skilltrial.models import Price
 from skilltrial.plan import Plan, Trial
 from skilltrial.records import Execution, FailedTry, Fault, Grade, Rating
 from skilltrial.scoring.results import Result
+from skilltrial.scoring.stopping import ENOUGH_EVIDENCE
 from skilltrial.scoring.tally import Tally
 from skilltrial.specs import Agent
 
 Phase = Literal["Pending", "Running", "Suspended", "Capped", "Complete", "Failed"]
+AT_REST = frozenset({"Complete", "Failed", "Capped"})
+Urgency = tuple[bool, int, float, int]  # the least goes first
 MOST_LOST_IN_A_ROW = 6
-MOST_UNJUDGED = 256
 
 
 class Run:
@@ -27,32 +29,40 @@ class Run:
         plan: Plan,
         ledger: Ledger,
         sandbox: Sandbox,
-        account: Account,
         prices: dict[str, Price | None],
-        concurrency: int,
-        tenant: str = "",
+        group: Group,
+        position: int = 0,
     ) -> None:
-        self.plan, self.ledger, self.sandbox, self.account, self.prices = plan, ledger, sandbox, account, prices
-        self.concurrency, self.tenant = concurrency, tenant
+        """`position` is its turn among the runs of the group."""
+        self.plan, self.ledger, self.sandbox, self.prices, self.group = plan, ledger, sandbox, prices, group
+        self.scope = Scope("evaluation")
+        self.scopes = Scopes(self.scope, group.scope, group.namespace, group.cluster)
+        self.needs: Hashable = sandbox.placement and (sandbox.placement, *plan.models_in_use)
         self.suspended = False
-        self.capped = False
-        self.failure: Fault | None = None
-        self.waiting: str | None = None
+        self.capped_by: Scope | None = None
+        self.own_failure: Fault | None = None
         self.backlog: deque[list[Trial]] = deque()
         self.running: set[Trial] = set()
         self.judging: set[Trial] = set()
+        self.waiting: dict[Trial, str] = {}
         self.planned = self.graded = self.lost = 0
         self.changed = asyncio.Event()
         self.tallies: dict[Agent, Tally] = {}
+        self.evidence: float = ENOUGH_EVIDENCE
+        self.packs = Packs(ledger)
+        self._position = position
         self._settled: set[Agent] = set()
         self._lost_in_a_row = 0
         self._trial_cost = MeanCost()
         tokens = plan.design.limits.tokens
         self._worst_trial_cost = max((price.dearest(tokens) for price in prices.values() if price), default=0.0)
 
-    async def load(self, store: Store) -> None:
-        """Count what the store holds, and queue the rest with half-done pairs first."""
-        ledger, planned = self.ledger, list(self.plan.pairs())
+    async def load(self, store: Store, evidence: float = ENOUGH_EVIDENCE) -> None:
+        """Count what the store holds, and queue the rest with half-done pairs first.
+
+        When it stops early, a skill that helps goes on until it has this much `evidence`.
+        """
+        self.evidence, ledger, planned = evidence, self.ledger, list(self.plan.pairs())
         stored = set(await store.keys(ledger.folder))
         trials = {trial.id: trial for pair in planned for trial in pair}
 
@@ -60,30 +70,29 @@ class Run:
             owners = {key: trials[name] for key in keys if (name := ledger.trial_of(folder, key)) in trials}
             return [(owners[key], record) for key, record in (await read_records(store, list(owners), kind)).items()]
 
-        ungraded = [trial for trial in trials.values() if ledger.grade(trial) not in stored]
-        grades = await records("grades", Grade, stored.intersection(map(ledger.grade, trials.values())))
+        graded = {key: trial for trial in trials.values() if (key := ledger.grade(trial)) in stored}
+        ungraded = set(trials.values()).difference(graded.values())
         executions = await records("executions", Execution, stored.intersection(map(ledger.execution, ungraded)))
-        failed_tries = await records("faults", FailedTry, stored)
         ratings = defaultdict(list)
         for trial, rating in await records("ratings", Rating, stored):
             ratings[trial].append(rating)
 
         for agent in self.plan.design.agents:
-            self.tallies[agent] = Tally(self.plan, agent, (pair[0] for pair in planned if pair[0].agent == agent))
+            firsts = (pair[0] for pair in planned if pair[0].agent == agent)
+            self.tallies[agent] = Tally(self.plan, agent, firsts, evidence)
         if not self.plan.most_pairs:  # the stopping rule reads pairs in the plan's order
-            begun = {trial.pair for trial, _ in (*grades, *executions)}
-            planned.sort(key=lambda pair: pair[0].pair not in begun)
+            begun = {*graded.values(), *(trial for trial, _ in executions)}
+            planned.sort(key=begun.isdisjoint)
         # A regrade runs no agent: a trial without an execution stays missing, and counts against the verdict.
-        is_regrade = self.plan.design.reuse == "all"
-        missing = {trial for trial in ungraded if is_regrade and ledger.execution(trial) not in stored}
-        waiting = set(ungraded) - missing
+        missing = ungraded.difference(trial for trial, _ in executions) if self.plan.is_regrade else set()
+        waiting = ungraded - missing
         self.backlog.extend(filter(None, ([trial for trial in pair if trial in waiting] for pair in planned)))
         self.planned = len(trials) - len(missing)
-        for trial, grade in grades:
-            self.add_grade(trial, grade, ratings[trial])
+        async for key, grade in self.packs.read(store, stored, graded):
+            self.add_grade(graded[key], grade, ratings.get(graded[key], ()))
         for trial, execution in executions:
             self.tallies[trial.agent].executed(trial, execution)
-        for trial, failed in failed_tries:
+        for trial, failed in await records("faults", FailedTry, stored):
             self.tallies[trial.agent].tried(failed)
             if trial in missing and failed.fault.remedy == "retry":
                 self.tallies[trial.agent].lose(trial, failed.fault)
@@ -110,28 +119,28 @@ class Run:
         self.tallies[trial.agent].graded(trial, grade, ratings)
         self._drop_if_settled(trial.agent)
         self.graded += 1
-        self._lost_in_a_row = 0
+        self._lost_in_a_row = self.group.lost_in_a_row = 0
         usages = [*([] if grade.reused else [grade.agent_usage]), *grade.judge_usage.values()]
-        dollars = sum(usage.cost_usd or 0 for usage in usages)
-        self._trial_cost.add(dollars)
-        self.account.trial_cost.add(dollars)
+        if usages or self.plan.is_regrade:  # a trial that was taken over whole says nothing of the next one's cost
+            dollars = sum(usage.cost_usd or 0 for usage in usages)
+            self._trial_cost.add(dollars)
+            self.group.trial_cost.add(dollars)
 
     def give_up(self, trial: Trial, fault: Fault) -> None:
+        self.group.note_fault(fault)
         if fault.remedy == "retry":
             self.tallies[trial.agent].lose(trial, fault)
             self._drop_if_settled(trial.agent)
             self.lost += 1
             self._lost_in_a_row += 1
-            # Something is broken for every trial: stop before it burns through the plan.
-            if self._lost_in_a_row >= min(MOST_LOST_IN_A_ROW, self.planned):
-                self.failure = self.failure or fault
-            return
-        self.backlog.appendleft([trial])
-        if fault.remedy == "fix":
-            self.failure = self.failure or fault
+        else:
+            self.backlog.appendleft([trial])
+        # Something is broken for every trial: stop before it burns through the plan.
+        if fault.remedy == "fix" or self._lost_in_a_row >= min(MOST_LOST_IN_A_ROW, self.planned):
+            self.own_failure = self.own_failure or fault
 
     def _drop_if_settled(self, agent: Agent) -> None:
-        if agent in self._settled or self.plan.design.reuse == "all" or not self.tallies[agent].is_settled:
+        if agent in self._settled or self.plan.is_regrade or not self.tallies[agent].is_settled:
             return
         self._settled.add(agent)
         # Pairs that have begun are finished, and cases that only test loading are still run once.
@@ -139,27 +148,34 @@ class Run:
         self.planned -= sum(map(len, self.backlog)) - sum(map(len, kept))
         self.backlog = kept
 
-    def note_waiting(self, reason: str | None) -> None:
-        if reason != self.waiting:
-            self.waiting = reason
-            self.changed.set()
+    @property
+    def trials_ready(self) -> int:
+        """What its next pair still needs; 0 if it wants none now."""
+        if not self.backlog or self.suspended or self.group.suspended or self.failure:
+            return 0
+        first = self.backlog[0][0]
+        may_launch = self.scope.is_idle or self.plan.is_regrade or self.tallies[first.agent].may_launch(first)
+        return len(self.backlog[0]) if may_launch else 0
 
     @property
-    def demand(self) -> Demand:
-        held_back = self.suspended or self.failure or len(self.judging) >= MOST_UNJUDGED
-        if self.backlog and (self.running or self.judging) and self.plan.design.reuse != "all":
-            held_back = held_back or not self.tallies[self.backlog[0][0].agent].may_launch(self.backlog[0][0])
-        cost = self._trial_cost.value or self.account.trial_cost.value
-        return Demand(
-            tenant=self.tenant,
-            account=self.account.budget.account,
-            limit=self.concurrency,
-            running=len(self.running),
-            unsettled=len(self.running) + len(self.judging),
-            ready=len(self.backlog[0]) if self.backlog and not held_back else 0,
-            trial_cost=self._worst_trial_cost if cost is None else cost,
-            cost_is_measured=cost is not None,
-        )
+    def trial_cost(self) -> tuple[float, bool]:
+        """Expected dollars for one trial, and whether that is measured rather than the worst case."""
+        cost = self._trial_cost.value or self.group.trial_cost.value
+        return (self._worst_trial_cost, False) if cost is None else (cost, True)
+
+    @property
+    def urgency(self) -> Urgency:
+        """Fixed grids take turns. Otherwise every skill gets one pair at a time, those nearest a verdict first."""
+        first, *partners = self.backlog[0]
+        is_whole = bool(partners) or len(first.cell.arms) == 1
+        if not self.plan.most_pairs:
+            return is_whole, 0, 0, self._position
+        pairs_under_way = (len(self.running) + len(self.judging) + 1) // 2
+        return is_whole, pairs_under_way, -self.tallies[first.agent].promise, self._position
+
+    @property
+    def failure(self) -> Fault | None:
+        return self.own_failure or (self.group.failure if self.backlog else None)
 
     @property
     def phase(self) -> Phase:
@@ -171,11 +187,11 @@ class Run:
             return "Complete"
         if self.suspended:
             return "Suspended"
-        return "Capped" if self.capped else "Pending"
+        return "Capped" if self.capped_by else "Pending"
 
     @property
     def at_rest(self) -> bool:
-        return self.phase in ("Complete", "Failed", "Capped")
+        return self.phase in AT_REST
 
     def results(self) -> list[Result]:
         return [tally.result(self.at_rest) for tally in self.tallies.values()]

@@ -8,7 +8,20 @@ from typing import NamedTuple, TypeVar
 
 from skilltrial.engine import jobs
 from skilltrial.engine.run import Run
-from skilltrial.interfaces import Ending, Gateway, Grant, Job, Judge, Judgement, Launch, Outcome, Store, Submission
+from skilltrial.engine.seat import Seat
+from skilltrial.interfaces import (
+    PREEMPTED,
+    Ending,
+    Gateway,
+    Grant,
+    Job,
+    Judge,
+    Judgement,
+    Launch,
+    Outcome,
+    Store,
+    Submission,
+)
 from skilltrial.ledger import write_record
 from skilltrial.patience import persist
 from skilltrial.plan import Trial
@@ -18,6 +31,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 TRIES = 3
+MOST_PREEMPTIONS = 30
 JUDGE_SECONDS = 1800
 JUDGE_TOKENS = 1_000_000
 STOPPED = Ending(message="stopped", fault=Fault(phase="agent", reason="Stopped", message="the evaluation was stopped"))
@@ -33,9 +47,9 @@ def label_of(trial: Trial) -> TrialLabel:
 
 
 class TrialSteps:
-    def __init__(self, store: Store, gateway: Gateway, judge: Judge, run: Run, trial: Trial) -> None:
+    def __init__(self, store: Store, gateway: Gateway, judge: Judge, run: Run, trial: Trial, seat: Seat) -> None:
         self._store, self._gateway, self._judge, self._run, self._trial = store, gateway, judge, run, trial
-        self._label = label_of(trial)
+        self.seat, self._label = seat, label_of(trial)
         self._sandbox_key: str | None = None
         self._judge_keys: dict[str, str] = {}
         self._last_error: str | None = None
@@ -67,17 +81,21 @@ class TrialSteps:
             await self._record(STOPPED.fault, NO_USAGE, (await self._close_judges())[0])
 
     async def _with_retries(self, step: Callable[[], Awaitable[T | Fault]]) -> T | Fault:
-        for _ in range(TRIES):
-            result = await step()
-            if not isinstance(result, Fault) or result.remedy != "retry":
+        tries = preemptions = 0
+        while isinstance(result := await step(), Fault) and result.remedy == "retry":
+            preemptions += result.reason == PREEMPTED
+            tries += result.reason != PREEMPTED
+            if tries == TRIES or preemptions == MOST_PREEMPTIONS:
                 break
         return result
 
     async def _in_sandbox(self, key: str, job: Job) -> Execution | Fault:
         async def once() -> Execution | Fault:
             self._sandbox_key = key
+            self.seat.await_place()
             token = await self._open(key, job.model, job.timeout_seconds, self._run.plan.design.limits.tokens, job)
-            ending = await self._until_ended(Launch(key, token, job, self._run.note_waiting)) if token else None
+            launch = Launch(key, token, job, self.seat.waiting, self.seat.placed) if token else None
+            ending = await self._until_ended(launch) if launch else None
             outcome = await self._close(key, ending)
             await self._persist(lambda: self._run.sandbox.remove(key))
             self._sandbox_key = None
@@ -120,7 +138,9 @@ class TrialSteps:
             agent_usage=execution.usage,
             judge_usage=usage,
         )
-        return await self._persist(lambda: write_record(self._store, key, grade))
+        grade = await self._persist(lambda: write_record(self._store, key, grade))
+        await self._run.packs.add(self._store, key, grade)
+        return grade
 
     async def _ask_judge(self, executed: Executed) -> Judgement:
         plan, trial, report = self._run.plan, self._trial, executed.execution.report
@@ -146,19 +166,16 @@ class TrialSteps:
 
     async def _open(self, key: str, model: str | None, seconds: int, tokens: int, job: Job | None = None) -> str | None:
         def grant() -> Grant:
-            budget = self._run.account.budget
-            return Grant(
-                key=key, trial=self._label, model=model, timeout_seconds=seconds, tokens=tokens, budget=budget, job=job
-            )
+            budgets = [scope.budget for scope in self._run.scopes if scope.budget]
+            terms = {"model": model, "timeout_seconds": seconds, "tokens": tokens, "budgets": budgets}
+            return Grant(key=key, trial=self._label, job=job, **terms)
 
         return await self._persist(lambda: self._gateway.open(grant()))
 
     async def _close(self, key: str, ending: Ending | None) -> Outcome:
-        account = self._run.account
         outcome = await self._persist(lambda: self._gateway.close(key, ending))
-        account.spent = max(account.spent, outcome.spent or 0)
-        if outcome.refused_under is not None and outcome.refused_under == account.budget.usd:
-            account.exhausted = True
+        for scope in self._run.scopes:
+            scope.learn(outcome)
         return outcome
 
     async def _record(self, fault: Fault, usage: Usage, judge_usage: dict[str, Usage]) -> Fault:
@@ -172,4 +189,4 @@ class TrialSteps:
         return fault
 
     def _persist(self, call: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-        return persist(call, self._run.note_waiting)
+        return persist(call, self.seat.waiting)

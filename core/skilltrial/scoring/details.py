@@ -1,25 +1,22 @@
 """The dimensions and further figures of a result. docs/scoring.md gives each formula."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 
 from skilltrial.agents import kind_of
 from skilltrial.scoring.results import Details, Dimensions, Discoverability, Efficiency, Means, Metric, Scores
-from skilltrial.scoring.scored import Pair, Scored, average, compare, lift_of, paired
-from skilltrial.scoring.statistics import Z_95, mean
+from skilltrial.scoring.scored import Pair, Scored, average, by_case, case_lifts, compare, lift_of, paired
+from skilltrial.scoring.statistics import Z_95
 
 MOST_METRICS = 16
 ByCase = dict[str, list[tuple[float, float]]]
 
 
 def details_of(pairs: Sequence[Pair], pass_threshold: float, z: float) -> Details:
-    by_case: ByCase = defaultdict(list)
-    for pair in pairs:
-        for scores in paired([pair], attrgetter("score")):
-            by_case[pair.cell.case.id].append(scores)
-    k = min(map(len, by_case.values()), default=0)
+    cases = by_case(pairs)
+    k = min(map(len, cases.values()), default=0)
     acting = [pair for pair in pairs if kind_of(pair.cell.agent.name).runs_code]
     dimensions = Dimensions(
         correctness=compare(paired(pairs, attrgetter("correctness")), z),
@@ -29,14 +26,14 @@ def details_of(pairs: Sequence[Pair], pass_threshold: float, z: float) -> Detail
         security=compare(paired(acting, attrgetter("security")), z),
     )
     return Details(
-        lift_on_similar_tasks=lift_of([mean([a - b for a, b in scores]) for scores in by_case.values()], Z_95),
+        lift_on_similar_tasks=lift_of(case_lifts(pairs), Z_95),
         dimensions=dimensions,
         k=k,
-        pass_at_k=_pass_rate(by_case, pass_threshold, k, every=False),
-        pass_all_k=_pass_rate(by_case, pass_threshold, k, every=True),
+        pass_at_k=_pass_rate(cases, pass_threshold, k, every=False),
+        pass_all_k=_pass_rate(cases, pass_threshold, k, every=True),
         custom_metrics=_custom_metrics(pairs, z),
-        always_pass=sorted(case for case, scores in by_case.items() if set(scores) == {(1, 1)}),
-        always_fail=sorted(case for case, scores in by_case.items() if set(scores) == {(0, 0)}),
+        always_pass=sorted(case for case, scores in cases.items() if set(scores) == {(1, 1)}),
+        always_fail=sorted(case for case, scores in cases.items() if set(scores) == {(0, 0)}),
     )
 
 
@@ -60,7 +57,7 @@ def _discoverability(pairs: Sequence[Pair]) -> Discoverability:
     )
 
 
-def _pass_rate(by_case: ByCase, threshold: float, k: int, every: bool) -> Scores:
+def _pass_rate(cases: ByCase, threshold: float, k: int, every: bool) -> Scores:
     """The chance for k attempts drawn from those that were made, averaged over cases."""
 
     def chance(scores: list[float]) -> float:
@@ -68,7 +65,7 @@ def _pass_rate(by_case: ByCase, threshold: float, k: int, every: bool) -> Scores
         return math.comb(passes, k) / draws if every else 1 - math.comb(len(scores) - passes, k) / draws
 
     with_skill, without = (
-        average([chance([pair[arm] for pair in pairs]) for pairs in by_case.values()]) for arm in (0, 1)
+        average([chance([pair[arm] for pair in pairs]) for pairs in cases.values()]) for arm in (0, 1)
     )
     return Scores(with_=with_skill, without=without)
 

@@ -1,5 +1,7 @@
 """The result of an evaluation. Status, metrics, tables and JSON all show this one."""
 
+from collections.abc import Iterable
+
 from pydantic import Field
 
 from skilltrial.schema import Record
@@ -161,6 +163,12 @@ class Result(Documented):
     """The outcome score of each arm."""
     lift: Lift = Field(default_factory=Lift)
     """Skill Lift, with its interval for these cases."""
+    evidence: float | None = None
+    """Strength of the evidence that it helps: the e-value when it stops early, otherwise 1 / p."""
+    cases: int = 0
+    """Cases with a scored pair; 0 while trials are under way."""
+    case_variance: float | None = None
+    """Variance of the cases' own lifts, which a ranking shrinks by."""
     baseline: str | None = None
     """Digest of the older version that the comparison arm held, if it held one."""
     stopped_early: bool = False
@@ -185,6 +193,12 @@ class Result(Documented):
     """Dimensions and further figures; absent while trials are under way."""
     problems: list[str] = Field(default_factory=list)
     """What a reader of this result should know."""
+
+
+def total_cost(costs: Iterable[float | None]) -> float | None:
+    """Unknown if any part is."""
+    parts = list(costs)
+    return None if None in parts else round(sum(filter(None, parts), 0.0), 10)
 
 
 class ResultRecord(Record):

@@ -1,6 +1,8 @@
 """The figures of one graded trial, and of one pair, kept small enough for 50,000 of them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from skilltrial.plan import Arm, Cell
@@ -52,6 +54,19 @@ def paired(pairs: Iterable[Pair], figure: Callable[[Scored], float | None]) -> l
     """The figure with and without the skill, from each pair that has both."""
     values = ((figure(pair.arms["with"]), figure(pair.arms["without"])) for pair in pairs if len(pair.arms) == 2)
     return [(with_skill, without) for with_skill, without in values if with_skill is not None and without is not None]
+
+
+def by_case(pairs: Iterable[Pair]) -> dict[str, list[tuple[float, float]]]:
+    """The scores with and without the skill, of each case that has any."""
+    cases = defaultdict(list)
+    for pair in pairs:
+        for scores in paired([pair], attrgetter("score")):
+            cases[pair.cell.case.id].append(scores)
+    return cases
+
+
+def case_lifts(pairs: Iterable[Pair]) -> list[float]:
+    return [statistics.mean([a - b for a, b in scores]) for scores in by_case(pairs).values()]
 
 
 def average(values: Sequence[float]) -> float | None:

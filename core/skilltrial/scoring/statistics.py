@@ -10,6 +10,7 @@ Z_95_AFTER_STOPPING = 2.3
 Z_80_POWER = 0.84
 PRACTICAL_MARGIN = 0.1
 MOST_LUCK = 1 / 30
+MOST_EVIDENCE = 1e12
 
 
 def mean(values: Sequence[float]) -> float:
@@ -56,28 +57,42 @@ def verdict(differences: Sequence[float], missing: Sequence[tuple[float, float]]
     """
     if not differences:
         return "not-run"
+    return _common_verdict(_samples(differences, missing))
+
+
+def evidence(differences: Sequence[float], missing: Sequence[tuple[float, float]] = ()) -> float:
+    """That the lift is above 0, on a fixed grid: 1 / p, for the weaker of the two tests behind `helps`."""
+    chances = [1 / MOST_EVIDENCE]
+    for sample in _samples(differences, missing):
+        centre, error = padded_estimate(sample.size, sample.total, sample.total_of_squares)
+        chances.append(math.erfc(centre / error / math.sqrt(2)) / 2)
+        chances.append(_chance_of_luck(sample.size, sample.total, sample.total_losses) if sample.total > 0 else 1)
+    return 1 / max(chances)
+
+
+def _samples(differences: Sequence[float], missing: Sequence[tuple[float, float]]) -> list[Sample]:
     extremes = [[*differences, *filled] for filled in zip(*missing, strict=True)]
-    return _common_verdict([Sample.of(values) for values in (differences, *extremes)])
+    return [Sample.of(values) for values in (differences, *extremes)]
 
 
 def _common_verdict(samples: list[Sample]) -> Verdict:
     lows, highs = zip(*(sample.interval() for sample in samples), strict=True)
-    if min(lows) > 0 and not any(_may_be_luck(s.size, s.total, s.total_losses) for s in samples):
+    if min(lows) > 0 and all(_chance_of_luck(s.size, s.total, s.total_losses) <= MOST_LUCK for s in samples):
         return "helps"
-    if max(highs) < 0 and not any(_may_be_luck(s.size, -s.total, s.total_wins) for s in samples):
+    if max(highs) < 0 and all(_chance_of_luck(s.size, -s.total, s.total_wins) <= MOST_LUCK for s in samples):
         return "harms"
     return "no-effect" if min(lows) > -PRACTICAL_MARGIN and max(highs) < PRACTICAL_MARGIN else "inconclusive"
 
 
-def _may_be_luck(size: int, total: float, losses: int) -> bool:
-    """Whether total losses could be frequent enough to cancel the other pairs' gain, and still have shown so rarely.
+def _chance_of_luck(size: int, total: float, losses: int) -> float:
+    """That total losses, frequent enough to cancel the other pairs' gain, would show so rarely.
 
     Small gains with rare total losses are too skewed for the interval alone, which then errs one time in twenty.
     """
     gain = (total + losses) / (size - losses)
     log_loss, log_rest = math.log(gain / (1 + gain)), -math.log1p(gain)
     ways = (math.lgamma(size + 1) - math.lgamma(k + 1) - math.lgamma(size - k + 1) for k in range(losses + 1))
-    return sum(math.exp(way + k * log_loss + (size - k) * log_rest) for k, way in enumerate(ways)) > MOST_LUCK
+    return sum(math.exp(way + k * log_loss + (size - k) * log_rest) for k, way in enumerate(ways))
 
 
 def pairs_to_settle(differences: Sequence[float], most: int = 10_000) -> tuple[int, Verdict] | None:

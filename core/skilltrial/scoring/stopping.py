@@ -8,6 +8,7 @@ MOST_PAIRS = 200
 MOST_UNREAD_PAIRS = 5
 STAKES = (0.25, 0.5, 0.9)
 ENOUGH_EVIDENCE = 25  # a fair bet multiplies its stake by 25 at most one time in 25
+PATIENCE = 0.05  # the growth of evidence, for each pair, below which a skill yields to a fresh one
 
 
 class Bet:
@@ -22,23 +23,28 @@ class Bet:
         self._wealth = [wealth * (1 + stake * gain) for wealth, stake in zip(self._wealth, STAKES, strict=True)]
 
     @property
+    def evidence(self) -> float:
+        return sum(self._wealth) / len(STAKES)
+
+    @property
     def is_won(self) -> bool:
-        return sum(self._wealth) >= ENOUGH_EVIDENCE * len(STAKES)
+        return self.evidence >= ENOUGH_EVIDENCE
 
 
 class StoppingRule:
     """Give it pairs in the order of their launch, so that quick trials cannot decide."""
 
-    def __init__(self, most_pairs: int = MOST_PAIRS) -> None:
+    def __init__(self, most_pairs: int = MOST_PAIRS, wanted: float = ENOUGH_EVIDENCE) -> None:
+        """After `helps` it reads on until the evidence is as strong as `wanted`."""
         self.verdict: Verdict | None = None
-        self._most_pairs = most_pairs
+        self._most_pairs, self._wanted = most_pairs, wanted
         self._helps, self._harms = Bet(1, 0), Bet(-1, 0)
         self._not_much_worse, self._not_much_better = Bet(1, -PRACTICAL_MARGIN), Bet(-1, -PRACTICAL_MARGIN)
         self._count, self._total, self._squares = 0, 0.0, 0.0
 
     def add(self, least: float, most: float) -> None:
         """A pair's difference, twice. A lost pair has a range instead, and counts against every verdict."""
-        if self.verdict:
+        if self.is_done:
             return
         for bet, difference in (
             (self._helps, least),
@@ -49,7 +55,7 @@ class StoppingRule:
             bet.add(difference)
         middle = (least + most) / 2
         self._count, self._total, self._squares = self._count + 1, self._total + middle, self._squares + middle**2
-        if self._helps.is_won:
+        if self.verdict or self._helps.is_won:
             self.verdict = "helps"
         elif self._harms.is_won:
             self.verdict = "harms"
@@ -57,6 +63,21 @@ class StoppingRule:
             self.verdict = "no-effect"
         elif self._count >= self._most_pairs or self._is_futile():
             self.verdict = "inconclusive"
+
+    @property
+    def evidence(self) -> float:
+        """That the skill helps."""
+        return self._helps.evidence
+
+    @property
+    def is_done(self) -> bool:
+        goes_on = self.verdict == "helps" and self.evidence < self._wanted and self._count < self._most_pairs
+        return self.verdict is not None and not goes_on
+
+    @property
+    def promise(self) -> float:
+        """How near it is to a verdict; 0 before the first pair."""
+        return math.log(max(self._helps.evidence, self._harms.evidence)) - PATIENCE * self._count
 
     def _is_futile(self) -> bool:
         """Neither an effect nor its absence is likely to be shown with the pairs that are left."""

@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from operator import attrgetter
+from statistics import variance
 
 from skilltrial.plan import Arm, Plan, Trial
 from skilltrial.records import NO_USAGE, Execution, FailedTry, Fault, Grade, Rating, Usage
 from skilltrial.scoring import statistics
 from skilltrial.scoring.details import details_of
 from skilltrial.scoring.results import Agreement, Counts, Details, Result, Scores, Spend
-from skilltrial.scoring.scored import Pair, Scored, average, compare, paired
+from skilltrial.scoring.scored import DIGITS, Pair, Scored, average, case_lifts, compare, paired
 from skilltrial.scoring.stopping import MOST_UNREAD_PAIRS, StoppingRule
 from skilltrial.specs import Agent
 
@@ -17,12 +18,12 @@ MAX_CAUSE_CHARACTERS = 300
 
 
 class Tally:
-    def __init__(self, plan: Plan, agent: Agent, planned: Iterable[Trial]) -> None:
+    def __init__(self, plan: Plan, agent: Agent, planned: Iterable[Trial], evidence: float) -> None:
         """`planned` holds one trial of each of the agent's pairs, in the order of launch."""
         self._plan, self._agent = plan, agent
         self._order = [trial.pair for trial in planned if len(trial.cell.arms) == 2]
         self._position = {pair: index for index, pair in enumerate(self._order)} if plan.most_pairs else {}
-        self._rule = StoppingRule(len(self._order)) if plan.most_pairs else None
+        self._rule = StoppingRule(len(self._order), evidence) if plan.most_pairs else None
         self._read = 0
         self._pairs: dict[str, Pair] = {}
         self._ungraded: dict[str, Usage] = {}
@@ -69,7 +70,11 @@ class Tally:
 
     @property
     def is_settled(self) -> bool:
-        return self._rule is not None and self._rule.verdict is not None
+        return self._rule is not None and self._rule.is_done
+
+    @property
+    def promise(self) -> float:
+        return self._rule.promise if self._rule else 0.0
 
     def may_launch(self, trial: Trial) -> bool:
         return self.is_settled or self._position.get(trial.pair, 0) < self._read + MOST_UNREAD_PAIRS
@@ -80,7 +85,7 @@ class Tally:
             self._judge_usage[model] += usage
 
     def _read_on(self) -> None:
-        while self._rule and not self._rule.verdict and self._read < len(self._order):
+        while self._rule and not self._rule.is_done and self._read < len(self._order):
             pair = self._order[self._read]
             arms = self._pairs[pair].arms if pair in self._pairs else {}
             if not all(arm in arms or f"{pair}-{arm}" in self._lost for arm in ("with", "without")):
@@ -104,6 +109,7 @@ class Tally:
         verdict = self._verdict(differences) if at_rest else None
         agent_usage = sum(self._ungraded.values(), self._agent_usage)
         total = sum(self._judge_usage.values(), agent_usage)
+        lifts = case_lifts(self._pairs.values()) if at_rest else []
         lost = Counter(arm for arm, _ in self._lost.values())
         return Result(
             skill=plan.skill.name,
@@ -114,8 +120,11 @@ class Tally:
             planned_pairs=len(self._order),
             score=Scores(with_=headline.with_, without=headline.without),
             lift=headline.lift,
+            evidence=self._evidence(differences) if at_rest and differences else None,
+            cases=len(lifts),
+            case_variance=round(variance(lifts), DIGITS) if len(lifts) > 1 else None,
             baseline=plan.baseline and plan.baseline.digest,
-            stopped_early=self.is_settled and self._read < len(self._order),
+            stopped_early=bool(self._rule and self._rule.verdict) and self._read < len(self._order),
             reused_trials=self._reused,
             synthetic=plan.design.synthetic,
             tokens=total.tokens,
@@ -139,8 +148,14 @@ class Tally:
             return "inconclusive"  # an agent that never worked says nothing about the skill
         if self._rule:
             return self._rule.verdict or "inconclusive"
+        return statistics.verdict(differences, self._missing())
+
+    def _evidence(self, differences: list[float]) -> float:
+        return self._rule.evidence if self._rule else statistics.evidence(differences, self._missing())
+
+    def _missing(self) -> list[tuple[float, float]]:
         lost_pairs = {name.rpartition("-")[0] for name in self._lost}.intersection(self._order)
-        return statistics.verdict(differences, [self._bounds(pair) for pair in lost_pairs])
+        return [self._bounds(pair) for pair in lost_pairs]
 
     def _details(self, differences: list[float], verdict: statistics.Verdict | None, z: float) -> Details:
         synthetic = any(is_synthetic for _, is_synthetic in self._people)
@@ -175,7 +190,7 @@ class Tally:
         if self._lost:
             cause = str(next(iter(self._lost.values()))[1])[:MAX_CAUSE_CHARACTERS]
             problems.append(f"{len(self._lost)} trials are not scored, and their pairs are left out: {cause}")
-        if self._plan.design.reuse == "all" and not self.is_settled and (unrun := self._pairs_never_run()):
+        if self._plan.is_regrade and not self.is_settled and (unrun := self._pairs_never_run()):
             problems.append(f"{unrun} pairs of the plan have no stored trials to grade")
         if total.unmetered_calls:
             problems.append(f"tokens and cost leave out {total.unmetered_calls} calls that reported no usage")

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import boto3
+import botocore.session
 from botocore import exceptions
 from botocore.config import Config
 
@@ -31,7 +32,10 @@ class S3Store:
         self._bucket, _, folder = url[len("s3://") :].partition("/")
         self._prefix = f"{folder.strip('/')}/" if folder.strip("/") else ""
         try:
-            self._client = boto3.Session().client("s3", config=CONFIG)
+            session = botocore.session.get_session()
+            # No date is ever read, and parsing them is most of the cost of a listing.
+            session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
+            self._client = boto3.Session(botocore_session=session).client("s3", config=CONFIG)
         except (exceptions.BotoCoreError, ValueError) as error:
             raise InputError(f"{url}: {error}") from error
         self._threads = ThreadPoolExecutor(CONNECTIONS, "s3")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +42,15 @@ def find_skills(path: Path) -> list[Path]:
     if not found:
         raise InputError(f"{path}: no SKILL.md in this folder or below it")
     return found
+
+
+def distinct_skills(paths: Iterable[Path]) -> list[tuple[Path, Path]]:
+    """Each skill once, however many ways lead to it, with the folder that it was found from."""
+    folders: dict[Path, tuple[Path, Path]] = {}
+    for path in paths:
+        for folder in sorted(find_skills(path), key=Path.is_symlink):  # of several ways to one skill, the plain one
+            folders.setdefault(folder.resolve(), (folder, path if path.is_dir() else path.parent))
+    return sorted(folders.values())
 
 
 def _skills_below(top: Path) -> Iterator[Path]:

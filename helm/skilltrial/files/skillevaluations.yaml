@@ -51,113 +51,7 @@ spec:
         - spec
         properties:
           spec:
-            description: What to measure, and the budget.
             properties:
-              skill:
-                properties:
-                  git:
-                    properties:
-                      url:
-                        description: HTTP(S) address of the repository, without credentials. An administrator allows it and
-                          supplies any.
-                        maxLength: 1024
-                        pattern: ^https?://[^@\s?#%\\]+$
-                        type: string
-                      ref:
-                        default: HEAD
-                        description: Branch, tag or commit. It is pinned to a commit once, when the evaluation is planned.
-                        maxLength: 255
-                        pattern: ^[A-Za-z0-9_][A-Za-z0-9_./+@-]*$
-                        type: string
-                      path:
-                        default: .
-                        description: Folder of the repository that holds SKILL.md.
-                        maxLength: 1024
-                        type: string
-                        x-kubernetes-validations: &id001
-                        - message: must stay inside the repository
-                          rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
-                    required: &id002
-                    - url
-                    type: object
-                    description: A folder of a git repository.
-                  s3:
-                    properties:
-                      url:
-                        description: s3://bucket/folder, where the folder holds SKILL.md. An administrator allows it.
-                        maxLength: 1024
-                        pattern: ^s3://[^/\s]+(/.*)?$
-                        type: string
-                    required: &id003
-                    - url
-                    type: object
-                    description: A folder of a bucket.
-                  configMap:
-                    properties:
-                      name:
-                        description: A ConfigMap in this namespace with the keys SKILL.md and evals.json. In other keys, __
-                          stands for /.
-                        maxLength: 253
-                        minLength: 1
-                        type: string
-                    required: &id004
-                    - name
-                    type: object
-                    description: A ConfigMap.
-                type: object
-                x-kubernetes-validations: &id005
-                - message: set one of git, s3, configMap
-                  rule: '[has(self.git), has(self.s3), has(self.configMap)].exists_one(x, x)'
-                description: Where the skill and its cases come from.
-              baseline:
-                properties:
-                  git:
-                    properties:
-                      url:
-                        description: HTTP(S) address of the repository, without credentials. An administrator allows it and
-                          supplies any.
-                        maxLength: 1024
-                        pattern: ^https?://[^@\s?#%\\]+$
-                        type: string
-                      ref:
-                        default: HEAD
-                        description: Branch, tag or commit. It is pinned to a commit once, when the evaluation is planned.
-                        maxLength: 255
-                        pattern: ^[A-Za-z0-9_][A-Za-z0-9_./+@-]*$
-                        type: string
-                      path:
-                        default: .
-                        description: Folder of the repository that holds SKILL.md.
-                        maxLength: 1024
-                        type: string
-                        x-kubernetes-validations: *id001
-                    required: *id002
-                    type: object
-                    description: A folder of a git repository.
-                  s3:
-                    properties:
-                      url:
-                        description: s3://bucket/folder, where the folder holds SKILL.md. An administrator allows it.
-                        maxLength: 1024
-                        pattern: ^s3://[^/\s]+(/.*)?$
-                        type: string
-                    required: *id003
-                    type: object
-                    description: A folder of a bucket.
-                  configMap:
-                    properties:
-                      name:
-                        description: A ConfigMap in this namespace with the keys SKILL.md and evals.json. In other keys, __
-                          stands for /.
-                        maxLength: 253
-                        minLength: 1
-                        type: string
-                    required: *id004
-                    type: object
-                    description: A ConfigMap.
-                type: object
-                x-kubernetes-validations: *id005
-                description: An older version of the skill, for the comparison arm. By default that arm has no skill.
               datasets:
                 description: Files of cases, from the skill's folder. The default is evals/evals.json or its like.
                 items:
@@ -221,25 +115,6 @@ spec:
                 description: 'Stop each agent when its verdict is settled: after at most 200 pairs, or `attempts` rounds if
                   that is set.'
                 type: boolean
-              reuse:
-                properties:
-                  evaluation:
-                    description: An earlier SkillEvaluation of this namespace. It may have been deleted.
-                    maxLength: 253
-                    minLength: 1
-                    type: string
-                  trials:
-                    default: baseline
-                    description: 'baseline: take its trials without the skill, and run the rest. all: grade its trials anew,
-                      and run no agent.'
-                    enum:
-                    - baseline
-                    - all
-                    type: string
-                required:
-                - evaluation
-                type: object
-                description: Take finished trials from an earlier evaluation instead of running them.
               limits:
                 properties:
                   timeoutSeconds:
@@ -288,56 +163,250 @@ spec:
                     description: Hard cap on model spend in dollars, judging included. Work stops at it, and resumes when
                       it is raised.
                 type: object
-                description: Concurrency and money. Can be changed while the evaluation runs.
+                description: Concurrency and money. Can be changed at any time.
                 default: {}
               suspend:
                 default: false
                 description: Start no more trials. Those that are running finish and are kept.
                 type: boolean
+              gate:
+                properties:
+                  minLift:
+                    maximum: 1
+                    minimum: -1
+                    type: number
+                    description: Fail if a lift's whole interval lies below this, from -1 to 1.
+                type: object
+                description: What the results must meet. The condition GatePassed says whether they do.
+              ttlSecondsAfterFinished:
+                maximum: 315360000
+                minimum: 0
+                type: integer
+                description: Delete this resource so long after it is Complete or Failed. Its records stay in the store.
+              skill:
+                properties:
+                  git:
+                    properties:
+                      url:
+                        description: HTTP(S) address of the repository, without credentials. An administrator allows it and
+                          supplies any.
+                        maxLength: 1024
+                        pattern: ^https?://[^@\s?#%\\]+$
+                        type: string
+                      ref:
+                        default: HEAD
+                        description: Branch, tag or commit. It is pinned to a commit once, when the evaluation is planned.
+                        maxLength: 255
+                        pattern: ^[A-Za-z0-9_][A-Za-z0-9_./+@-]*$
+                        type: string
+                      path:
+                        default: .
+                        description: Folder of the repository that holds the skill, or for a sweep the skills.
+                        maxLength: 1024
+                        type: string
+                        x-kubernetes-validations: &id001
+                        - message: must stay inside the repository
+                          rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    required: &id002
+                    - url
+                    type: object
+                    description: A folder of a git repository.
+                  s3:
+                    properties:
+                      url:
+                        description: s3://bucket/folder, which holds the skill, or for a sweep the skills. An administrator
+                          allows it.
+                        maxLength: 1024
+                        pattern: ^s3://[^/\s]+(/.*)?$
+                        type: string
+                    required: &id003
+                    - url
+                    type: object
+                    description: A folder of a bucket.
+                  configMap:
+                    properties:
+                      name:
+                        description: A ConfigMap in this namespace with the keys SKILL.md and evals.json. In other keys, __
+                          stands for /.
+                        maxLength: 253
+                        pattern: ^[a-z0-9][a-z0-9.-]*$
+                        type: string
+                    required: &id004
+                    - name
+                    type: object
+                    description: A ConfigMap.
+                  upload:
+                    properties:
+                      name:
+                        description: The ConfigMaps NAME-0, NAME-1 and so on of this namespace hold a .tar.gz, in the key
+                          `part`.
+                        maxLength: 240
+                        pattern: ^[a-z0-9][a-z0-9.-]*$
+                        type: string
+                      parts:
+                        description: How many ConfigMaps there are.
+                        maximum: 100
+                        minimum: 1
+                        type: integer
+                      path:
+                        default: .
+                        description: Folder of the archive that holds the skill, or for a sweep the skills.
+                        maxLength: 1024
+                        type: string
+                        x-kubernetes-validations: &id005
+                        - message: must stay inside the repository
+                          rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    required: &id006
+                    - name
+                    - parts
+                    type: object
+                    description: Files that `skilltrial submit` has uploaded.
+                type: object
+                x-kubernetes-validations: &id007
+                - message: set one of git, s3, configMap, upload
+                  rule: '[has(self.git), has(self.s3), has(self.configMap), has(self.upload)].exists_one(x, x)'
+                description: Where the skill and its cases come from.
+              baseline:
+                properties:
+                  git:
+                    properties:
+                      url:
+                        description: HTTP(S) address of the repository, without credentials. An administrator allows it and
+                          supplies any.
+                        maxLength: 1024
+                        pattern: ^https?://[^@\s?#%\\]+$
+                        type: string
+                      ref:
+                        default: HEAD
+                        description: Branch, tag or commit. It is pinned to a commit once, when the evaluation is planned.
+                        maxLength: 255
+                        pattern: ^[A-Za-z0-9_][A-Za-z0-9_./+@-]*$
+                        type: string
+                      path:
+                        default: .
+                        description: Folder of the repository that holds the skill, or for a sweep the skills.
+                        maxLength: 1024
+                        type: string
+                        x-kubernetes-validations: *id001
+                    required: *id002
+                    type: object
+                    description: A folder of a git repository.
+                  s3:
+                    properties:
+                      url:
+                        description: s3://bucket/folder, which holds the skill, or for a sweep the skills. An administrator
+                          allows it.
+                        maxLength: 1024
+                        pattern: ^s3://[^/\s]+(/.*)?$
+                        type: string
+                    required: *id003
+                    type: object
+                    description: A folder of a bucket.
+                  configMap:
+                    properties:
+                      name:
+                        description: A ConfigMap in this namespace with the keys SKILL.md and evals.json. In other keys, __
+                          stands for /.
+                        maxLength: 253
+                        pattern: ^[a-z0-9][a-z0-9.-]*$
+                        type: string
+                    required: *id004
+                    type: object
+                    description: A ConfigMap.
+                  upload:
+                    properties:
+                      name:
+                        description: The ConfigMaps NAME-0, NAME-1 and so on of this namespace hold a .tar.gz, in the key
+                          `part`.
+                        maxLength: 240
+                        pattern: ^[a-z0-9][a-z0-9.-]*$
+                        type: string
+                      parts:
+                        description: How many ConfigMaps there are.
+                        maximum: 100
+                        minimum: 1
+                        type: integer
+                      path:
+                        default: .
+                        description: Folder of the archive that holds the skill, or for a sweep the skills.
+                        maxLength: 1024
+                        type: string
+                        x-kubernetes-validations: *id005
+                    required: *id006
+                    type: object
+                    description: Files that `skilltrial submit` has uploaded.
+                type: object
+                x-kubernetes-validations: *id007
+                description: An older version of the skill, for the comparison arm. By default that arm has no skill.
+              reuse:
+                properties:
+                  evaluation:
+                    description: An earlier SkillEvaluation of this namespace. It may have been deleted.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  trials:
+                    default: baseline
+                    description: 'baseline: take its trials without the skill, and run the rest. all: grade its trials anew,
+                      and run no agent.'
+                    enum:
+                    - baseline
+                    - all
+                    type: string
+                required:
+                - evaluation
+                type: object
+                description: Take finished trials from an earlier evaluation instead of running them.
+              evidence:
+                maximum: 1000000000.0
+                minimum: 25
+                type: number
+                description: 'With untilSettled: after `helps`, go on until the e-value reaches this. A sweep raises it to
+                  confirm a skill.'
             required:
-            - skill
             - agents
+            - skill
             type: object
             x-kubernetes-validations:
             - fieldPath: .skill
-              message: is part of what is measured and cannot be edited; create a new SkillEvaluation
+              message: is part of what is measured and cannot be edited; create a new resource
               rule: has(self.skill) == has(oldSelf.skill) && (!has(self.skill) || self.skill == oldSelf.skill)
             - fieldPath: .baseline
-              message: is part of what is measured and cannot be edited; create a new SkillEvaluation
+              message: is part of what is measured and cannot be edited; create a new resource
               rule: has(self.baseline) == has(oldSelf.baseline) && (!has(self.baseline) || self.baseline == oldSelf.baseline)
+            - fieldPath: .reuse
+              message: is part of what is measured and cannot be edited; create a new resource
+              rule: has(self.reuse) == has(oldSelf.reuse) && (!has(self.reuse) || self.reuse == oldSelf.reuse)
             - fieldPath: .datasets
-              message: is part of what is measured and cannot be edited; create a new SkillEvaluation
+              message: is part of what is measured and cannot be edited; create a new resource
               rule: has(self.datasets) == has(oldSelf.datasets) && (!has(self.datasets) || self.datasets == oldSelf.datasets)
             - fieldPath: .agents
-              message: is part of what is measured and cannot be edited; create a new SkillEvaluation
+              message: is part of what is measured and cannot be edited; create a new resource
               rule: has(self.agents) == has(oldSelf.agents) && (!has(self.agents) || self.agents == oldSelf.agents)
             - fieldPath: .judge
-              message: is part of what is measured and cannot be edited; create a new SkillEvaluation
+              message: is part of what is measured and cannot be edited; create a new resource
               rule: has(self.judge) == has(oldSelf.judge) && (!has(self.judge) || self.judge == oldSelf.judge)
             - fieldPath: .attempts
-              message: is part of what is measured and cannot be edited; create a new SkillEvaluation
+              message: is part of what is measured and cannot be edited; create a new resource
               rule: has(self.attempts) == has(oldSelf.attempts) && (!has(self.attempts) || self.attempts == oldSelf.attempts)
             - fieldPath: .untilSettled
-              message: is part of what is measured and cannot be edited; create a new SkillEvaluation
+              message: is part of what is measured and cannot be edited; create a new resource
               rule: has(self.untilSettled) == has(oldSelf.untilSettled) && (!has(self.untilSettled) || self.untilSettled ==
                 oldSelf.untilSettled)
-            - fieldPath: .reuse
-              message: is part of what is measured and cannot be edited; create a new SkillEvaluation
-              rule: has(self.reuse) == has(oldSelf.reuse) && (!has(self.reuse) || self.reuse == oldSelf.reuse)
             - fieldPath: .limits
-              message: is part of what is measured and cannot be edited; create a new SkillEvaluation
+              message: is part of what is measured and cannot be edited; create a new resource
               rule: has(self.limits) == has(oldSelf.limits) && (!has(self.limits) || self.limits == oldSelf.limits)
             - fieldPath: .sandbox
-              message: is part of what is measured and cannot be edited; create a new SkillEvaluation
+              message: is part of what is measured and cannot be edited; create a new resource
               rule: has(self.sandbox) == has(oldSelf.sandbox) && (!has(self.sandbox) || self.sandbox == oldSelf.sandbox)
+            description: What to measure, and the budget.
           status:
-            description: Progress and results.
             properties:
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 type: integer
               phase:
-                description: Pending, Running, Suspended, Capped (stopped at budget.usd), Complete or Failed.
+                description: Pending, Running, Suspended, Capped (stopped at a money cap), Complete or Failed.
                 enum:
                 - Pending
                 - Running
@@ -348,13 +417,13 @@ spec:
                 type: string
               message:
                 type: string
-                description: Why the evaluation is waiting or has stopped.
+                description: Why it is waiting or has stopped.
               conditions:
                 description: Standard conditions.
                 items:
                   properties:
                     type:
-                      description: Planned, Complete, Failed, Suspended or BudgetExhausted.
+                      description: Planned, Complete, Failed, Suspended, BudgetExhausted or GatePassed.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -387,6 +456,53 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              trials:
+                properties:
+                  queued:
+                    description: Waiting for a slot or for money.
+                    type: integer
+                  running:
+                    description: Holding a slot.
+                    type: integer
+                  waiting:
+                    description: Of those, the ones that wait for a node, a quota, a queue or a service. Their clocks have
+                      not started.
+                    type: integer
+                  judging:
+                    description: Executed, and not yet graded.
+                    type: integer
+                  graded:
+                    description: Finished and scored.
+                    type: integer
+                  lost:
+                    description: Given up after repeated failures that were not the agent's.
+                    type: integer
+                type: object
+                description: Trials by state.
+              costUsd:
+                type: number
+                description: Dollars spent on all agents and judges; absent when a price is unknown.
+              problems:
+                description: What is left out, and why.
+                items:
+                  type: string
+                type: array
+              summary:
+                properties:
+                  progress:
+                    type: string
+                    description: Trials finished, out of those planned; for a sweep, skills.
+                  lift:
+                    type: string
+                    description: Lift and its 95% interval in points, for each agent.
+                  verdict:
+                    type: string
+                    description: Verdict for each agent; for a sweep, their counts.
+                  cost:
+                    type: string
+                    description: Dollars spent.
+                type: object
+                description: The columns of kubectl get.
               skill:
                 properties:
                   name:
@@ -403,25 +519,6 @@ spec:
                 - digest
                 type: object
                 description: The skill as it was pinned.
-              trials:
-                properties:
-                  queued:
-                    description: Waiting for a slot or for money.
-                    type: integer
-                  running:
-                    description: Holding a pod.
-                    type: integer
-                  judging:
-                    description: Executed, and not yet graded.
-                    type: integer
-                  graded:
-                    description: Finished and scored.
-                    type: integer
-                  lost:
-                    description: Given up after repeated failures that were not the agent's.
-                    type: integer
-                type: object
-                description: Trials by state.
               results:
                 description: One result for each agent.
                 items:
@@ -473,6 +570,16 @@ spec:
                           description: Upper end of the 95% interval.
                       type: object
                       description: Skill Lift, with its interval for these cases.
+                    evidence:
+                      type: number
+                      description: 'Strength of the evidence that it helps: the e-value when it stops early, otherwise 1 /
+                        p.'
+                    cases:
+                      description: Cases with a scored pair; 0 while trials are under way.
+                      type: integer
+                    caseVariance:
+                      type: number
+                      description: Variance of the cases' own lifts, which a ranking shrinks by.
                     baseline:
                       type: string
                       description: Digest of the older version that the comparison arm held, if it held one.
@@ -793,7 +900,7 @@ spec:
                             synthetic:
                               description: Whether any of the ratings is marked as synthetic.
                               type: boolean
-                          required: &id006
+                          required: &id008
                           - share
                           - decisions
                           type: object
@@ -809,7 +916,7 @@ spec:
                             synthetic:
                               description: Whether any of the ratings is marked as synthetic.
                               type: boolean
-                          required: *id006
+                          required: *id008
                           type: object
                           description: Checks on which the judge agrees with a person's rating.
                         toSettle:
@@ -827,31 +934,11 @@ spec:
                   - agent
                   type: object
                 type: array
-              costUsd:
-                type: number
-                description: Dollars spent on all agents and judges; absent when a price is unknown.
-              problems:
-                description: Cases and checks that the plan leaves out, and why.
-                items:
-                  type: string
-                type: array
+              unchanged:
+                description: Its sweep found these results in the store, and ran no trial.
+                type: boolean
               store:
                 type: string
                 description: Where the records are. They outlive this resource.
-              summary:
-                properties:
-                  progress:
-                    type: string
-                    description: Trials finished, out of those planned.
-                  lift:
-                    type: string
-                    description: Lift and its 95% interval in points, for each agent.
-                  verdict:
-                    type: string
-                    description: Verdict for each agent.
-                  cost:
-                    type: string
-                    description: Dollars spent.
-                type: object
-                description: The columns of kubectl get.
             type: object
+            description: Progress and results.

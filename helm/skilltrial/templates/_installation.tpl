@@ -36,6 +36,7 @@
   "judgeUrl" (printf "http://%s-judge%s:8000" .Release.Name (ternary "-serve-svc" "" .Values.judge.kuberay.enabled))
   "trialNamespace" (include "skilltrial.trialNamespace" .)
   "concurrency" (int .Values.concurrency)
+  "namespaceBudgets" .Values.namespaceBudgets
   "models" $models
   "profiles" $profiles
   "sources" $sources

@@ -11,8 +11,9 @@ kind: ClusterRole
 metadata:
   name: {{ .Release.Name }}-operator
 rules:
-  - {apiGroups: [skilltrial.dev], resources: [skillevaluations], verbs: [list, watch]}
-  - {apiGroups: [skilltrial.dev], resources: [skillevaluations/status], verbs: [patch]}
+  - {apiGroups: [skilltrial.dev], resources: [skillevaluations], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [skilltrial.dev], resources: [skillsweeps], verbs: [list, watch, delete]}
+  - {apiGroups: [skilltrial.dev], resources: [skillevaluations/status, skillsweeps/status], verbs: [patch]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
@@ -48,7 +49,9 @@ metadata:
   name: {{ .Release.Name }}-edit
   labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
 rules:
-  - {apiGroups: [skilltrial.dev], resources: [skillevaluations], verbs: [create, update, patch, delete, deletecollection]}
+  - apiGroups: [skilltrial.dev]
+    resources: [skillevaluations, skillsweeps]
+    verbs: [create, update, patch, delete, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -56,4 +59,4 @@ metadata:
   name: {{ .Release.Name }}-view
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
-  - {apiGroups: [skilltrial.dev], resources: [skillevaluations], verbs: [get, list, watch]}
+  - {apiGroups: [skilltrial.dev], resources: [skillevaluations, skillsweeps], verbs: [get, list, watch]}

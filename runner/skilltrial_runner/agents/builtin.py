@@ -1,5 +1,6 @@
 """The `builtin` agent: a small tool loop that is shown skills' descriptions and loads the ones it wants."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -40,8 +41,8 @@ def load_skill(trial: Trial, name: str) -> str:
 
 
 def bash(trial: Trial, command: str) -> str:
-    seconds = min(trial.seconds_left(), MAX_COMMAND_SECONDS)
-    finished = shell.run(command, "", {}, seconds, MAX_OUTPUT_BYTES)
+    latest = time.monotonic() + MAX_COMMAND_SECONDS
+    finished = shell.run(command, "", {}, lambda: min(trial.deadline(), latest), MAX_OUTPUT_BYTES)
     ending = "timed out" if finished.code is None else f"exit code {finished.code}"
     return f"{finished.stdout}{finished.stderr}\n[{ending}]"
 

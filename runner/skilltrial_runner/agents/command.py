@@ -17,7 +17,7 @@ def run_script(trial: Trial, gateway: Gateway, stdin: str) -> shell.Finished:
     if model := trial.job["model"]:
         for client, url in (("OPENAI", f"{gateway.url}/v1"), ("ANTHROPIC", gateway.url)):
             environment |= {f"{client}_BASE_URL": url, f"{client}_API_KEY": gateway.token, f"{client}_MODEL": model}
-    finished = shell.run(trial.script, stdin, environment, trial.seconds_left(), MAX_ANSWER_BYTES)
+    finished = shell.run(trial.script, stdin, environment, trial.deadline, MAX_ANSWER_BYTES)
     trial.say(finished.stdout)
     if finished.code is None:
         raise trial.out_of_time()

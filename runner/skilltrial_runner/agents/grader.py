@@ -24,7 +24,7 @@ def run(trial: Trial, _: Gateway) -> None:
     }
     REWARD_JSON.parent.mkdir(parents=True, exist_ok=True)
     interpreter = "python3" if script.endswith(".py") else shutil.which("bash") or "sh"
-    finished = shell.run(f"{interpreter} {script}", "", environment, trial.seconds_left(), 20_000)
+    finished = shell.run(f"{interpreter} {script}", "", environment, trial.deadline, 20_000)
     trial.say(finished.stdout + finished.stderr)
     if finished.code is None:
         raise trial.out_of_time()

@@ -1,0 +1,42 @@
+"""Gathers the files that a cluster needs to measure local skills."""
+
+from pathlib import Path
+
+from skilltrial.errors import InputError, printable
+from skilltrial.suite import Suite, read_suite
+from skilltrial.suite.files import File, Tree, is_private, read_tree
+from skilltrial.suite.skills import distinct_skills
+
+TOP = "local"
+
+
+def gather(path: Path, datasets: tuple[str, ...]) -> tuple[Tree, list[str], dict[str, str]]:
+    """The files, each skill's folder among them, and why any other skill cannot be read."""
+    files: dict[str, File] = {}
+    places, errors = [], {}
+    for folder, root in distinct_skills([path]):
+        real_root = root.resolve()
+        try:
+            suite = read_suite(folder, root, datasets)
+            own = read_tree(folder, real_root, is_private)
+        except InputError as error:
+            errors[printable(folder)] = printable(error)
+            continue
+        # A skill alone keeps its folder's name, which stands in for a missing one.
+        inner = Path(real_root.name) if folder == root else folder.relative_to(root)
+        places.append(place := printable((TOP / inner).as_posix()))
+        files |= _borrowed(suite, folder, real_root, place) | {f"{place}/{name}": file for name, file in own.items()}
+    return Tree(files), places, errors
+
+
+def _borrowed(suite: Suite, folder: Path, root: Path, place: str) -> dict[str, File]:
+    """What its cases take from outside its folder: companions beside it, and inputs named from the root."""
+    files: dict[str, File] = {}
+    for name in suite.settings.companions:
+        if (companion := folder.resolve().parent / name).is_dir():
+            beside = f"{place.rpartition('/')[0]}/{name}"
+            files |= {f"{beside}/{n}": file for n, file in read_tree(companion, root.parent, is_private).items()}
+    for case in suite.cases:
+        inputs = suite.trees[case.inputs_digest].files if case.inputs_digest else {}
+        files |= {n: file for n, file in inputs.items() if not (folder / n).exists() and (root / n).exists()}
+    return files

@@ -1,0 +1,72 @@
+"""Stores a sweep's results beside those of its other shards, and one report over them all."""
+
+import asyncio
+from collections import Counter
+from datetime import datetime
+
+from skilltrial.cluster.status import SweepStatus, VerdictCounts
+from skilltrial.cluster.sweep_spec import SweepSpec
+from skilltrial.interfaces import Store
+from skilltrial.ledger import read_records, write_record
+from skilltrial.reports.markdown import sweep_markdown
+from skilltrial.reports.sweep import ShardResults, SkillEntry, SweepReport
+from skilltrial.schema import fingerprint
+from skilltrial_operator.sweep_status import Standing
+
+TOP_ENTRIES = 10
+
+
+class Publisher:
+    def __init__(self, store: Store, namespace: str) -> None:
+        self._store, self._namespace = store, namespace
+        self._own_key: str | None = None
+
+    async def publish(self, status: SweepStatus, spec: SweepSpec, standing: Standing, store_url: str) -> SweepStatus:
+        """Keys follow from content, so doing it again writes nothing new."""
+        folder, own = f"reports/{self._namespace}/{spec.series}", _own_results(status, spec, standing)
+        age = f"{own.started_at:%Y%m%dT%H%M%S}-{status.trials.graded:09}"
+        own_key = f"{folder}/shards/{own.index}/{age}-{await asyncio.to_thread(fingerprint, own)}.json"
+        if own_key != self._own_key:
+            await write_record(self._store, own_key, own)
+            self._own_key = own_key
+        # Each shard looks after it has written, so the last to finish sees them all.
+        newest = {int(key.split("/")[-2]): key for key in await self._store.keys(f"{folder}/shards")}
+        keys = [key for _, key in sorted((newest | {own.index: own_key}).items())]
+        place = f"{folder}/{max(key.rpartition('/')[2][:15] for key in keys)}-{fingerprint(keys)}"
+        if status.report == f"{store_url}/{place}/report.md":
+            return status
+        shards = await read_records(self._store, keys, ShardResults)
+        report = SweepReport.of(spec.shard.count, list(shards.values()))
+        await write_record(self._store, f"{place}/report.json", report)
+        await self._store.create(f"{place}/report.md", sweep_markdown(report).encode())
+        return _with_report(status, report, f"{store_url}/{place}/report.md")
+
+
+def _own_results(status: SweepStatus, spec: SweepSpec, standing: Standing) -> ShardResults:
+    assert status.start_time
+    shared = SkillEntry.model_fields.keys() - {"path"}
+    skills = [
+        SkillEntry(path=standing.roster.members[name].path, **{key: getattr(child.status, key) for key in shared})
+        for name, child in standing.children.items()
+    ]
+    return ShardResults(
+        index=spec.shard.index,
+        origin=standing.roster.origin,
+        commit=standing.roster.commit,
+        started_at=datetime.fromisoformat(status.start_time),
+        cost_usd=status.cost_usd,
+        skills=skills,
+    )
+
+
+def _with_report(status: SweepStatus, report: SweepReport, url: str) -> SweepStatus:
+    counts = Counter(str(entry.verdict) for entry in report.ranking if entry.verdict)
+    said = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+    verdicts = VerdictCounts(
+        confirmed=sum(entry.confirmed for entry in report.ranking),
+        **{verdict.replace("-", "_"): count for verdict, count in counts.items()},
+    )
+    summary = status.summary.model_copy(update={"verdict": said + (" (synthetic)" if report.is_synthetic else "")})
+    top = sorted(report.ranking, key=lambda entry: entry.rank)[:TOP_ENTRIES]
+    changes = {"report": url, "verdicts": verdicts, "top": top, "summary": summary}
+    return status.model_copy(update=changes | {"shards_reported": len(report.shards)})
