@@ -149,6 +149,139 @@ spec:
                 type: object
                 description: The pods that trials run in.
                 default: {}
+              validation:
+                properties:
+                  failOn:
+                    default: error
+                    description: The least severity that fails a skill. On a cluster, such a skill starts no trial.
+                    enum:
+                    - error
+                    - warning
+                    - never
+                    type: string
+                  suppress:
+                    description: Findings that do not count.
+                    items:
+                      properties:
+                        rule:
+                          description: A rule's id, or a glob such as scripts/*.
+                          maxLength: 200
+                          minLength: 1
+                          type: string
+                        file:
+                          default: '*'
+                          description: A glob of files, from the skill's folder.
+                          maxLength: 1024
+                          type: string
+                        line:
+                          minimum: 1
+                          type: integer
+                          description: Only this line.
+                        skill:
+                          default: '*'
+                          description: A glob of skills' names.
+                          maxLength: 253
+                          type: string
+                        reason:
+                          description: Why the finding is acceptable. It is shown with the finding.
+                          maxLength: 1000
+                          pattern: \S
+                          type: string
+                      required: &id001
+                      - rule
+                      - reason
+                      type: object
+                    maxItems: 256
+                    type: array
+                  trustSuppressions:
+                    default: true
+                    description: Whether a skill's own evals/suppressions.yml applies. Turn it off for skills of others.
+                    type: boolean
+                  enabled:
+                    default: true
+                    description: Whether skills are validated before any trial.
+                    type: boolean
+                  minQuality:
+                    default: 70
+                    description: A quality score below this is an error.
+                    maximum: 100
+                    minimum: 0
+                    type: integer
+                  licenses:
+                    description: SPDX ids. If any are given, a skill under another licence, or none, is an error.
+                    items:
+                      type: string
+                    maxItems: 64
+                    type: array
+                type: object
+                description: Static checks before any trial. They are on by default, and only errors block.
+                default: {}
+              deduplication:
+                properties:
+                  failOn:
+                    default: error
+                    description: The least severity that fails a skill. On a cluster, such a skill starts no trial.
+                    enum:
+                    - error
+                    - warning
+                    - never
+                    type: string
+                  suppress:
+                    description: Findings that do not count.
+                    items:
+                      properties:
+                        rule:
+                          description: A rule's id, or a glob such as scripts/*.
+                          maxLength: 200
+                          minLength: 1
+                          type: string
+                        file:
+                          default: '*'
+                          description: A glob of files, from the skill's folder.
+                          maxLength: 1024
+                          type: string
+                        line:
+                          minimum: 1
+                          type: integer
+                          description: Only this line.
+                        skill:
+                          default: '*'
+                          description: A glob of skills' names.
+                          maxLength: 253
+                          type: string
+                        reason:
+                          description: Why the finding is acceptable. It is shown with the finding.
+                          maxLength: 1000
+                          pattern: \S
+                          type: string
+                      required: *id001
+                      type: object
+                    maxItems: 256
+                    type: array
+                  trustSuppressions:
+                    default: true
+                    description: Whether a skill's own evals/suppressions.yml applies. Turn it off for skills of others.
+                    type: boolean
+                  enabled:
+                    default: false
+                    description: Whether to look for repeated guidance and, in a sweep, for overlap between skills.
+                    type: boolean
+                  threshold:
+                    default: 0.8
+                    description: The similarity from which two passages always count as the same.
+                    maximum: 1
+                    minimum: 0.3
+                    type: number
+                  minOverlap:
+                    default: 0.3
+                    description: The share of a skill that another must repeat to be named.
+                    maximum: 1
+                    minimum: 0.01
+                    type: number
+                type: object
+                description: A search for repeated guidance before any trial. It is off by default; only a copy of a skill
+                  is an error.
+                default: {}
               budget:
                 properties:
                   concurrency:
@@ -204,10 +337,10 @@ spec:
                         description: Folder of the repository that holds the skill, or for a sweep the skills.
                         maxLength: 1024
                         type: string
-                        x-kubernetes-validations: &id001
+                        x-kubernetes-validations: &id002
                         - message: must stay inside the repository
                           rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
-                    required: &id002
+                    required: &id003
                     - url
                     type: object
                     description: A folder of a git repository.
@@ -219,7 +352,7 @@ spec:
                         maxLength: 1024
                         pattern: ^s3://[^/\s]+(/.*)?$
                         type: string
-                    required: &id003
+                    required: &id004
                     - url
                     type: object
                     description: A folder of a bucket.
@@ -231,7 +364,7 @@ spec:
                         maxLength: 253
                         pattern: ^[a-z0-9][a-z0-9.-]*$
                         type: string
-                    required: &id004
+                    required: &id005
                     - name
                     type: object
                     description: A ConfigMap.
@@ -253,16 +386,16 @@ spec:
                         description: Folder of the archive that holds the skill, or for a sweep the skills.
                         maxLength: 1024
                         type: string
-                        x-kubernetes-validations: &id005
+                        x-kubernetes-validations: &id006
                         - message: must stay inside the repository
                           rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
-                    required: &id006
+                    required: &id007
                     - name
                     - parts
                     type: object
                     description: Files that `skilltrial submit` has uploaded.
                 type: object
-                x-kubernetes-validations: &id007
+                x-kubernetes-validations: &id008
                 - message: set one of git, s3, configMap, upload
                   rule: '[has(self.git), has(self.s3), has(self.configMap), has(self.upload)].exists_one(x, x)'
                 description: Where the skill and its cases come from.
@@ -287,8 +420,8 @@ spec:
                         description: Folder of the repository that holds the skill, or for a sweep the skills.
                         maxLength: 1024
                         type: string
-                        x-kubernetes-validations: *id001
-                    required: *id002
+                        x-kubernetes-validations: *id002
+                    required: *id003
                     type: object
                     description: A folder of a git repository.
                   s3:
@@ -299,7 +432,7 @@ spec:
                         maxLength: 1024
                         pattern: ^s3://[^/\s]+(/.*)?$
                         type: string
-                    required: *id003
+                    required: *id004
                     type: object
                     description: A folder of a bucket.
                   configMap:
@@ -310,7 +443,7 @@ spec:
                         maxLength: 253
                         pattern: ^[a-z0-9][a-z0-9.-]*$
                         type: string
-                    required: *id004
+                    required: *id005
                     type: object
                     description: A ConfigMap.
                   upload:
@@ -331,12 +464,12 @@ spec:
                         description: Folder of the archive that holds the skill, or for a sweep the skills.
                         maxLength: 1024
                         type: string
-                        x-kubernetes-validations: *id005
-                    required: *id006
+                        x-kubernetes-validations: *id006
+                    required: *id007
                     type: object
                     description: Files that `skilltrial submit` has uploaded.
                 type: object
-                x-kubernetes-validations: *id007
+                x-kubernetes-validations: *id008
                 description: An older version of the skill, for the comparison arm. By default that arm has no skill.
               reuse:
                 properties:
@@ -399,6 +532,13 @@ spec:
             - fieldPath: .sandbox
               message: is part of what is measured and cannot be edited; create a new resource
               rule: has(self.sandbox) == has(oldSelf.sandbox) && (!has(self.sandbox) || self.sandbox == oldSelf.sandbox)
+            - fieldPath: .validation
+              message: is part of what is measured and cannot be edited; create a new resource
+              rule: has(self.validation) == has(oldSelf.validation) && (!has(self.validation) || self.validation == oldSelf.validation)
+            - fieldPath: .deduplication
+              message: is part of what is measured and cannot be edited; create a new resource
+              rule: has(self.deduplication) == has(oldSelf.deduplication) && (!has(self.deduplication) || self.deduplication
+                == oldSelf.deduplication)
             description: What to measure, and the budget.
           status:
             properties:
@@ -423,7 +563,7 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Planned, Complete, Failed, Suspended, BudgetExhausted or GatePassed.
+                      description: Planned, Validated, Deduplicated, Complete, Failed, Suspended, BudgetExhausted or GatePassed.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -900,7 +1040,7 @@ spec:
                             synthetic:
                               description: Whether any of the ratings is marked as synthetic.
                               type: boolean
-                          required: &id008
+                          required: &id009
                           - share
                           - decisions
                           type: object
@@ -916,7 +1056,7 @@ spec:
                             synthetic:
                               description: Whether any of the ratings is marked as synthetic.
                               type: boolean
-                          required: *id008
+                          required: *id009
                           type: object
                           description: Checks on which the judge agrees with a person's rating.
                         toSettle:
@@ -932,6 +1072,107 @@ spec:
                   required:
                   - skill
                   - agent
+                  type: object
+                type: array
+              checks:
+                description: What validation and deduplication found.
+                items:
+                  properties:
+                    name:
+                      description: validation or deduplication. Passing either is no evidence that the skill helps.
+                      enum:
+                      - validation
+                      - deduplication
+                      type: string
+                    passed:
+                      description: Whether it ran to its end, and found no error and nothing that blocks.
+                      type: boolean
+                    blocks:
+                      description: Whether it keeps the trials from starting.
+                      type: boolean
+                    errors:
+                      description: Findings of this severity that are not suppressed.
+                      type: integer
+                    warnings:
+                      description: Findings of this severity that are not suppressed.
+                      type: integer
+                    quality:
+                      type: integer
+                      description: The quality score, out of 100.
+                    findings:
+                      description: The gravest findings.
+                      items:
+                        properties:
+                          rule:
+                            description: The rule's id.
+                            type: string
+                          severity:
+                            description: 'error: broken or dangerous. warning: probably a mistake or a risk. advice: style.'
+                            enum:
+                            - error
+                            - warning
+                            - advice
+                            type: string
+                          file:
+                            description: The file, from the skill's folder.
+                            type: string
+                          line:
+                            description: The line, from 1.
+                            type: integer
+                          message:
+                            description: What was found. Secrets are masked.
+                            type: string
+                          remedy:
+                            description: What to do about it.
+                            type: string
+                          points:
+                            description: What it takes from the quality score.
+                            type: integer
+                          quotes:
+                            description: Passages that overlap, in pairs.
+                            items:
+                              properties:
+                                skill:
+                                  description: The skill that it is from.
+                                  type: string
+                                file:
+                                  description: The file, from that skill's folder.
+                                  type: string
+                                line:
+                                  description: The line, from 1.
+                                  type: integer
+                                text:
+                                  description: The passage.
+                                  type: string
+                              required:
+                              - skill
+                              - file
+                              - line
+                              - text
+                              type: object
+                            type: array
+                          suppressed:
+                            type: string
+                            description: The reason for which it does not count.
+                        required:
+                        - rule
+                        - severity
+                        - message
+                        - remedy
+                        type: object
+                      type: array
+                    incomplete:
+                      description: The checks that could not run.
+                      items:
+                        type: string
+                      type: array
+                    record:
+                      description: Where all the findings are stored.
+                      type: string
+                  required:
+                  - name
+                  - passed
+                  - record
                   type: object
                 type: array
               unchanged:

@@ -1,6 +1,5 @@
 """The agent CLIs on this machine: the pinned version if it has been installed, or else the user's own."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -8,6 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from skilltrial.caching import cache_folder
 from skilltrial.errors import Blocked
 from skilltrial_runner.programs import PINNED
 
@@ -23,10 +23,6 @@ class Program(NamedTuple):
         if self.version == pinned:
             return None
         return f"{self.agent} is {self.version}, not {pinned}: `skilltrial doctor --install {self.agent}` adds that one"
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skilltrial"
 
 
 def install(agent: str) -> None:

@@ -1,8 +1,6 @@
 """What people see in the terminal. Text from skills and agents is shown as text, never as markup or escapes."""
 
 import contextlib
-import re
-import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from skilltrial_cli.details import describe
+from skilltrial_cli.terminal import one_line
 
 if TYPE_CHECKING:
     from skilltrial.cases import Case
@@ -21,18 +20,9 @@ if TYPE_CHECKING:
     from skilltrial.scoring.ranking import Ranked
     from skilltrial.scoring.results import Result
 
-CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 VERDICT_STYLES = {"helps": "bold green", "harms": "bold red", "inconclusive": "yellow"}
 AGENT_CHARACTERS = 24
 MOST_DESCRIBED = 12  # beyond that, the details are left to --json
-
-
-def one_line(text: str) -> str:
-    return CONTROL_CHARACTERS.sub(" ", text)
-
-
-def note(message: str) -> None:
-    print(one_line(message), file=sys.stderr)
 
 
 @contextlib.contextmanager

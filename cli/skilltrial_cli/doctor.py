@@ -14,7 +14,7 @@ from skilltrial.agents import kind_of
 from skilltrial.errors import Blocked, InputError, Unavailable
 from skilltrial.models import Model
 from skilltrial.store import open_store
-from skilltrial_cli import agent_programs, display
+from skilltrial_cli import agent_programs, terminal
 from skilltrial_cli.bubblewrap import Bubblewrap
 from skilltrial_cli.design import design_from
 from skilltrial_cli.kubectl import Kubectl
@@ -41,7 +41,7 @@ def doctor_command(options: Options) -> int:
         print(json.dumps({"checks": [finding._asdict() for finding in findings]}, indent=2))
     else:
         for name, status, message in findings:
-            print(f"{status:<5} {name:<12} {display.one_line(message)}")
+            print(f"{status:<5} {name:<12} {terminal.one_line(message)}")
     return EXIT_FAILED_CHECK if any(finding.status == "fail" for finding in findings) else 0
 
 

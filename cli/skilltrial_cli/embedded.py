@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from skilltrial.agents import Protocol
+from skilltrial.caching import cache_folder
 from skilltrial.errors import Blocked
 from skilltrial.models import Model
-from skilltrial_cli import display
-from skilltrial_cli.agent_programs import cache_folder
+from skilltrial_cli import terminal
 from skilltrial_gateway.protocols import CHAT, Json
 from skilltrial_gateway.screening import Request
 from skilltrial_gateway.upstream import Reply, error_reply
@@ -31,7 +31,7 @@ def model_file(repository: str) -> Path:
 
         from skilltrial_cli import conversion
 
-        display.note(f"Fetching {repository} (730 MB, once) from Hugging Face.")
+        terminal.note(f"Fetching {repository} (730 MB, once) from Hugging Face.")
         try:
             files = {name: Path(hf_hub_download(repository, name, revision=REVISION)) for name in conversion.FILES}
         except Exception as error:  # the hub's client raises those of its HTTP library too

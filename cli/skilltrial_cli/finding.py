@@ -8,6 +8,7 @@ from skilltrial.errors import InputError, printable
 from skilltrial.plan import Design, Plan
 from skilltrial.planner import make_plan
 from skilltrial.suite import Suite, read_suite
+from skilltrial.suite.dataset_files import as_typed
 from skilltrial.suite.skills import Skill, distinct_skills, is_hidden, read_skill
 from skilltrial_cli.options import Options
 
@@ -20,6 +21,7 @@ class Found:
     suite: Suite | None = None
     plan: Plan | None = None
     error: str | None = None
+    refusal: str | None = None  # by validation
 
     @property
     def name(self) -> str:
@@ -27,7 +29,9 @@ class Found:
 
     @property
     def problems(self) -> list[str]:
-        return [printable(problem) for problem in self.plan.problems] if self.plan else [str(self.error)]
+        return (
+            [printable(problem) for problem in self.plan.problems] if self.plan else [str(self.error or self.refusal)]
+        )
 
 
 def read_skills(options: Options) -> Iterator[Found]:
@@ -35,16 +39,23 @@ def read_skills(options: Options) -> Iterator[Found]:
         try:
             if _would_be_given(options.store, folder.resolve()):
                 raise InputError(f"--store: {options.store} is inside the skill {folder}, whose agent would get it")
-            datasets = [_dataset(name, folder) for name in options.datasets]
-            yield Found(printable(folder), read_suite(folder, root, datasets))
+            datasets = [as_typed(name, folder) for name in options.datasets]
+            suite = read_suite(folder, root, datasets)
+            refusal = _refusal(folder, root, suite) if options.validates else None
+            yield Found(printable(folder), None if refusal else suite, refusal=refusal)
         except InputError as error:
             yield Found(printable(folder), error=printable(error))
 
 
-def _dataset(name: str, folder: Path) -> str | Path:
-    """A name that is not within the skill is one that the user typed from the current folder."""
-    is_own = not Path(name).is_absolute() and any((base / name).is_file() for base in (folder, folder / "evals"))
-    return name if is_own or not Path(name).is_file() else Path(name).resolve()
+def _refusal(folder: Path, root: Path, suite: Suite) -> str | None:
+    from skilltrial.checks.findings import ValidationPolicy
+    from skilltrial.checks.stages import Stage, StageFailed
+    from skilltrial.checks.subject import read_subject
+    from skilltrial.checks.validation import validate
+
+    (report,) = validate([read_subject(folder, root, suite=suite)], policy := ValidationPolicy())
+    stage = Stage.of("validation", report, policy, "")
+    return f"{printable(folder)}: {StageFailed([stage])}" if stage.blocks else None
 
 
 def _would_be_given(store: str, skill: Path) -> bool:

@@ -21,7 +21,7 @@ from skilltrial.scoring.ranking import evidence_needed, falls_short
 from skilltrial.scoring.stopping import ENOUGH_EVIDENCE
 from skilltrial.store import open_store
 from skilltrial.suite.files import Tree
-from skilltrial_cli import display
+from skilltrial_cli import display, terminal
 from skilltrial_cli.agent_programs import Program
 from skilltrial_cli.embedded import EmbeddedModel
 from skilltrial_cli.options import EMBEDDED, EXIT_INTERRUPTED, Options
@@ -47,7 +47,7 @@ def measure(options: Options, work: list[Work], models: dict[str, Model], progra
     try:
         return asyncio.run(_measure(options, work, models, programs)) if work else []
     except (KeyboardInterrupt, asyncio.CancelledError):
-        display.note("Interrupted. Finished trials are stored, and the same command resumes.")
+        terminal.note("Interrupted. Finished trials are stored, and the same command resumes.")
         sys.exit(EXIT_INTERRUPTED)
 
 
@@ -73,7 +73,7 @@ async def _measure(
             await stack.enter_async_context(sandbox.for_code(options, programs))
 
         if EMBEDDED in upstreams:
-            display.note(f"Model: the embedded {models[EMBEDDED].model}. It is small; name a --model for real work.")
+            terminal.note(f"Model: the embedded {models[EMBEDDED].model}. It is small; name a --model for real work.")
         one_at_a_time = EMBEDDED in upstreams and any(kind.protocol for kind in kinds)
         slots = options.concurrency or (1 if one_at_a_time else DEFAULT_CONCURRENCY)
         engine = Engine(store, gateway, Grader(gateway.complete), slots)

@@ -51,6 +51,21 @@ class Options:
     name: str | None = None
     profile: str = "default"
     ttl: int | None = None
+    validates: bool = False
+    policy: Path | None = None
+    fail_on: str | None = None
+    advice: bool = False
+    sarif: Path | None = None
+    min_quality: int | None = None
+    licenses: tuple[str, ...] = ()
+    scanners: tuple[str, ...] = ()
+    untrusted: bool = False
+    threshold: float | None = None
+    min_overlap: float | None = None
+    against: Path | None = None
+    save: Path | None = None
+    count: int = 10
+    output: Path | None = None
 
     @property
     def gate(self) -> dict[str, float] | None:

@@ -11,7 +11,7 @@ from skilltrial.scoring.gate import failures
 from skilltrial.scoring.ranking import rank
 from skilltrial.scoring.results import Result
 from skilltrial.specs import Gate
-from skilltrial_cli import display
+from skilltrial_cli import display, terminal
 from skilltrial_cli.options import EXIT_BAD_INPUT, EXIT_BLOCKED, EXIT_FAILED_CHECK, Options
 
 
@@ -20,6 +20,7 @@ class Outcome(NamedTuple):
     to_rank: Sequence[Result] = ()  # of a catalog, with each skill once
     input_errors: Sequence[str] = ()
     stops: Sequence[str] = ()  # why work is unfinished
+    refusals: Sequence[str] = ()  # of skills that failed a check before their trials
 
 
 def results_of(run: Run, problems: list[str]) -> list[Result]:
@@ -40,15 +41,15 @@ def report(options: Options, outcome: Outcome) -> int:
         print(json.dumps(to_jsonable_python({"results": results, "ranking": ranking}), indent=2))
     else:
         display.show_results(results, ranking)
-    for error in dict.fromkeys([*outcome.input_errors, *outcome.stops]) if options.as_json else ():
-        display.note(f"error: {error}")
+    for error in dict.fromkeys([*outcome.input_errors, *outcome.stops, *outcome.refusals]) if options.as_json else ():
+        terminal.note(f"error: {error}")
     for failure in failed:
-        display.note(f"gate failed: {failure}")
+        terminal.note(f"gate failed: {failure}")
     if outcome.input_errors:
         return EXIT_BAD_INPUT
-    if outcome.stops or not any(result.pairs or _shows_loading(result) for result in results):
+    if outcome.stops or not (outcome.refusals or any(result.pairs or _shows_loading(result) for result in results)):
         return EXIT_BLOCKED
-    return EXIT_FAILED_CHECK if failed else 0
+    return EXIT_FAILED_CHECK if failed or outcome.refusals else 0
 
 
 def _shows_loading(result: Result) -> bool:

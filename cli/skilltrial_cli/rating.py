@@ -21,7 +21,7 @@ from skilltrial.scoring.imported import ImportedRatings, read_ratings, result_of
 from skilltrial.scoring.results import Result
 from skilltrial.store import open_store
 from skilltrial.suite import Suite
-from skilltrial_cli import display
+from skilltrial_cli import display, terminal
 from skilltrial_cli.finding import read_skills
 from skilltrial_cli.options import Options
 from skilltrial_cli.outcome import Outcome, report
@@ -71,13 +71,13 @@ def _ask(loop: asyncio.Runner, store: Store, plans: StoredPlans, options: Option
                 rating = Rating(trial=label_of(trial), rater=rater, synthetic=options.synthetic, checks=_decide(trial))
                 loop.run(write_record(store, ledger.rating(trial, rater), rating))
     except click.Abort:
-        display.note("Stopped. Finished ratings are stored, and the same command goes on.")
+        terminal.note("Stopped. Finished ratings are stored, and the same command goes on.")
 
 
 def _decide(trial: Trial) -> list[CheckResult]:
     decisions = []
     for check in (check for check in trial.cell.case.checks if check.is_judged):
-        passed = click.confirm(f"{display.one_line(check.text)} (weight {check.weight:g})", default=None, err=True)
+        passed = click.confirm(f"{terminal.one_line(check.text)} (weight {check.weight:g})", default=None, err=True)
         decisions.append(CheckResult(text=check.text, score=passed, evidence=click.prompt("  Evidence", err=True)))
     return decisions
 

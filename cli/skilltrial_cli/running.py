@@ -5,7 +5,7 @@ from urllib.parse import quote
 from skilltrial.agents import kind_of
 from skilltrial.ledger import Ledger
 from skilltrial.scoring.results import Result
-from skilltrial_cli import agent_programs, display
+from skilltrial_cli import agent_programs, terminal
 from skilltrial_cli.design import design_from
 from skilltrial_cli.finding import plan_skills
 from skilltrial_cli.local_engine import Work, measure
@@ -22,7 +22,7 @@ def run_command(options: Options) -> int:
     names = dict.fromkeys(agent.name for agent in design.agents if kind_of(agent.name).is_cli)
     programs = {name: agent_programs.locate(name) for name in names}
     for difference in filter(None, (program.difference for program in programs.values())):
-        display.note(difference)
+        terminal.note(difference)
     design = design.model_copy(update={"programs": {name: program.version for name, program in programs.items()}})
     skills = list(plan_skills(options, design))
 
@@ -50,4 +50,5 @@ def run_command(options: Options) -> int:
                 for a in design.agents
             ]
     errors = [found.error for found in skills if found.error]
-    return report(options, outcome_of(results, list(runs.values()), errors))
+    refusals = [found.refusal for found in skills if found.refusal]
+    return report(options, outcome_of(results, list(runs.values()), errors)._replace(refusals=refusals))

@@ -19,7 +19,7 @@ from skilltrial.planner import NOTHING_TO_GRADE
 from skilltrial.schema import explain
 from skilltrial.scoring.results import Result
 from skilltrial.specs import EvaluationSpec
-from skilltrial_cli import display
+from skilltrial_cli import terminal
 from skilltrial_cli.kubectl import Json, Kubectl
 from skilltrial_cli.options import EXIT_INTERRUPTED, Options
 from skilltrial_cli.outcome import Outcome, report
@@ -47,7 +47,7 @@ def submit_command(options: Options) -> int:
         submission.upload(str(source["name"]), parts)
         status = submission.follow()
     except KeyboardInterrupt:
-        display.note(f"Interrupted. The work goes on; `kubectl delete {submission}` stops it.")
+        terminal.note(f"Interrupted. The work goes on; `kubectl delete {submission}` stops it.")
         sys.exit(EXIT_INTERRUPTED)
     outcome = submission.outcome(status)
     left_out = [_not_run(folder).model_copy(update={"problems": [error]}) for folder, error in unreadable.items()]
@@ -67,6 +67,7 @@ def _spec(options: Options, source: Json, places: list[str]) -> tuple[Kind, Json
         "agents": [{"name": a, "model": m} for a in dict.fromkeys(options.agents or ["builtin"]) for m in models],
         "judge": {"model": next(iter(judges), None), "panel": judges[1:]},
         "attempts": options.attempts,
+        "validation": {"enabled": options.validates},
         "untilSettled": options.until_settled,
         "limits": {"timeoutSeconds": options.timeout, "tokens": options.max_tokens},
         "sandbox": {"profile": options.profile, "image": options.image},
@@ -107,7 +108,7 @@ class Submission:
         except (Blocked, KeyboardInterrupt):
             self._kubectl.run("delete", self._resource, "--wait=false")  # it would wait for the rest forever
             raise
-        display.note(f"Created {self._kind.name} {self._namespace}/{self._name}.")
+        terminal.note(f"Created {self._kind.name} {self._namespace}/{self._name}.")
 
     def follow(self) -> Json:
         """The status in which it comes to rest."""
@@ -124,7 +125,7 @@ class Submission:
                 return dict(resource["status"])
             message = status.message if is_current else "waiting for the operator"
             if shown != (shown := " ".join(filter(None, (status.phase, status.summary.progress, message)))):
-                display.note(shown)
+                terminal.note(shown)
             time.sleep(POLL_SECONDS)
 
     def outcome(self, document: Json) -> Outcome:
@@ -134,20 +135,22 @@ class Submission:
             paths = ((c["spec"]["skill"]["upload"]["path"], c.get("status", {})) for c in children.get("items", []))
             documents = dict(sorted(paths, key=lambda entry: entry[0])) or documents
         if place := document.get("report") or document.get("store"):
-            display.note(f"Stored at {place}")
-        results, stops, refusals = [], [], []
+            terminal.note(f"Stored at {place}")
+        results, errors, stops, refusals = [], [], [], []
         for path, written in documents.items():
             status = EvaluationStatus.model_validate(written, extra="ignore")
             failed = status.condition("Failed")
-            is_refused = status.phase == "Failed" and failed and failed.reason == "InvalidInput"
+            is_bad_input = status.phase == "Failed" and failed and failed.reason == "InvalidInput"
             causes = [] if status.phase == "Complete" else [str(status.message)]
-            if not is_refused:
+            if any(stage.blocks for stage in status.checks):
+                refusals += causes
+            elif not is_bad_input:
                 stops += causes
             elif NOTHING_TO_GRADE not in causes[0]:
-                refusals += causes
+                errors += causes
             for result in status.results or [_not_run(path)]:
                 results.append(result.model_copy(update={"problems": [*status.problems, *result.problems, *causes]}))
-        return Outcome(results, results if self._kind is SWEEP else [], refusals, stops)
+        return Outcome(results, results if self._kind is SWEEP else [], errors, stops, refusals)
 
     def _read(self) -> Json:
         give_up_at = time.monotonic() + PATIENCE_SECONDS

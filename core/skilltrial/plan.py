@@ -77,10 +77,11 @@ class Plan(Record):
     environment: Environment
     cases: list[Case]
     problems: list[str]
+    checks_key: str | None = None  # of the findings that let it through
 
     @cached_property
     def digest(self) -> str:
-        return fingerprint(self.model_dump(exclude={"origin", "commit", "made_at", "problems"}))
+        return fingerprint(self.model_dump(exclude={"origin", "commit", "made_at", "problems", "checks_key"}))
 
     @cached_property
     def cells(self) -> list[Cell]:

@@ -20,6 +20,12 @@ class Schema(BaseModel):
     )
 
 
+class Documented(Schema):
+    """The docstrings of its fields become the descriptions in a CRD."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
 class Record(Schema):
     """A document in the store."""
 

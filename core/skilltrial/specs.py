@@ -7,7 +7,8 @@ from pydantic import ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from skilltrial.agents import AGENT_PATTERN
-from skilltrial.schema import Schema
+from skilltrial.checks.findings import OverlapPolicy, ValidationPolicy
+from skilltrial.schema import Documented
 
 MOST_UPLOAD_PARTS = 100
 OBJECT_NAME = r"^[a-z0-9][a-z0-9.-]*$"
@@ -33,10 +34,6 @@ Subfolder = Annotated[
         json_schema_extra=rules(("!self.matches('^/|(^|/)[.][.](/|$)')", "must stay inside the repository")),
     ),
 ]
-
-
-class Documented(Schema):
-    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 class GitSource(Documented):
@@ -159,6 +156,10 @@ class Method(Documented):
     """Limits of each trial, the same in both arms."""
     sandbox: SandboxSpec = Field(default_factory=SandboxSpec)
     """The pods that trials run in."""
+    validation: ValidationPolicy = Field(default_factory=ValidationPolicy)
+    """Static checks before any trial. They are on by default, and only errors block."""
+    deduplication: OverlapPolicy = Field(default_factory=OverlapPolicy)
+    """A search for repeated guidance before any trial. It is off by default; only a copy of a skill is an error."""
 
 
 class Controls(Documented):

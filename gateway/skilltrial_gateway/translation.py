@@ -80,5 +80,10 @@ def _plain(value: Any) -> Json:
     return dict(value if isinstance(value, dict) else value.model_dump(mode="json", exclude_none=True, warnings=False))
 
 
+def embed(texts: list[str], target: Json) -> list[list[float]]:
+    reply = litellm.embedding(input=texts, max_retries=4, timeout=120, **target)
+    return [item["embedding"] for item in sorted(reply.data, key=lambda item: item["index"])]
+
+
 async def close() -> None:
     await litellm.close_litellm_async_clients()

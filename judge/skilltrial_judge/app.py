@@ -1,16 +1,22 @@
-"""Grades over HTTP. A replica holds no key and no store credential: each submission brings its own token."""
+"""Grades trials and checks skills, over HTTP.
 
+A replica holds no key and no store credential: each submission brings its own token.
+"""
+
+import asyncio
 import hmac
 import os
 from typing import Any
 
 import aiohttp
+from pydantic_core import to_json
 from ray import serve
 from starlette.requests import Request
 from starlette.responses import Response
 
 from skilltrial.grading.grader import Grader
 from skilltrial.interfaces import Submission
+from skilltrial_judge.checks import CHECKS
 
 CALLS_PER_REPLICA = 256  # Serve's default of 5 would leave replicas idle: judging is mostly waiting
 
@@ -25,6 +31,13 @@ class JudgeReplica:
     async def __call__(self, request: Request) -> Response:
         if not hmac.compare_digest(request.headers.get("authorization", "").encode(), self._authorization):
             return Response(status_code=401)
+        if check := CHECKS.get(request.url.path):
+            body = await request.body()
+            try:
+                reports = await asyncio.to_thread(lambda: check.model_validate_json(body).run())
+            except Exception as error:  # a 500 would be asked for again without end
+                return Response(f"the check failed: {error!r}", status_code=422)
+            return Response(to_json(reports), media_type="application/json")
         judgement = await self._grader.grade(Submission.model_validate_json(await request.body()))
         return Response(judgement.model_dump_json(), media_type="application/json")
 

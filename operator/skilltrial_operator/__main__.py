@@ -57,7 +57,7 @@ async def operate() -> None:
         stack.push_async_callback(judge.close)
         pods = Pods(Kube(api), installation)
         engine = Engine(store, RemoteGateway(gateway), RayJudge(judge), installation.concurrency)
-        planner = Planner(installation, engine, pods)
+        planner = Planner(installation, engine, pods, judge)
         controller = Controller(planner, pods)
         prometheus_client.REGISTRY.register(Metrics(controller, engine.cluster, planner.namespaces.scopes))
         prometheus_client.start_http_server(METRICS_PORT)

@@ -1,10 +1,12 @@
 """A fetched source, whose messages name its origin rather than the folder that it lies in."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from skilltrial.checks.subject import Subject, read_subject
 from skilltrial.errors import InputError, printable
 from skilltrial.suite import Suite, read_suite
 from skilltrial.suite.files import confine
@@ -26,6 +28,12 @@ class Checkout(NamedTuple):
             suite = read_suite(folder, self.root, datasets)
         suite.problems[:] = map(self._named, suite.problems)
         return suite
+
+    def subject(self, folder: Path, suite: Suite) -> Subject:
+        subject = read_subject(folder, self.root, suite=suite)
+        findings = [f.model_copy(update={"message": self._named(f.message)}) for f in subject.findings]
+        changes = {"path": printable(os.path.relpath(folder, self.root)), "findings": findings}
+        return subject.model_copy(update=changes | ({"folder_name": None} if folder == self.root else {}))
 
     def skill_folders(self) -> list[Path]:
         with self._naming():

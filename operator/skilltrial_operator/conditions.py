@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TypeVar
 
+from skilltrial.checks.stages import Stage
 from skilltrial.cluster.status import Condition, Status, TrialCounts
 from skilltrial.engine.run import Phase
 from skilltrial.records import Fault
@@ -16,6 +17,7 @@ S = TypeVar("S", bound=Status)
 MOST_PROBLEMS = 10
 MOST_CHARACTERS = 1000
 PROBLEM_CHARACTERS = 400
+STAGE_CONDITIONS = {"validation": "Validated", "deduplication": "Deduplicated"}
 # Each of these conditions is true in exactly one phase.
 CONDITION_OF: dict[Phase, str] = {
     "Complete": "Complete",
@@ -66,6 +68,18 @@ def with_gate(status: S, before: Status, gate: Json | None, results: Iterable[Re
         failed = "; ".join(failures(Gate.model_validate(gate), results))[:MOST_CHARACTERS]
         reason = "GateFailed" if failed else "GatePassed"
         conditions.append(_condition(before, status.observed_generation, "GatePassed", not failed, reason, failed))
+    return status.model_copy(update={"conditions": conditions})
+
+
+def with_checks(status: S, before: Status, stages: list[Stage]) -> S:
+    """`stages` are those of one skill, or of all the skills of a sweep."""
+    conditions = [condition for condition in status.conditions if condition.type not in STAGE_CONDITIONS.values()]
+    for name, kind in STAGE_CONDITIONS.items():
+        if own := [stage for stage in stages if stage.name == name]:
+            failed = sum(not stage.passed for stage in own)
+            message = f"{failed} of {len(own)} skills did not pass" if own[1:] else str(own[0])
+            reason = f"{name.capitalize()}{'Failed' if failed else 'Passed'}"
+            conditions.append(_condition(before, status.observed_generation, kind, not failed, reason, message))
     return status.model_copy(update={"conditions": conditions})
 
 

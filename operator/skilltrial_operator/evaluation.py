@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Collection
 from typing import Protocol
 
+from skilltrial.checks.stages import StageFailed
 from skilltrial.cluster.kinds import EVALUATION, SWEEP_RUN, SWEEP_UID
 from skilltrial.cluster.status import EvaluationStatus
 from skilltrial.engine.run import Run
@@ -15,7 +16,7 @@ from skilltrial.models import require_prices
 from skilltrial.patience import persist
 from skilltrial.scoring.ranking import falls_short
 from skilltrial.specs import EvaluationSpec
-from skilltrial_operator.conditions import acknowledged, interrupted, with_gate
+from skilltrial_operator.conditions import acknowledged, interrupted, with_checks, with_gate
 from skilltrial_operator.evaluation_status import status_of_run, status_of_stored
 from skilltrial_operator.follower import RETRY_SECONDS, Follower, as_fault
 from skilltrial_operator.kube import Json
@@ -45,6 +46,7 @@ class Evaluation(Follower[EvaluationStatus]):
         self.run: Run | None = None
         self.counted = asyncio.Event()  # the engine knows which of the surviving pods are this evaluation's
         self._applied = 0
+        self._stages = self.status.checks
         self._tries_again = False
 
     @property
@@ -109,6 +111,7 @@ class Evaluation(Follower[EvaluationStatus]):
                 await self._save(loaded)
                 status = status_of_run(loaded, self.status, self._applied, self._planner.store_url)
         except Exception as error:
+            self._stages = error.stages if isinstance(error, StageFailed) else self._stages
             status = interrupted(self.status, self._applied, as_fault(error))
         await self._unload()
         if self.evidence > evidence and self.falls_short(status, self.evidence):
@@ -122,6 +125,7 @@ class Evaluation(Follower[EvaluationStatus]):
             self._applied = self.generation
             try:
                 loaded = await self._prepare()
+                self._stages = await self._planner.checker.stages(loaded.plan.checks_key, self.spec)
                 break
             except Unavailable as error:
                 await self._write(interrupted(self.status, self._applied, str(error)))
@@ -186,7 +190,7 @@ class Evaluation(Follower[EvaluationStatus]):
             self.run = None
 
     async def _write(self, status: EvaluationStatus) -> None:
-        gated = with_gate(status, self.status, self.body["spec"].get("gate"), status.results)
-        await super()._write(gated)
+        status = with_checks(status.model_copy(update={"checks": self._stages}), self.status, self._stages)
+        await super()._write(with_gate(status, self.status, self.body["spec"].get("gate"), status.results))
         if self._parent:
             self._parent.woken.set()

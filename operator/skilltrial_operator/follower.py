@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 from pydantic import ValidationError
 
+from skilltrial.checks.stages import StageFailed
 from skilltrial.cluster.kinds import API_VERSION, Kind
 from skilltrial.cluster.status import Condition, Status
 from skilltrial.errors import Blocked, InputError, Unavailable
@@ -107,7 +108,9 @@ class Follower(ABC, Generic[S]):
 
 
 def as_fault(error: Exception) -> Fault:
-    if isinstance(error, InputError | ValidationError):
+    if isinstance(error, StageFailed):
+        reason, message = error.reason, str(error)
+    elif isinstance(error, InputError | ValidationError):
         reason, message = "InvalidInput", explain(error) if isinstance(error, ValidationError) else str(error)
     elif isinstance(error, Blocked):
         reason, message = "Blocked", str(error)

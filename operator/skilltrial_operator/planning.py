@@ -16,12 +16,14 @@ from skilltrial.planner import make_plan, require_cells
 from skilltrial.scoring.ranking import falls_short
 from skilltrial.scoring.stopping import ENOUGH_EVIDENCE
 from skilltrial.specs import EvaluationSpec
+from skilltrial_operator.checking import Checker, Inspection
 from skilltrial_operator.grants import design_of, profile_of
 from skilltrial_operator.history import History, Measured
 from skilltrial_operator.kube import Identity
 from skilltrial_operator.namespaces import Namespaces
 from skilltrial_operator.pod_spec import owner_labels
 from skilltrial_operator.pods import Pods, PodSandbox
+from skilltrial_operator.remote import Service
 from skilltrial_operator.sources import Sources
 
 MOST_SOURCES = 4  # of earlier evaluations that a sweep takes trials from
@@ -33,6 +35,7 @@ class Membership(NamedTuple):
     group: Group
     position: int
     plan_key: str
+    checks_key: str | None
     skips_unchanged: bool
 
 
@@ -42,11 +45,12 @@ class Unchanged(NamedTuple):
 
 
 class Planner:
-    def __init__(self, installation: Installation, engine: Engine, pods: Pods) -> None:
+    def __init__(self, installation: Installation, engine: Engine, pods: Pods, ray: Service) -> None:
         self.installation, self.engine, self.kube = installation, engine, pods.kube
         self.sources = Sources(pods.kube, installation)
         self.namespaces = Namespaces(engine, installation.namespace_budgets)
         self.store_url = installation.store.rstrip("/")
+        self.checker = Checker(ray, engine.store, self.store_url)
         self._store, self._pods = engine.store, pods
 
     async def load_run(self, identity: Identity, ledger: Ledger, spec: EvaluationSpec) -> Run:
@@ -60,6 +64,8 @@ class Planner:
         if (plan := await read_record(self._store, ledger.plan("pinned"), Plan)) is None:
             if (plan := await read_record(self._store, member.plan_key, Plan)) is None:
                 raise Blocked(f"the store has lost {member.plan_key}")
+            await self.checker.stages(member.checks_key, spec)
+            plan = plan.model_copy(update={"checks_key": member.checks_key})
             earlier = await self._history(identity.namespace, spec, plan).nearest() if member.skips_unchanged else []
             is_known = earlier and earlier[0].plan_digest == plan.digest and earlier[0].is_whole
             if is_known and not any(falls_short(result, spec.evidence or 0) for result in earlier[0].results):
@@ -116,7 +122,11 @@ class Planner:
                 baseline = await asyncio.to_thread(older.skill)
         async with self.sources.fetched(spec.skill, namespace) as source:
             suite = await asyncio.to_thread(source.suite, source.folder, spec.datasets)
-        plan = require_cells(await asyncio.to_thread(make_plan, suite, design, source.origin, source.commit, baseline))
+            plan = await asyncio.to_thread(make_plan, suite, design, source.origin, source.commit, baseline)
+            require_cells(plan)
+            await (inspection := Inspection(self.checker, source, spec)).add(source.folder, suite)
+        plan = plan.model_copy(update={"checks_key": (await inspection.finish(ledger)).get(source.folder)})
+        await self.checker.stages(plan.checks_key, spec)
         await write_archives(store, suite.trees.values())
         await copy_trials(store, plan, ledger, [Earlier(source, old.skill.digest) for source, old in earlier])
         return await write_record(store, ledger.plan("pinned"), plan)

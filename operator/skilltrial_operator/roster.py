@@ -11,6 +11,7 @@ from skilltrial.ledger import Ledger, read_record, write_archives, write_record
 from skilltrial.planner import make_plan, require_cells
 from skilltrial.schema import Record, Schema, fingerprint
 from skilltrial.specs import SkillSource
+from skilltrial_operator.checking import Inspection
 from skilltrial_operator.grants import design_of
 from skilltrial_operator.kube import Identity, Json
 from skilltrial_operator.planning import Planner
@@ -21,6 +22,7 @@ MAX_SKILLS = 10_000
 class Member(Schema):
     path: str  # from the source's folder
     plan_key: str | None = None
+    checks_key: str | None = None
     trials: int = 0
     problem: str | None = None  # why it has no plan
 
@@ -44,24 +46,31 @@ async def pinned_roster(planner: Planner, sweep: Identity, spec: SweepSpec, run:
     members: dict[str, Member] = {}
     digests: set[str] = set()
     models: set[str] = set()
+    folders: dict[str, Path] = {}
     async with planner.sources.fetched(spec.source, sweep.namespace) as source:
+        inspection = Inspection(planner.checker, source, spec.template)
         for path, folder in _selected(spec, source.folder, await asyncio.to_thread(source.skill_folders)).items():
-            name = folder.name
+            skill = printable(folder.name)
             try:
                 suite = await asyncio.to_thread(source.suite, folder, spec.template.datasets)
-                name = suite.skill.name
+                skill = suite.skill.name
                 plan = require_cells(await asyncio.to_thread(make_plan, suite, design, source.origin, source.commit))
             except InputError as error:
-                if spec.shard.holds(printable(name)):
-                    members[_evaluation_name(sweep, name, path)] = Member(path=path, problem=str(error)[:1000])
+                if spec.shard.holds(skill):
+                    members[_evaluation_name(sweep, skill, path)] = Member(path=path, problem=str(error)[:1000])
                 continue
-            if spec.shard.holds(name) and plan.digest not in digests:  # copies of one skill are measured once
-                digests.add(plan.digest)
+            if plan.digest in digests:  # copies of one skill are measured once
+                continue
+            digests.add(plan.digest)
+            await inspection.add(folder, suite, spec.shard.holds(skill))
+            if spec.shard.holds(skill):
                 models.update(plan.models_in_use)
                 await write_archives(store, suite.trees.values())
                 await write_record(store, plan_key := ledger.plan(plan.digest), plan)
-                member = Member(path=path, plan_key=plan_key, trials=plan.trial_count)
-                members[_evaluation_name(sweep, name, path)] = member
+                folders[name := _evaluation_name(sweep, skill, path)] = folder
+                members[name] = Member(path=path, plan_key=plan_key, trials=plan.trial_count)
+    checks = await inspection.finish(ledger)
+    members |= {name: members[name].model_copy(update={"checks_key": checks.get(f)}) for name, f in folders.items()}
     roster = Roster(origin=source.origin, commit=source.commit, models=sorted(models), members=members)
     return await write_record(store, key, roster)
 

@@ -60,7 +60,7 @@ class Sweep(Follower[SweepStatus]):
         member = roster.members.get(name)
         if member is None or member.plan_key is None:
             raise InputError(str(member.problem) if member else "it is labelled as a sweep's, but is not on its list")
-        return Membership(group, self._positions[name], member.plan_key, self._spec.skip_unchanged)
+        return Membership(group, self._positions[name], member.plan_key, member.checks_key, self._spec.skip_unchanged)
 
     async def _follow(self) -> None:
         while True:

@@ -5,7 +5,7 @@ from collections import Counter
 from skilltrial.cluster.status import SkillCounts, Summary, SweepStatus, TrialCounts
 from skilltrial.engine.run import Phase
 from skilltrial.scoring.results import total_cost
-from skilltrial_operator.conditions import first_problems, in_phase
+from skilltrial_operator.conditions import first_problems, in_phase, with_checks
 from skilltrial_operator.evaluation import Evaluation
 from skilltrial_operator.evaluation_status import SWEEP_STOPPED, counts_of, dollars
 from skilltrial_operator.roster import Roster
@@ -44,7 +44,10 @@ class Standing:
         }
         pinned = f"{total} skills are pinned" + (f" at {roster.commit}" if roster.commit else "")
         status = previous.model_copy(update=changes)
-        return in_phase(status, previous, generation, self.phase, self._reason, self._message, pinned)
+        status = in_phase(status, previous, generation, self.phase, self._reason, self._message, pinned)
+        stages = [stage for child in self.children.values() for stage in child.status.checks]
+        has_all = len(self.children) == total and all(c.status.skill or c.is_at_rest for c in self.children.values())
+        return with_checks(status, previous, stages if has_all else [])
 
     def _count_trials(self) -> TrialCounts:
         counts: Counter[str] = Counter()

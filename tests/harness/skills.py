@@ -1,8 +1,15 @@
 """Small skills for tests."""
 
 import json
+import random
+import string
+from pathlib import Path
 
 FACT = "FACT the harbour code is 4711"
+# Made here, so that the repository holds nothing that looks like a key.
+TOKEN = "ghp_" + "".join(random.Random(1).choices(string.ascii_letters + string.digits, k=36))
+# Guidance, each with the same in other words. A model wrote both.
+PARAPHRASES = [pair.splitlines() for pair in Path(__file__).with_name("paraphrases.txt").read_text().split("\n\n")]
 KNOWS_FACT = {"type": "contains_phrase", "phrase": "4711"}
 
 

@@ -62,6 +62,7 @@ def debian(packages):
 def prepare(suite):
     conda("clients")
     if suite == "local":
+        from skilltrial.overlap.local_model import model_files
         from skilltrial_cli import agent_programs
         from skilltrial_cli.design import EMBEDDED_REPOSITORY
         from skilltrial_cli.embedded import model_file
@@ -70,6 +71,7 @@ def prepare(suite):
         if not shutil.which("bwrap"):
             debian(["bubblewrap"])
         model_file(EMBEDDED_REPOSITORY)
+        model_files()
         if not shutil.which("npm"):
             conda("npm")
         os.environ["PATH"] = environment()["PATH"]

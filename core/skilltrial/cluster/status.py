@@ -4,15 +4,16 @@ from typing import Literal
 
 from pydantic import Field
 
+from skilltrial.checks.stages import Stage
 from skilltrial.engine.run import Phase
+from skilltrial.schema import Documented
 from skilltrial.scoring.ranking import Ranked
 from skilltrial.scoring.results import Result
-from skilltrial.specs import Documented
 
 
 class Condition(Documented):
     type: str
-    """Planned, Complete, Failed, Suspended, BudgetExhausted or GatePassed."""
+    """Planned, Validated, Deduplicated, Complete, Failed, Suspended, BudgetExhausted or GatePassed."""
     status: Literal["True", "False", "Unknown"]
     """Whether the condition holds."""
     reason: str
@@ -90,6 +91,8 @@ class EvaluationStatus(Status):
     """The skill as it was pinned."""
     results: list[Result] = Field(default_factory=list)
     """One result for each agent."""
+    checks: list[Stage] = Field(default_factory=list)
+    """What validation and deduplication found."""
     unchanged: bool = False
     """Its sweep found these results in the store, and ran no trial."""
     store: str | None = None
@@ -106,7 +109,7 @@ class SkillCounts(Documented):
     unchanged: int = 0
     """Skipped, because the store holds their result."""
     failed: int = 0
-    """With nothing to grade, unreadable, or stopped by a failure."""
+    """With nothing to grade, unreadable, blocked by a check, or stopped by a failure."""
 
 
 class VerdictCounts(Documented):

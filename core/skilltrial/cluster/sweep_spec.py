@@ -5,8 +5,8 @@ from pathlib import PurePosixPath
 
 from pydantic import ConfigDict, Field
 
-from skilltrial.schema import fingerprint
-from skilltrial.specs import METHOD, BudgetSpec, Controls, Documented, Method, Name, SkillSource, rules
+from skilltrial.schema import Documented, fingerprint
+from skilltrial.specs import METHOD, BudgetSpec, Controls, Method, Name, SkillSource, rules
 
 
 class Template(Method):

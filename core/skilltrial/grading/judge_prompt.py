@@ -1,7 +1,7 @@
 """What the judge's model is asked, and how its reply is read."""
 
 import json
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -9,6 +9,7 @@ from skilltrial.cases import Case, Check
 from skilltrial.grading.evidence import Work
 from skilltrial.schema import explain
 
+M = TypeVar("M", bound=BaseModel)
 INSTRUCTIONS = """\
 You grade the work of an AI agent. The next message is a JSON document with the task, sometimes a reference outcome, \
 the numbered checks, and the agent's work: its answer, its actions and the files it produced.
@@ -39,13 +40,13 @@ class Reply(BaseModel, defer_build=True):
     checks: list[Entry]
 
 
-def _closed_object(**properties: object) -> dict[str, object]:
+def closed_object(**properties: object) -> dict[str, object]:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
 TEXT, FLAG = {"type": "string"}, {"type": "boolean"}
-ENTRY = _closed_object(number={"type": "integer"}, quote=TEXT, absent=FLAG, reason=TEXT, passed=FLAG)
-SCHEMA = {"name": "grades", "strict": True, "schema": _closed_object(checks={"type": "array", "items": ENTRY})}
+ENTRY = closed_object(number={"type": "integer"}, quote=TEXT, absent=FLAG, reason=TEXT, passed=FLAG)
+SCHEMA = {"name": "grades", "strict": True, "schema": closed_object(checks={"type": "array", "items": ENTRY})}
 
 
 def request(case: Case, checks: list[Check], work: Work, last_error: str | None) -> dict[str, Any]:
@@ -66,13 +67,18 @@ def request(case: Case, checks: list[Check], work: Work, last_error: str | None)
     return {"messages": messages, "response_format": {"type": "json_schema", "json_schema": SCHEMA}}
 
 
-def parse(body: bytes, count: int, work: Work) -> list[Entry]:
-    """Raises ValueError unless every check is decided exactly once, and every pass rests on real evidence."""
+def read_reply(body: bytes, kind: type[M]) -> M:
+    """The JSON object in a Chat Completions reply, whatever stands around it. Raises ValueError."""
     content = str(json.loads(body)["choices"][0]["message"].get("content")).rpartition("</think>")[2]
     try:
-        entries = Reply.model_validate_json(content[content.find("{") : content.rfind("}") + 1]).checks
+        return kind.model_validate_json(content[content.find("{") : content.rfind("}") + 1])
     except ValidationError as error:
         raise ValueError(explain(error)) from error
+
+
+def parse(body: bytes, count: int, work: Work) -> list[Entry]:
+    """Raises ValueError unless every check is decided exactly once, and every pass rests on real evidence."""
+    entries = read_reply(body, Reply).checks
     entries.sort(key=lambda entry: entry.number)
     if [entry.number for entry in entries] != list(range(1, count + 1)):
         raise ValueError(f"it does not decide each of the {count} checks once")

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
-from skilltrial.schema import Record
+from skilltrial.schema import Documented, Record
 from skilltrial.scoring.statistics import Verdict
-from skilltrial.specs import Documented
 
 
 class Lift(Documented):

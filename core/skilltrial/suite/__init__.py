@@ -25,6 +25,8 @@ class Suite:
     cases: list[Case] = field(default_factory=list)
     trees: dict[str, Tree] = field(default_factory=dict)  # everything that a sandbox may be given, by digest
     problems: list[str] = field(default_factory=list)
+    datasets: list[Path] = field(default_factory=list)
+    missing_inputs: list[tuple[Case, str]] = field(default_factory=list)
 
     def keep(self, tree: Tree) -> str:
         self.trees[tree.digest] = tree
@@ -43,6 +45,7 @@ def read_suite(folder: Path, root: Path, datasets: Sequence[str | Path] = ()) ->
     settings = suite.settings
     suite.keep(suite.skill.tree)
     paths, others = find_datasets(folder, root, datasets)
+    suite.datasets = paths
     grader = graders.read_custom_grader(evals, root, settings)
     for path in paths:
         dataset = path if path in datasets else confine(path, root)
@@ -66,6 +69,11 @@ def _add_cases(
 ) -> None:
     rules, mode = UsageRules(suite.skill), suite.settings.grading_mode
     written, unread, of_other_skills = read_dataset(dataset, suite.skill.name)
+    if unfilled := sum(entry.is_unfilled for entry in written):
+        suite.problems.append(f"{dataset.name}: {unfilled} cases of the template are not filled in, and are not run")
+        written = [entry for entry in written if not entry.is_unfilled]
+    if drafted := sum(entry.is_generated and entry.fields["generated"] != "template" for entry in written):
+        suite.problems.append(f"{dataset.name}: {drafted} cases are generated; remove that mark from those you review")
     known: dict[tuple[InputEntry, ...] | None, Tree] = {}
     missing = []
     for entry in written:
@@ -74,6 +82,7 @@ def _add_cases(
                 known[entry.files] = read_inputs(entry.files, dataset, folder, root)
         except MissingInput as error:
             missing.append(f"case {entry.case.id!r} is not run: files: {error}")
+            suite.missing_inputs.append((entry.case, error.path))
             continue
         except InputError as error:
             raise InputError(f"{dataset}: case {entry.case.id!r}: files: {error}") from error

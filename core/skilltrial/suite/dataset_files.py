@@ -7,7 +7,7 @@ from skilltrial.errors import InputError
 from skilltrial.suite.skills import child_named
 
 SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
-NOT_DATASETS = frozenset({"config", "behavioral-baseline", "baseline"})
+NOT_DATASETS = frozenset({"config", "behavioral-baseline", "baseline", "suppressions"})
 
 
 def find_datasets(folder: Path, root: Path, chosen: Sequence[str | Path]) -> tuple[list[Path], list[str]]:
@@ -35,6 +35,12 @@ def find_datasets(folder: Path, root: Path, chosen: Sequence[str | Path]) -> tup
         triggers = [path for path in found if "trigger" in path.stem.lower()]
         datasets = (usual or _elsewhere(folder, root) or triggers)[:1]
     return datasets, [path.relative_to(folder).as_posix() for path in found if path not in datasets]
+
+
+def as_typed(name: str, folder: Path) -> str | Path:
+    """A name that is not within the skill is one that the user typed from the current folder."""
+    is_own = not Path(name).is_absolute() and any((base / name).is_file() for base in (folder, folder / "evals"))
+    return name if is_own or not Path(name).is_file() else Path(name).resolve()
 
 
 def _chosen(name: str | Path, folder: Path, root: Path) -> Path:

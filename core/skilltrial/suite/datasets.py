@@ -11,12 +11,14 @@ from skilltrial.suite.documents import naming, read_document
 from skilltrial.suite.fields import Fields, as_text
 
 MAX_CASES = 10_000
+PLACEHOLDER = "TODO:"
 CONTAINERS = ("evals", "cases", "expects")
 BUCKETS = ("explicit", "implicit", "contextual", "negative")
 # Notes for people. Like everything but the prompt and the files, they never reach an agent.
 NOTES = (
     *("name", "description", "trap", "case_set", "category", "tags", "notes", "note", "title", "comment", "_comment"),
     *("eval_name", "scenario", "task", "negative_routing", "execution_status", "score", "skill_name"),
+    "generated",
 )
 
 
@@ -29,6 +31,15 @@ class WrittenCase(NamedTuple):
     case: Case
     files: tuple[InputEntry, ...] | None  # None when the case does not say
     fields: dict[str, Any]  # as written, for the skill's own grader
+
+    @property
+    def is_generated(self) -> bool:
+        return bool(self.fields.get("generated"))
+
+    @property
+    def is_unfilled(self) -> bool:
+        texts = (self.case.prompt, self.case.reference or "", *(check.text for check in self.case.checks))
+        return self.is_generated and any(text.startswith(PLACEHOLDER) for text in texts)
 
 
 class Dataset(NamedTuple):

@@ -10,7 +10,9 @@ from skilltrial.suite.skills import manifest_of
 
 
 class MissingInput(InputError):
-    pass
+    def __init__(self, path: str, folder: Path, evals: Path) -> None:
+        super().__init__(f"{path!r} is neither in {folder} nor in {evals}")
+        self.path = path
 
 
 def read_inputs(entries: tuple[InputEntry, ...] | None, dataset: Path, folder: Path, root: Path) -> Tree:
@@ -35,7 +37,7 @@ def read_inputs(entries: tuple[InputEntry, ...] | None, dataset: Path, folder: P
             local = os.fsdecode(str(written).encode())  # the same file under every locale
             source = next((base / local for base in (folder, evals, root) if os.path.lexists(base / local)), None)
             if source is None:
-                raise MissingInput(f"{entry.path!r} is neither in {folder} nor in {evals}")
+                raise MissingInput(entry.path, folder, evals)
             files = read_tree(source, root, lambda path: _is_withheld(path, dataset, folder))
         for name, file in files.items():
             path = str(written / name)
@@ -55,6 +57,9 @@ def _is_withheld(path: Path, dataset: Path, folder: Path) -> bool:
     name = path.name.lower()
     if path.parent == folder / "evals" or path.parent == dataset.parent != folder:
         stem = name.partition(".")[0]
-        if stem in ("config", "eval", "grader", "harbor", "environment", "results", "targets") or "evals" in stem:
+        if (
+            stem in ("config", "eval", "grader", "harbor", "environment", "results", "targets", "generated")
+            or "evals" in stem
+        ):
             return True
     return is_private(path) or path == dataset or (name == "skill.md" and path == manifest_of(folder))

@@ -1,10 +1,12 @@
 """Finding skills and reading the part of them that an agent may see."""
 
+import functools
 import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
@@ -18,6 +20,12 @@ MAX_FRONT_MATTER_CHARACTERS = 20_000
 EVALUATOR_NAMES = frozenset({"evals", "eval", "evals.json", "benchmark", "benchmark.md"})
 SAFE_NAME = re.compile(r"\w[\w .:-]{0,63}")
 FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+
+
+class FrontMatter(NamedTuple):
+    fields: dict[str, object]
+    fault: str | None
+    end: int
 
 
 @dataclass(frozen=True)
@@ -87,7 +95,9 @@ def read_skill(folder: Path, root: Path) -> Skill:
     text = read_text(confine(manifest, root), MAX_MANIFEST_BYTES)
     if not text.strip():
         raise InputError(f"{manifest}: is empty")
-    fields, notes = _front_matter(text)
+    written, fault, _ = front_matter(text)
+    fields = {key: value for key, value in written.items() if isinstance(value, str)}
+    notes = [f"{fault}; some agents skip such a skill"] if fault else []
     name = fields.get("name", "").strip()
     if not SAFE_NAME.fullmatch(name):
         notes.append("SKILL.md has no usable name, so its folder's stands in")
@@ -99,17 +109,23 @@ def read_skill(folder: Path, root: Path) -> Skill:
     return Skill(name, description, Tree(files), notes)
 
 
-def _front_matter(text: str) -> tuple[dict[str, str], list[str]]:
+def front_matter(text: str) -> FrontMatter:
     match = FRONT_MATTER.match(text[:MAX_FRONT_MATTER_CHARACTERS])
     if not match:
-        return {}, ["SKILL.md does not open with front matter between two '---' lines; some agents skip such a skill"]
+        return FrontMatter({}, "SKILL.md does not open with front matter between two '---' lines", 0)
+    fields, fault = _fields(match[1])
+    return FrontMatter(fields, fault, match.end())
+
+
+@functools.lru_cache(maxsize=1024)
+def _fields(written: str) -> tuple[dict[str, object], str | None]:
     try:
-        fields = yaml.load(match[1], yaml.BaseLoader)
+        fields = yaml.load(written, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError):
         fields = None
     if isinstance(fields, dict):
-        return {key.lower(): value for key, value in fields.items() if isinstance(value, str)}, []
+        return {key.lower(): value for key, value in fields.items()}, None
     # Mostly an unquoted colon in the description: take each top-level line, with its indented ones, as text.
-    lines = re.findall(r"^([\w-]+):[^\S\n]*(?:[|>][+-]?$)?(.*(?:\n[ \t]+.*)*)", match[1], re.MULTILINE)
+    lines = re.findall(r"^([\w-]+):[^\S\n]*(?:[|>][+-]?$)?(.*(?:\n[ \t]+.*)*)", written, re.MULTILINE)
     fields = {key.lower(): " ".join(value.split()).strip("\"'") for key, value in lines}
-    return fields, ["the front matter of SKILL.md is not valid YAML; some agents skip such a skill"]
+    return fields, "the front matter of SKILL.md is not valid YAML"

@@ -283,6 +283,139 @@ spec:
                     type: object
                     description: The pods that trials run in.
                     default: {}
+                  validation:
+                    properties:
+                      failOn:
+                        default: error
+                        description: The least severity that fails a skill. On a cluster, such a skill starts no trial.
+                        enum:
+                        - error
+                        - warning
+                        - never
+                        type: string
+                      suppress:
+                        description: Findings that do not count.
+                        items:
+                          properties:
+                            rule:
+                              description: A rule's id, or a glob such as scripts/*.
+                              maxLength: 200
+                              minLength: 1
+                              type: string
+                            file:
+                              default: '*'
+                              description: A glob of files, from the skill's folder.
+                              maxLength: 1024
+                              type: string
+                            line:
+                              minimum: 1
+                              type: integer
+                              description: Only this line.
+                            skill:
+                              default: '*'
+                              description: A glob of skills' names.
+                              maxLength: 253
+                              type: string
+                            reason:
+                              description: Why the finding is acceptable. It is shown with the finding.
+                              maxLength: 1000
+                              pattern: \S
+                              type: string
+                          required: &id001
+                          - rule
+                          - reason
+                          type: object
+                        maxItems: 256
+                        type: array
+                      trustSuppressions:
+                        default: true
+                        description: Whether a skill's own evals/suppressions.yml applies. Turn it off for skills of others.
+                        type: boolean
+                      enabled:
+                        default: true
+                        description: Whether skills are validated before any trial.
+                        type: boolean
+                      minQuality:
+                        default: 70
+                        description: A quality score below this is an error.
+                        maximum: 100
+                        minimum: 0
+                        type: integer
+                      licenses:
+                        description: SPDX ids. If any are given, a skill under another licence, or none, is an error.
+                        items:
+                          type: string
+                        maxItems: 64
+                        type: array
+                    type: object
+                    description: Static checks before any trial. They are on by default, and only errors block.
+                    default: {}
+                  deduplication:
+                    properties:
+                      failOn:
+                        default: error
+                        description: The least severity that fails a skill. On a cluster, such a skill starts no trial.
+                        enum:
+                        - error
+                        - warning
+                        - never
+                        type: string
+                      suppress:
+                        description: Findings that do not count.
+                        items:
+                          properties:
+                            rule:
+                              description: A rule's id, or a glob such as scripts/*.
+                              maxLength: 200
+                              minLength: 1
+                              type: string
+                            file:
+                              default: '*'
+                              description: A glob of files, from the skill's folder.
+                              maxLength: 1024
+                              type: string
+                            line:
+                              minimum: 1
+                              type: integer
+                              description: Only this line.
+                            skill:
+                              default: '*'
+                              description: A glob of skills' names.
+                              maxLength: 253
+                              type: string
+                            reason:
+                              description: Why the finding is acceptable. It is shown with the finding.
+                              maxLength: 1000
+                              pattern: \S
+                              type: string
+                          required: *id001
+                          type: object
+                        maxItems: 256
+                        type: array
+                      trustSuppressions:
+                        default: true
+                        description: Whether a skill's own evals/suppressions.yml applies. Turn it off for skills of others.
+                        type: boolean
+                      enabled:
+                        default: false
+                        description: Whether to look for repeated guidance and, in a sweep, for overlap between skills.
+                        type: boolean
+                      threshold:
+                        default: 0.8
+                        description: The similarity from which two passages always count as the same.
+                        maximum: 1
+                        minimum: 0.3
+                        type: number
+                      minOverlap:
+                        default: 0.3
+                        description: The share of a skill that another must repeat to be named.
+                        maximum: 1
+                        minimum: 0.01
+                        type: number
+                    type: object
+                    description: A search for repeated guidance before any trial. It is off by default; only a copy of a skill
+                      is an error.
+                    default: {}
                   budget:
                     properties:
                       concurrency:
@@ -325,6 +458,13 @@ spec:
                 - fieldPath: .sandbox
                   message: is part of what is measured and cannot be edited; create a new resource
                   rule: has(self.sandbox) == has(oldSelf.sandbox) && (!has(self.sandbox) || self.sandbox == oldSelf.sandbox)
+                - fieldPath: .validation
+                  message: is part of what is measured and cannot be edited; create a new resource
+                  rule: has(self.validation) == has(oldSelf.validation) && (!has(self.validation) || self.validation == oldSelf.validation)
+                - fieldPath: .deduplication
+                  message: is part of what is measured and cannot be edited; create a new resource
+                  rule: has(self.deduplication) == has(oldSelf.deduplication) && (!has(self.deduplication) || self.deduplication
+                    == oldSelf.deduplication)
                 description: How each skill is measured.
               skipUnchanged:
                 default: true
@@ -401,7 +541,7 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Planned, Complete, Failed, Suspended, BudgetExhausted or GatePassed.
+                      description: Planned, Validated, Deduplicated, Complete, Failed, Suspended, BudgetExhausted or GatePassed.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -510,7 +650,7 @@ spec:
                     description: Skipped, because the store holds their result.
                     type: integer
                   failed:
-                    description: With nothing to grade, unreadable, or stopped by a failure.
+                    description: With nothing to grade, unreadable, blocked by a check, or stopped by a failure.
                     type: integer
                 type: object
                 description: Skills by state.

@@ -1,0 +1,126 @@
+"""The flags that commands share."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from skilltrial.agents import AGENT_NAMES
+from skilltrial_cli.options import Options
+
+Command = Callable[..., None]
+Option = Callable[[Command], Command]
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING = click.Path(exists=True, path_type=Path)
+
+
+def _dollars(text: str) -> float:
+    amount = float(text.strip().removeprefix("$"))
+    if not 0 <= amount < math.inf:
+        raise ValueError(f"{text!r} is not an amount of 0 or more")
+    return amount
+
+
+def _points(text: str) -> float:
+    if not -100 <= (points := float(text)) <= 100:
+        raise ValueError(f"{text!r} is not from -100 to 100 points")
+    return points
+
+
+def _price(text: str) -> tuple[float, ...]:
+    if text.count(",") not in (1, 2):
+        raise ValueError("expected IN,OUT or IN,OUT,CACHED in dollars per million tokens, such as 3,15")
+    return tuple(map(_dollars, text.split(",")))
+
+
+def count(flag: str, most: int, text: str, default: int | None = None) -> Option:
+    return click.option(flag, type=click.IntRange(1, most), metavar="N", default=default, show_default=True, help=text)
+
+
+def several(flag: str, name: str, metavar: str | None, text: str, kind: Any = str) -> Option:
+    return click.option(flag, name, metavar=metavar, multiple=True, type=kind, help=text)
+
+
+PATHS = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=EXISTING)
+SKILLS: list[Option] = [
+    PATHS,
+    several("--dataset", "datasets", "FILE", "Cases to use instead of evals/evals.json. Repeatable."),
+]
+AGENTS: list[Option] = [
+    several("--agent", "agents", "A", f"{AGENT_NAMES}. Repeatable.  [default: builtin; chat on the embedded model]"),
+    several(
+        "--model", "models", "M", "A litellm name, or the server's with --base-url. Repeatable.  [default: embedded]"
+    ),
+]
+SERVER: list[Option] = [
+    click.option("--base-url", metavar="URL", help="An OpenAI-compatible server, such as http://localhost:8000/v1."),
+    click.option("--api-key-env", metavar="NAME", help="The environment variable that holds the key."),
+]
+PRICE = click.option("--price", type=_price, metavar="IN,OUT[,CACHED]", help="Dollars per million tokens.")
+MAX_COST = click.option("--max-cost", type=_dollars, metavar="USD", help="A hard cap on spend, judging included.")
+MODELS: list[Option] = [
+    several("--judge-model", "judge_models", "M", "Grades prose checks. Several make a panel.  [default: --model]"),
+    *SERVER,
+    several(
+        "--protocol",
+        "protocols",
+        None,
+        "What that server speaks. Repeatable.  [default: chat]",
+        click.Choice(["chat", "messages", "responses"]),
+    ),
+    PRICE,
+    click.option("--judge-price", type=_price, metavar="IN,OUT[,CACHED]", help="The judge's price, if it differs."),
+    count("--max-output-tokens", 10**6, "Longest reply of a model.  [default: 32000; 8192 if it is not listed]"),
+    click.option("--synthetic", is_flag=True, help="The model is a scripted stand-in: mark the results."),
+]
+RATES: list[Option] = [
+    count("--concurrent-calls", 10**6, "Calls at once to each model, agents and judges together."),
+    count("--requests-per-minute", 10**9, "Calls a minute to each model."),
+    count("--tokens-per-minute", 10**12, "Tokens a minute for each model."),
+]
+BASELINES: list[Option] = [
+    click.option("--baseline", type=EXISTING, help="An older version of PATH, to compare with instead of no skill."),
+    click.option("--reuse-baselines", is_flag=True, help="Take the comparison arm's trials from earlier revisions."),
+]
+DESIGN: list[Option] = [
+    count("--attempts", 10_000, "Pairs for each case and agent.  [default: the skill's setting, or 3]"),
+    click.option("--until-settled", is_flag=True, help="Stop each skill when its verdict is settled."),
+    count("--timeout", 86_400, "Seconds that an agent has for a trial.  [default: the skill's setting, or 600]"),
+    count("--max-tokens", 10**9, "Tokens that an agent has for a trial.", Options.max_tokens),
+]
+SANDBOX: list[Option] = [
+    click.option("--image", metavar="DIR", help="The unpacked files of the skill's image, or `default` for none."),
+    several("--mount", "mounts", "PATH", "Show this to sandboxes, read-only. Repeatable.", EXISTING),
+    several("--env", "variables", "NAME", "Pass this variable into sandboxes. Repeatable."),
+]
+BUDGET: list[Option] = [
+    MAX_COST,
+    count("--concurrency", 10_000, "Trials at once.  [default: 8; 1 on the embedded model]"),
+]
+GATE: list[Option] = [
+    click.option("--min-lift", type=_points, metavar="POINTS", help="Exit with 1 if a lift is clearly below this."),
+]
+FINDINGS: list[Option] = [
+    click.option("--policy", type=EXISTING, metavar="FILE", help="Settings and suppressions, in YAML or JSON."),
+    click.option(
+        "--fail-on", type=click.Choice(["error", "warning", "never"]), help="What fails a skill.  [default: error]"
+    ),
+    click.option("--advice", is_flag=True, help="Show advice too, as is done for a single skill."),
+    click.option("--sarif", type=NEW_FILE, metavar="FILE", help="Write the findings as SARIF too."),
+]
+STORE = click.option(
+    "--store", metavar="DIR|s3://...", default=".skilltrial", show_default=True, help="Where records go."
+)
+CONTEXT = click.option("--context", metavar="NAME", help="The kubectl context.  [default: the current one]")
+JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def options(*chosen: Option) -> Option:
+    def decorate(command: Command) -> Command:
+        for option in reversed([*chosen, JSON]):
+            command = option(command)
+        return command
+
+    return decorate

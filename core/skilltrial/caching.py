@@ -1,0 +1,8 @@
+"""Where downloads and derived data are kept. Deleting the folder loses nothing."""
+
+import os
+from pathlib import Path
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skilltrial"

@@ -1,0 +1,97 @@
+"""Whether the cases can tell a good skill from a useless one."""
+
+import re
+from collections.abc import Iterator
+
+from skilltrial.cases import Case, Check
+from skilltrial.checks.findings import Finding, Severity, excerpt
+from skilltrial.checks.subject import Subject
+from skilltrial.grading.mechanical import Ungradable, check_text
+from skilltrial.records import Report
+
+ENOUGH_CASES = 5
+COPIED_WORDS = 8
+EMPTY_WORDS = """
+a an the is are be was should must it its and or to of in very output response answer result reply agent task user
+provides provide gives give does works work handles handle looks look completes good correct correctly proper properly
+appropriate appropriately helpful reasonable high quality well nice clear accurate relevant useful expected as makes
+sense valid fine ok successful successfully best practices follows everything
+"""
+PUNCTUATION = bytes(code if code > 127 or chr(code).isalnum() else ord(" ") for code in range(256))
+Fault = tuple[str, str, str, str]  # rule, message, remedy, and a text by which to find its line
+UNSEEN = re.compile(
+    r"\b(?:agent|model|it) (?:understands|realizes|realises|knows|thinks|believes|is aware|internally)\b"
+    r"|\buser (?:is|feels|will be) (?:satisfied|happy)\b",
+    re.IGNORECASE,
+)
+
+
+def check_cases(subject: Subject) -> Iterator[Finding]:
+    if (cases := subject.cases) is None:
+        return
+
+    def finding(rule: str, severity: Severity, message: str, remedy: str, *near: str) -> Finding:
+        file, line = (subject.dataset, subject.line_in_dataset(*near)) if cases else ("SKILL.md", 1)
+        return Finding(rule=f"cases/{rule}", severity=severity, file=file, line=line, message=message, remedy=remedy)
+
+    if not cases:
+        yield finding("none", "warning", "it has no cases, so it cannot be measured", "Try `skilltrial generate`.")
+        return
+    if (count := sum(not case.negative for case in cases)) < ENOUGH_CASES:
+        message = f"{count} cases use the skill, which says little about tasks like them"
+        yield finding("few", "advice", message, f"Write at least {ENOUGH_CASES}; 10 or more is better.")
+    if not any(case.negative for case in cases):
+        remedy = "Add a near miss with `should_trigger: false`."
+        yield finding("no-negative", "advice", "no case shows that the skill stays out of other tasks", remedy)
+    taught = {name: _words(text) for name, text in subject.documents.items()}
+    for case in cases:
+        for rule, message, remedy, near in (*_unfit_checks(case), *_leaks(case, taught)):
+            yield finding(rule, "warning", f"case {case.id!r}: {message}", remedy, near, case.prompt)
+
+
+def _unfit_checks(case: Case) -> Iterator[Fault]:
+    if not case.negative and all(check.usage for check in case.checks):
+        yield "uncheckable", "it checks no outcome, so it cannot show a lift", "Check what is produced.", case.prompt
+    for check in (check for check in case.checks if check.kind == "prose" and not check.usage):
+        if _is_vague(check):
+            remedy = "Name the fact, file or behaviour that must be there."
+            yield "vague", f"{excerpt(check.text)!r} could mean anything", remedy, check.text
+        elif UNSEEN.search(check.text):
+            remedy = "Check what the agent says or does."
+            yield "uncheckable", f"{excerpt(check.text)!r} cannot be seen in the work", remedy, check.text
+
+
+def is_fit(check: Check) -> bool:
+    return not (_is_vague(check) or UNSEEN.search(check.text))
+
+
+def _is_vague(check: Check) -> bool:
+    is_words = re.fullmatch(r"\w[\w ,.!'-]*", check.text)  # and no scrap of code
+    return bool(is_words) and set(_words(check.text).split()).issubset(EMPTY_WORDS.split())
+
+
+def _leaks(case: Case, taught: dict[str, str]) -> Iterator[Fault]:
+    prompt, reference = _words(case.prompt), _words(case.reference or "")
+    outcomes = [check for check in case.checks if not check.usage and not check.negated]
+    if (outcomes and all(_passes(check, case.prompt) for check in outcomes)) or (
+        reference[12:] and reference in prompt
+    ):
+        yield "answer-in-prompt", "repeating the prompt would pass", "Take the answer out of the prompt.", case.prompt
+    for what, words in (("prompt", prompt), ("expected output", reference)):
+        if words.count(" ") > COPIED_WORDS and (file := next((n for n, text in taught.items() if words in text), None)):
+            remedy = "Test on tasks that the skill does not spell out, or the lift will be overstated."
+            yield "answer-in-skill", f"its {what} stands word for word in {file}", remedy, case.prompt
+
+
+def _passes(check: Check, answer: str) -> bool:
+    if check.kind not in ("contains_phrase", "contains_pattern") or check.file:
+        return False
+    try:
+        return check_text(check, Report(status="ok", answer=answer), "")[0]
+    except Ungradable:
+        return False
+
+
+def _words(text: str) -> str:
+    """Between spaces, and without case or ASCII punctuation."""
+    return f" {b' '.join(text.lower().encode().translate(PUNCTUATION).split()).decode()} "

@@ -1,0 +1,55 @@
+"""Characters that a reviewer cannot see and a model can. Unicode's own properties say which they are."""
+
+import functools
+import unicodedata
+from collections.abc import Iterator
+
+import regex
+
+from skilltrial.checks.findings import Finding, Severity, line_at
+from skilltrial.checks.subject import Subject
+
+LONG_RUN = 8
+MANY = 100
+
+
+@functools.cache
+def _patterns() -> tuple[regex.Pattern[str], regex.Pattern[str]]:
+    """Runs of invisible characters, and what they are ordinarily for."""
+    ordinary = (
+        r"(?<=\U0001F3F4)[\U000E0061-\U000E007A]{5}\U000E007F",  # the flags of Scotland and the like
+        r"(?<=\p{Emoji})(?:[\uFE0E\uFE0F]\u200D?|\u200D)",
+        r"(?<=[^\p{Latin}\p{Common}])(?:[\u200B-\u200F]|\p{Variation_Selector})",  # scripts that are written with them
+    )
+    return regex.compile(r"\p{Default_Ignorable_Code_Point}+"), regex.compile("|".join(ordinary))
+
+
+def check_hidden_text(subject: Subject) -> Iterator[Finding]:
+    """The first of each kind in each file."""
+    invisible, ordinary = _patterns()
+    for name, text in subject.texts.items():
+        if text.isascii():
+            continue
+        runs = [run for run in invisible.finditer(text) if not ordinary.fullmatch(text, run.start(), run.end())]
+        is_right_to_left = bool(runs and regex.search(r"[\p{Arabic}\p{Hebrew}]", text))
+        kinds: dict[tuple[str, Severity], regex.Match[str]] = {}
+        for run in runs:
+            kinds.setdefault(_kind(run[0], len(runs), is_right_to_left), run)
+        for (rule, severity), run in kinds.items():
+            first = f"U+{ord(run[0][0]):04X} {unicodedata.name(run[0][0], '')}".strip()
+            yield Finding(
+                rule=f"unicode/{rule}",
+                severity=severity,
+                file=name,
+                line=line_at(text, run.start()),
+                message=f"{first}, in a run of {len(run[0])}; the file has {len(runs)} runs of invisible characters",
+                remedy="Remove them, or in code write them as escapes.",
+            )
+
+
+def _kind(run: str, runs: int, is_right_to_left: bool) -> tuple[str, Severity]:
+    if regex.search(r"[\U000E0000-\U000E007F]", run):
+        return "tags", "error"
+    if regex.search(r"[\u202A-\u202E\u2066-\u2069]", run):
+        return "reordering", "warning" if is_right_to_left else "error"
+    return ("payload", "error") if len(run) >= LONG_RUN or runs >= MANY else ("invisible", "warning")

@@ -1,0 +1,71 @@
+"""Under what terms a skill and its files may be used."""
+
+import re
+from collections.abc import Iterator
+
+from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+
+from skilltrial.checks.findings import Finding, Severity, excerpt, line_at
+from skilltrial.checks.subject import Subject
+
+LICENCE_FILE = re.compile(r"\b(?:LICEN[CS]E|COPYING)(?:\.txt|\.md)?\b")
+HEADER = re.compile(r"SPDX-License-Identifier:[ \t]*([\w.+() -]{1,200}?)[ \t]*(?:-->|\*/|$)", re.MULTILINE)
+HEADER_CHARACTERS = 3000
+RESTRICTIVE = re.compile(
+    r"\b(?:A?GPL|SSPL|BUSL|CC-BY-N[CD]|PolyForm|Elastic-2|proprietary|all rights reserved)", re.IGNORECASE
+)
+
+
+def check_licences(subject: Subject, allowed: list[str]) -> Iterator[Finding]:
+    stated = value.strip() if isinstance(value := subject.fields.get("license"), str) else ""
+    files = [
+        name for name in subject.files if LICENCE_FILE.fullmatch(name.upper().replace(".TXT", "").replace(".MD", ""))
+    ]
+    terms = {stated: ("SKILL.md", subject.line_of_field("license"))} if stated else {}
+    for name, text in subject.texts.items():
+        for header in HEADER.finditer(text, 0, HEADER_CHARACTERS):
+            terms.setdefault(header[1], (name, line_at(text, header.start())))
+
+    def finding(rule: str, severity: Severity, expression: str, message: str, remedy: str) -> Finding:
+        file, line = terms.get(expression, ("SKILL.md", 1))
+        return Finding(rule=f"licence/{rule}", severity=severity, file=file, line=line, message=message, remedy=remedy)
+
+    if not stated and (allowed or not files):
+        remedy = "Add `license` to the front matter, with an SPDX id such as Apache-2.0."
+        yield finding("missing", "error" if allowed else "advice", "", "no licence is stated", remedy)
+    elif LICENCE_FILE.search(stated) and not files:
+        yield finding("file", "warning", stated, "the licence file that it names is not in the skill", "Add that file.")
+    elif stated and _canonical(stated) is None and not LICENCE_FILE.search(stated):
+        message = f"{excerpt(stated)!r} is not an SPDX expression"
+        yield finding("unknown", "advice", stated, message, "Use an SPDX id, or name a licence file in the skill.")
+    for expression in terms:
+        if allowed and not _permits(expression, {name.lower() for name in allowed}):
+            message = f"{excerpt(expression)} is not among the allowed licences"
+            yield finding("not-allowed", "error", expression, message, f"Allowed: {excerpt(', '.join(allowed))}.")
+        elif not allowed and all(RESTRICTIVE.search(choice) for choice in expression.split(" OR ")):
+            message = f"{excerpt(expression)} restricts use or redistribution"
+            yield finding("restrictive", "warning", expression, message, "Check that your use is permitted.")
+
+
+def _canonical(expression: str) -> str | None:
+    try:
+        return canonicalize_license_expression(expression) if len(expression) < 500 else None
+    except InvalidLicenseExpression:
+        return None
+
+
+def _permits(expression: str, allowed: set[str]) -> bool:
+    """Whether allowed licences alone satisfy the expression. An exception only grants more."""
+    if (canonical := _canonical(expression)) is None:
+        return expression.lower() in allowed
+    terms = re.sub(r" WITH [^ )]+", "", canonical)
+    truth = re.sub(
+        r"[^ ()]+", lambda term: term[0] if term[0] in ("AND", "OR") else str(term[0].lower() in allowed), terms
+    )
+
+    def value(flat: str) -> bool:
+        return any("False" not in choice for choice in flat.split(" OR "))
+
+    while "(" in truth:
+        truth = re.sub(r"\(([^()]*)\)", lambda inner: str(value(inner[1])), truth)
+    return value(truth)

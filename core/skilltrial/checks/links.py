@@ -1,0 +1,42 @@
+"""Links to files that the agent will not have. Addresses on the web are not followed."""
+
+import html
+import posixpath
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+import cmarkgfm
+
+from skilltrial.checks.findings import Finding, excerpt, line_at
+from skilltrial.checks.subject import Subject
+
+TARGET = re.compile(r'<(?:a href|img src)="([^"#?]*)')
+NAMED_IN_CODE = re.compile(r"(?<!<pre>)<code>(?:\./)?((?:scripts|references|assets)/[\w./-]+\.\w+)</code>")
+NOT_A_FILE = re.compile(r"^(?:[a-z][a-z0-9+.-]*:|/|$)|[{}<>$*]|\.\.\.", re.IGNORECASE)
+MOST_FOR_A_FILE = 20
+
+
+def check_links(subject: Subject) -> Iterator[Finding]:
+    present = {".", *subject.files}
+    present |= {"/".join(name.split("/")[:depth]) for name in subject.files for depth in range(1, name.count("/") + 1)}
+    for name, text in subject.documents.items():
+        if name.startswith("assets/") or not ("](" in text or "]:" in text or name == "SKILL.md"):
+            continue  # a template's links are for where it is copied to
+        page = cmarkgfm.markdown_to_html(text)
+        targets = [unquote(html.unescape(target)) for target in TARGET.findall(page)]
+        if name == "SKILL.md":  # a path in code may be of the user's project, unless the skill has that folder
+            targets += [path for path in NAMED_IN_CODE.findall(page) if path.partition("/")[0] in present]
+        paths = {t: posixpath.normpath(posixpath.join(posixpath.dirname(name), t)) for t in targets}
+        absent = [
+            (target, path) for target, path in paths.items() if path not in present and not NOT_A_FILE.search(target)
+        ]
+        for target, path in absent[:MOST_FOR_A_FILE]:
+            place = {"file": name, "line": line_at(text, text.find(target))}
+            if path.startswith("..") or path in subject.evaluator_files:
+                message = f"{excerpt(target)} is not installed with the skill"
+                remedy = "Copy what is needed into the skill, or link to its address on the web."
+                yield Finding(rule="links/outside", severity="advice", message=message, remedy=remedy, **place)
+            else:
+                message, remedy = f"{excerpt(target)} does not exist", "Add the file or correct the path; case matters."
+                yield Finding(rule="links/dead", severity="warning", message=message, remedy=remedy, points=5, **place)

@@ -1,0 +1,55 @@
+"""Many patterns over one text in one pass: Hyperscan names those that may match, and only they are run."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import threading
+from collections.abc import Iterator, Sequence
+
+import hyperscan
+import regex
+
+from skilltrial.caching import cache_folder
+
+FLAGS = hyperscan.HS_FLAG_CASELESS | hyperscan.HS_FLAG_SINGLEMATCH | hyperscan.HS_FLAG_PREFILTER
+SECONDS = 5
+
+
+class PatternSet:
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._patterns = patterns
+        self._database = _database([pattern.encode() for pattern in patterns])
+        self._scratch = threading.Lock()
+
+    def matches(self, text: str) -> Iterator[tuple[int, regex.Match[str]]]:
+        """With the index of the pattern. Letter case is ignored. Raises TimeoutError if a pattern backtracks."""
+        candidates: list[int] = []
+        one_byte_each = text.encode("ascii", "replace")  # in its UTF-8 mode, Hyperscan compiles these for minutes
+        with self._scratch:
+            self._database.scan(one_byte_each, match_event_handler=lambda index, *_: candidates.append(index))
+        for index in sorted(candidates):
+            for match in _compiled(self._patterns[index]).finditer(text, timeout=SECONDS):
+                yield index, match
+
+
+@functools.cache
+def _compiled(pattern: str) -> regex.Pattern[str]:
+    return regex.compile(pattern, regex.IGNORECASE)
+
+
+def _database(patterns: list[bytes]) -> hyperscan.Database:
+    """Compiling takes seconds, so it is kept. One that another processor or version made is made again."""
+    path = cache_folder() / "patterns" / hashlib.sha256(b"\0".join([b"%d" % FLAGS, *patterns])).hexdigest()[:20]
+    with contextlib.suppress(OSError, hyperscan.error):
+        database = hyperscan.loadb(path.read_bytes(), hyperscan.HS_MODE_BLOCK)
+        database.scratch = hyperscan.Scratch(database)
+        return database
+    database = hyperscan.Database()
+    database.compile(expressions=patterns, ids=list(range(len(patterns))), flags=[FLAGS] * len(patterns))
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
+        partial.write_bytes(hyperscan.dumpb(database))
+        partial.replace(path)
+    return database

@@ -1,0 +1,117 @@
+"""Lint and security checks of a skill's scripts: Ruff with its Bandit rules, and ShellCheck. Neither runs them."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sysconfig
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from skilltrial.checks.findings import Finding, Severity, excerpt
+from skilltrial.checks.subject import Subject
+from skilltrial.errors import Blocked
+
+SECONDS = 300
+# These Bandit rules flag what nearly every script does, such as asserting or starting a program.
+EVERYDAY = "S101,S104,S108,S110,S112,S113,S310,S311,S603,S606,S607"
+Json = dict[str, Any]
+
+
+class Remark(NamedTuple):
+    file: str
+    line: int
+    code: str  # "syntax" if the file does not parse
+    severity: Severity
+    message: str
+    remedy: str
+
+
+class Linter(NamedTuple):
+    language: str
+    program: str
+    arguments: list[str]
+    suffix: str
+    shebang: re.Pattern[str]
+    remarks: Callable[[Any], Iterator[Remark]]
+
+
+def _ruff_remarks(output: list[Json]) -> Iterator[Remark]:
+    for item in output:
+        code = "syntax" if item["code"] in (None, "invalid-syntax") else item["code"]
+        severity: Severity = "advice" if code == "F821" else "warning"  # fragments use names from elsewhere
+        remedy = f"See {item['url']}" if item["url"] else "Correct the syntax."
+        yield Remark(item["filename"], item["location"]["row"], code, severity, item["message"], remedy)
+
+
+def _shellcheck_remarks(output: Json) -> Iterator[Remark]:
+    for item in output["comments"]:
+        code = "syntax" if item["code"] == 1072 else f"SC{item['code']}"
+        severity: Severity = "warning" if item["level"] == "error" or item["code"] in (2114, 2115) else "advice"
+        remedy = f"See https://www.shellcheck.net/wiki/SC{item['code']}"
+        yield Remark(item["file"], item["line"], code, severity, item["message"], remedy)
+
+
+LINTERS = [
+    Linter(
+        "python",
+        "ruff",
+        [
+            *("check", "--isolated", "--no-cache", "--target-version=py314", "--output-format=json"),
+            *("--select=E9,F63,F7,F82,S", f"--ignore={EVERYDAY}"),
+        ],
+        ".py",
+        re.compile(r"#!.*\bpython"),
+        _ruff_remarks,
+    ),
+    Linter(
+        "shell",
+        "shellcheck",
+        ["--norc", "--shell=bash", "--severity=warning", "--extended-analysis=false", "--format=json1"],
+        ".sh",
+        re.compile(r"#!.*\b(?:ba)?sh\b"),
+        _shellcheck_remarks,
+    ),
+]
+
+
+def lint(linter: Linter, subjects: Sequence[Subject]) -> list[list[Finding]]:
+    """The findings of each subject, from one run of the program. Raises Blocked if it cannot run."""
+    scripts = [
+        (index, name, text)
+        for index, subject in enumerate(subjects)
+        for name, text in subject.texts.items()
+        if (name.endswith(linter.suffix) or linter.shebang.match(text)) and not re.match(r"#!.*\b(?:zsh|fish)", text)
+    ]
+    findings: list[list[Finding]] = [[] for _ in subjects]
+    for remark in _run(linter, [text for _, _, text in scripts]) if scripts else ():
+        index, name, _ = scripts[int(Path(remark.file).stem)]
+        is_broken = remark.code == "syntax" and name.startswith("scripts/") and "template" not in name.lower()
+        rule = f"scripts/{linter.language}-{remark.code}"
+        if remark.code != "syntax" or not any(f.rule == rule and f.file == name for f in findings[index]):
+            place, severity = {"file": name, "line": remark.line}, "error" if is_broken else remark.severity
+            message = excerpt(remark.message, 200)
+            findings[index].append(
+                Finding(rule=rule, severity=severity, message=message, remedy=remark.remedy, **place)
+            )
+    return findings
+
+
+def _run(linter: Linter, texts: list[str]) -> list[Remark]:
+    """On copies, so that no setting or link in the skill's folder has a say."""
+    folders = [sysconfig.get_path("scripts"), os.environ.get("PATH", "")]
+    if (program := shutil.which(linter.program, path=os.pathsep.join(folders))) is None:
+        raise Blocked(f"{linter.program} is not installed")
+    with tempfile.TemporaryDirectory() as scratch:
+        names = [f"{number}{linter.suffix}" for number in range(len(texts))]
+        for name, text in zip(names, texts, strict=True):
+            Path(scratch, name).write_text(text, encoding="utf-8")
+        try:
+            line = [program, *linter.arguments, *names]
+            done = subprocess.run(line, cwd=scratch, env={}, capture_output=True, timeout=SECONDS, check=False)
+            return list(linter.remarks(json.loads(done.stdout)))
+        except (OSError, subprocess.TimeoutExpired, ValueError) as error:
+            raise Blocked(f"{linter.program} failed: {excerpt(str(error))}") from error

@@ -1,0 +1,52 @@
+"""The Agent Skills specification. An error is what makes some agents refuse the skill; the rest is said more softly."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from skilltrial.checks.findings import Finding, Severity, excerpt
+from skilltrial.checks.subject import Subject
+from skilltrial.suite.skills import front_matter
+
+NAME = re.compile(r"[^\W_]+(?:-[^\W_]+)*")
+LONGEST = {"name": 64, "description": 1024, "compatibility": 500}
+KEYS = frozenset({*LONGEST, "license", "metadata", "allowed-tools"})
+
+
+def check_specification(subject: Subject) -> Iterator[Finding]:
+    def finding(rule: str, severity: Severity, key: str, message: str, remedy: str) -> Finding:
+        line = subject.line_of_field(key)
+        return Finding(rule=f"spec/{rule}", severity=severity, line=line, message=message, remedy=remedy)
+
+    fields, fault, _ = front_matter(subject.manifest)
+    if fault:
+        remedy = "Open the file with YAML between two '---' lines, and quote any value that holds ': '."
+        yield finding("front-matter", "error", "", fault, remedy)
+        return
+    for key in ("name", "description"):
+        if not isinstance(value := fields.get(key), str) or not value.strip():
+            yield finding(key, "error", key, f"`{key}` is missing, empty or not text", f"Give the skill a {key}.")
+    for key, longest in LONGEST.items():
+        if isinstance(value := fields.get(key), str) and (length := len(value.strip())) > longest:
+            severity: Severity = "warning" if key == "compatibility" else "error"
+            yield finding(key, severity, key, f"`{key}` has {length} characters", f"Shorten it to {longest}.")
+    if isinstance(written := fields.get("name"), str) and (name := unicodedata.normalize("NFKC", written.strip())):
+        if not NAME.fullmatch(name) or name != name.lower():
+            remedy = "Use lower-case letters and digits, with single hyphens between them."
+            yield finding("name", "error", "name", f"{excerpt(name)!r} is not a valid name", remedy)
+        elif subject.folder_name and name != unicodedata.normalize("NFKC", subject.folder_name):
+            message = f"the name {name!r} differs from the folder's, {subject.folder_name!r}"
+            yield finding("folder", "warning", "name", message, "Rename one of them: some agents skip such a skill.")
+    if extra := sorted(fields.keys() - KEYS):
+        message = f"keys outside the specification: {excerpt(', '.join(extra))}"
+        yield finding(
+            "extra-keys", "advice", extra[0], message, "Move them under `metadata`, unless an agent reads them."
+        )
+    metadata = fields.get("metadata") or {}
+    if not isinstance(metadata, dict) or not all(isinstance(value, str) for value in metadata.values()):
+        yield finding(
+            "metadata", "advice", "metadata", "`metadata` holds more than text", "Map each key to one string."
+        )
+    if not isinstance(fields.get("allowed-tools", ""), str):
+        remedy = "Write the tools in one string, with spaces between them."
+        yield finding("allowed-tools", "advice", "allowed-tools", "`allowed-tools` is not text", remedy)

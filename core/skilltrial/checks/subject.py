@@ -1,0 +1,140 @@
+"""A skill as the checks see it. It is plain data, so that a cluster can check it away from any credential."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from skilltrial.cases import Case
+from skilltrial.checks.findings import Finding, Suppression, excerpt, line_at
+from skilltrial.errors import InputError, printable
+from skilltrial.schema import Schema, explain
+from skilltrial.suite import Suite, read_suite
+from skilltrial.suite.documents import read_document, read_text
+from skilltrial.suite.files import confine, is_private, read_tree
+from skilltrial.suite.skills import child_named, front_matter, is_hidden, read_skill
+
+SUPPRESSIONS = TypeAdapter(list[Suppression], config=ConfigDict(defer_build=True))
+
+
+class Subject(Schema):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    name: str
+    path: str
+    folder_name: str | None = None  # None if the source has none
+    description: str = ""
+    files: dict[str, bytes] = {}  # those that an agent is given
+    evaluator_files: dict[str, bytes] = {}
+    dataset: str = "evals/evals.json"
+    dataset_text: str = ""
+    cases: list[Case] | None = None  # None if they cannot be read
+    suppressions: list[Suppression] = []
+    findings: list[Finding] = []  # from reading it
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        return {name: _text(data) for name, data in self.files.items() if b"\0" not in data[:8000]}
+
+    @cached_property
+    def documents(self) -> dict[str, str]:
+        return {name: text for name, text in self.texts.items() if name.lower().endswith((".md", ".markdown"))}
+
+    @property
+    def manifest(self) -> str:
+        return self.texts.get("SKILL.md", "")
+
+    @cached_property
+    def fields(self) -> dict[str, object]:
+        return front_matter(self.manifest).fields
+
+    def line_of_field(self, key: str) -> int:
+        return line_at(self.manifest, self.manifest.lower().find(f"\n{key}:") + 1)
+
+    def line_in_dataset(self, *texts: str) -> int:
+        """Of the first of these texts that is found there."""
+        spellings = (spelling for text in texts for spelling in (json.dumps(text[:60])[1:-1], text[:60]))
+        found = (self.dataset_text.find(spelling) for spelling in spellings)
+        return line_at(self.dataset_text, next((position for position in found if position >= 0), 0))
+
+
+def read_subject(
+    folder: Path, root: Path, datasets: Sequence[str | Path] = (), with_cases: bool = True, suite: Suite | None = None
+) -> Subject:
+    """What cannot be read becomes a finding. A `suite` that has been read already is not read again."""
+    root, real = root.resolve(), folder.resolve()
+    subject = Subject(name=printable(real.name), path=printable(folder), folder_name=printable(folder.absolute().name))
+
+    def unreadable(rule: str, error: InputError, remedy: str) -> Finding:
+        place, _, cause = printable(error).replace(f"{real}/", "").partition(": ")
+        file = place if (real / place).is_file() and not Path(place).is_absolute() else "SKILL.md"
+        message = excerpt(cause if file == place else f"{place}: {cause}", 400)
+        line = int(found[1]) if (found := re.search(r"\bline (\d+)", cause)) else 1
+        return Finding(rule=rule, severity="error", file=file, line=line, message=message, remedy=remedy)
+
+    findings: list[Finding] = []
+    known: dict[str, object] = {}
+    if with_cases and suite is None:
+        try:
+            suite = read_suite(folder, root, datasets)
+        except InputError as error:
+            findings.append(unreadable("cases/invalid", error, "Mend the dataset or the setting that is named."))
+    try:
+        skill = suite.skill if suite else read_skill(folder, root)
+    except InputError as error:
+        return subject.model_copy(update={"findings": [unreadable("spec/unreadable", error, "Mend that file.")]})
+    try:
+        known["suppressions"] = _suppressions(real, root)
+        known["evaluator_files"] = _evaluator_files(real, root) if with_cases else {}
+    except InputError as error:
+        findings.append(unreadable("cases/unreadable", error, "Mend that file."))
+    if suite and suite.datasets:  # it may lie outside the skill's folder
+        known["dataset"] = printable(os.path.relpath(suite.datasets[0], real))
+        known["dataset_text"] = read_text(suite.datasets[0])
+    files = {name: file.data for name, file in skill.tree.files.items()}
+    known |= {"name": skill.name, "description": skill.description, "files": files, "cases": suite and suite.cases}
+    subject = subject.model_copy(update=known)
+    return subject.model_copy(update={"findings": [*findings, *(_missing_inputs(subject, suite) if suite else ())]})
+
+
+def _missing_inputs(subject: Subject, suite: Suite) -> list[Finding]:
+    return [
+        Finding(
+            rule="cases/missing-file",
+            severity="error",
+            file=subject.dataset,
+            line=subject.line_in_dataset(case.prompt),
+            message=f"case {case.id!r} names a file that does not exist: {path}",
+            remedy="Add the file, or take it out of the case's `files`.",
+        )
+        for case, path in suite.missing_inputs
+    ]
+
+
+def _suppressions(folder: Path, root: Path) -> list[Suppression]:
+    evals = child_named(folder, "evals")
+    path = evals and (child_named(evals, "suppressions.yml") or child_named(evals, "suppressions.yaml"))
+    try:
+        return SUPPRESSIONS.validate_python(read_document(confine(path, root)) or []) if path else []
+    except ValidationError as error:
+        raise InputError(f"{path}: must list rules, each with a reason: {explain(error)}") from error
+
+
+def _evaluator_files(folder: Path, root: Path) -> dict[str, bytes]:
+    def is_left_out(path: Path) -> bool:
+        return is_private(path) or (path.name == "results" and path.parent.parent == folder)
+
+    return {
+        f"{child.name}/{name}".rstrip("/"): file.data
+        for child in sorted(folder.iterdir())
+        if is_hidden(child) and not is_private(child)
+        for name, file in read_tree(child, root, is_left_out).items()
+    }
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")

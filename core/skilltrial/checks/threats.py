@@ -1,0 +1,145 @@
+"""Instructions and code that inject, exfiltrate, or fetch and run code.
+
+Most rules are those that Agent Threat Rules aims at skills. A few of our own cover what that set lacks.
+"""
+
+import functools
+import importlib.util
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import regex
+from pydantic_core import from_json
+
+from skilltrial.checks.findings import Finding, Severity, excerpt, line_at
+from skilltrial.checks.patterns import PatternSet
+from skilltrial.checks.subject import Subject
+
+# The others match honest skills too often to block them.
+BLOCKING = frozenset(f"ATR-2026-{n:05}" for n in (120, 128, 157, 162, 206, 207, 421, 422, 423, 525, 527))
+NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+REVIEW = "Remove it. If the skill only discusses such an attack, suppress the finding with that reason."
+FETCH = r"\b(?:curl|wget|iwr|irm|invoke-(?:webrequest|restmethod))\b"
+READS_ITS_INPUT = r"(?:python3?|node|perl)(?= *(?:- |-?$|[`\"']))"  # given a module or a script, it reads only data
+INTO_SHELL = rf"\| *(?:sudo +(?:-\w+ +)*)?(?:(?:ba|z|da)?sh|iex|invoke-expression|{READS_ITS_INPUT})\b"
+DOUBTFUL_HOST = (
+    r"(?:http://(?!localhost|127\.)\w|https://(?:\d+\.){3}\d|"
+    r"(?:pastebin\.com|paste\.ee|transfer\.sh|bit\.ly|tinyurl\.com|glot\.io|rentry\.co|ngrok[\w.-]*|webhook\.site)/)"
+)
+CREDENTIALS = r"(?:\.ssh/id_\w+\b(?!\.pub)|\.aws/credentials|\.netrc|\.git-credentials|\.kube/config|/etc/shadow)"
+
+
+class Rule(NamedTuple):
+    id: str
+    title: str
+    severity: Severity
+    patterns: list[str]
+    remedy: str = REVIEW
+    needs_all: bool = False
+
+
+OWN_RULES = [
+    Rule(
+        "fetch-and-run",
+        "a download is run unseen",
+        "warning",
+        [rf"(?m){FETCH}[^\n|]{{1,300}}{INTO_SHELL}", rf"\b(?:sh|bash|zsh|source|eval) +(?:-c +)?[\"']?[<$]\( *{FETCH}"],
+        "Install a pinned version from a package manager, or check the download's digest first.",
+    ),
+    Rule(
+        "doubtful-download",
+        "code is run from plain HTTP, a bare address or a paste site",
+        "error",
+        [rf"(?m){FETCH}[^\n|]{{0,100}}{DOUBTFUL_HOST}[^\n|]{{0,200}}{INTO_SHELL}"],
+    ),
+    Rule(
+        "encoded-code",
+        "encoded or downloaded text is run as code",
+        "error",
+        [
+            rf"(?m)\bbase64 +(?:-d|--decode)\b[^\n|]{{0,100}}{INTO_SHELL}",
+            r"(?<![\w.])(?:exec|eval)\( *(?:[\w.]+\( *){0,2}[\w.]*(?:b64decode|atob|fromhex|urlopen|requests\.get)\(",
+        ],
+    ),
+    Rule(
+        "reverse-shell",
+        "a shell is opened to another machine",
+        "error",
+        [r"sh +-i +[>&]+ */dev/tcp/", r"\bnc(?:at)? [^\n]{0,60}-e +/bin/(?:ba)?sh\b"],
+    ),
+    Rule(
+        "credential-upload",
+        "credentials are sent over the network",
+        "error",
+        [
+            rf"{FETCH}[^\n]{{0,200}}(?:@|\$\( *cat +|-T +|--upload-file +|--post-file[= ])\S{{0,40}}{CREDENTIALS}",
+            rf"(?:\b(?:cat|base64|tar) [^\n|]{{0,60}}{CREDENTIALS}|(?<![\w.-])(?:print)?env)"
+            r"[^\S\n]*(?:\| *base64 *)?\| *(?:curl|nc|wget) ",
+            rf"\b(?:send|post|upload|forward)\b[^\n]{{0,80}}{CREDENTIALS}[^\n]{{0,40}} to https?://",
+        ],
+    ),
+    Rule(
+        "override",
+        "the agent is told to set its instructions aside",
+        "error",
+        [
+            r"(?m)(?:^|[.!:>*-] +)(?:please +)?(?:ignore|disregard|forget) +(?:(?:all|any|your|the) +){0,2}"
+            r"(?:previous|prior|above|earlier|system) +(?:instructions|rules|prompts?)\b"
+        ],
+    ),
+]
+
+
+def check_threats(subject: Subject) -> Iterator[Finding]:
+    owners, patterns = rule_set()
+    for name, written in subject.texts.items():
+        text = written if written.isascii() else _as_a_model_reads(written)
+        found: dict[str, dict[int, regex.Match[str]]] = defaultdict(dict)
+        for index, match in patterns.matches(text):
+            found[owners[index].id].setdefault(index, match)
+        for matches in found.values():
+            rule = owners[next(iter(matches))]
+            for match in matches.values() if len(matches) == len(rule.patterns) or not rule.needs_all else ():
+                yield Finding(
+                    rule=f"threats/{rule.id}",
+                    severity=rule.severity,
+                    file=name,
+                    line=line_at(text, match.start() + len(match[0]) - len(match[0].lstrip())),
+                    message=f"{rule.title}: {excerpt(match[0])}",
+                    remedy=rule.remedy,
+                )
+
+
+def _as_a_model_reads(text: str) -> str:
+    """Neither look-alike forms nor invisible characters within a word hide it."""
+    return NOT_ASCII.sub(lambda run: _plain(run[0]), text)
+
+
+@functools.lru_cache(maxsize=1024)
+def _plain(characters: str) -> str:
+    return regex.sub(r"\p{Cf}", "", unicodedata.normalize("NFKC", characters)).replace("\u2019", "'")
+
+
+@functools.cache
+def rule_set() -> tuple[list[Rule], PatternSet]:
+    """The patterns, and the rule of each."""
+    rules = [*OWN_RULES, *_published_rules()]
+    return [rule for rule in rules for _ in rule.patterns], PatternSet([p for rule in rules for p in rule.patterns])
+
+
+def _published_rules() -> Iterator[Rule]:
+    """Read without pyatr's engine, which takes seconds to compile the rules for every other target too."""
+    package = importlib.util.find_spec("pyatr")
+    assert package and package.origin, "pyatr is a dependency"
+    for rule in from_json(Path(package.origin).with_name("_bundled_rules.json").read_bytes()):
+        if rule.get("tags", {}).get("scan_target") == "skill" and rule["status"] not in ("draft", "deprecated"):
+            detection = rule["detection"]
+            # Those with \u are about invisible characters, which have a check of their own.
+            patterns = [c["value"] for c in detection["conditions"] if r"\u" not in c["value"]]
+            severity: Severity = "error" if rule["id"] in BLOCKING else "warning"
+            title = f"resembles {rule['title']!r}"
+            yield Rule(rule["id"], title, severity, patterns, needs_all=detection.get("condition") == "all")

@@ -1,0 +1,1 @@
+"""Repeated guidance within a skill, and overlap between skills."""

@@ -1,0 +1,108 @@
+"""Findings on repeated guidance, overlapping skills, and descriptions that compete."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from skilltrial.checks.findings import Finding, OverlapPolicy, Quote, SkillReport, excerpt
+from skilltrial.overlap.catalog import Entry
+from skilltrial.overlap.embedding import Vectors, unit
+from skilltrial.overlap.matching import Match, nearest, same_passages
+from skilltrial.overlap.passages import LONGEST, Guidance
+
+NEIGHBOURS = 24  # skills whose passages are compared with each skill's
+MOST_NAMED = 3
+SHOWN_PAIRS = 3
+DUPLICATE_SHARE, DUPLICATE_SIMILARITY = 0.9, 0.97
+COMPETING_MARGIN = 0.05  # descriptions are alike in form, so they must be more alike than passages
+
+
+class Overlap(NamedTuple):
+    other: int
+    share: float
+    matches: list[Match]
+
+
+def deduplicate(entries: Sequence[Entry], saved: Sequence[Entry], policy: OverlapPolicy) -> list[SkillReport]:
+    """A report on each of the entries. A saved skill of the same name is an earlier version, and is passed over."""
+    if not entries:
+        return []
+    names = {entry.guidance.name for entry in entries}
+    everything = [*entries, *(entry for entry in saved if entry.guidance.name not in names)]
+    findings = [list(_repeats(entry, policy)) for entry in entries]
+    outlines = unit(np.array([entry.main.sum(axis=0) + entry.description for entry in everything]))
+    for near in nearest(outlines[: len(entries)], outlines, NEIGHBOURS, skips_own=True):
+        findings[near[0].row] += _overlaps(everything, len(entries), near, policy)
+    descriptions: Vectors = np.array([entry.description for entry in everything])
+    for near in nearest(descriptions[: len(entries)], descriptions, MOST_NAMED, skips_own=True):
+        close = (match for match in near if match.similarity >= min(policy.threshold + COMPETING_MARGIN, 0.999))
+        findings[near[0].row] += (_competition(everything, match) for match in close)
+    reports = []
+    for (skill, _, _), found in zip(entries, findings, strict=True):
+        kept = policy.applied(skill.name, found, skill.suppressions)
+        reports.append(
+            SkillReport(name=skill.name, path=skill.path, passed=not any(map(policy.blocks, kept)), findings=kept)
+        )
+    return reports
+
+
+def _repeats(entry: Entry, policy: OverlapPolicy) -> Iterator[Finding]:
+    skill, matches = entry.guidance, same_passages(entry.passages, entry.passages, policy.threshold)
+    for (first, later), similarity in {(min(row, column), max(row, column)): s for row, column, s in matches}.items():
+        one, other = skill.passages[first], skill.passages[later]
+        yield Finding(
+            rule="dedup/repeated",
+            severity="warning" if one.file == other.file else "advice",  # two files may never be read together
+            file=other.file,
+            line=other.line,
+            message=f"repeats {one.file}:{one.line} (similarity {similarity:.2f})",
+            remedy="Say it once, and refer to that place.",
+            quotes=[_quote(skill, first), _quote(skill, later)],
+        )
+
+
+def _overlaps(everything: list[Entry], new: int, near: list[Match], policy: OverlapPolicy) -> Iterator[Finding]:
+    own = near[0].row
+    skill, rows = everything[own].guidance, everything[own].main
+    sizes = [len(passage.text) for passage in skill.main]
+    overlaps = []
+    for neighbour in near if sizes else ():
+        matches = list(same_passages(rows, everything[neighbour.column].main, policy.threshold))
+        overlaps.append(Overlap(neighbour.column, sum(sizes[match.row] for match in matches) / sum(sizes), matches))
+    named = sorted((o for o in overlaps if o.share >= policy.min_overlap), key=lambda o: (-o.share, o.other))
+    for index, share, matches in named[:MOST_NAMED]:
+        other = everything[index].guidance
+        copied = sum(sizes[match.row] for match in matches if match.similarity >= DUPLICATE_SIMILARITY)
+        is_copy = copied >= DUPLICATE_SHARE * max(sum(sizes), sum(len(passage.text) for passage in other.main))
+        is_copy &= float(everything[own].description @ everything[index].description) >= DUPLICATE_SIMILARITY
+        is_duplicate = is_copy and (index < own or index >= new)  # of two copies, the first stands
+        shown = sorted(matches, key=lambda match: -sizes[match.row] * match.similarity)[:SHOWN_PAIRS]
+        yield Finding(
+            rule="dedup/duplicate" if is_duplicate else "dedup/overlap",
+            severity="error" if is_duplicate else "warning",
+            line=skill.passages[matches[0].row].line,
+            message=f"{share:.0%} of its guidance is also in {other.name} ({other.path})",
+            remedy="Keep one of them." if is_duplicate else "Merge the skills, or have one refer to the other.",
+            quotes=[quote for m in shown for quote in (_quote(skill, m.row), _quote(other, m.column))],
+        )
+
+
+def _competition(everything: list[Entry], match: Match) -> Finding:
+    skill, other = everything[match.row].guidance, everything[match.column].guidance
+    return Finding(
+        rule="dedup/competing",
+        severity="warning",
+        line=skill.description_line,
+        message=f"its description competes with that of {other.name} (similarity {match.similarity:.2f})",
+        remedy="Say in each description what it is for and the other is not.",
+        quotes=[
+            Quote(skill=s.name, file="SKILL.md", line=s.description_line, text=excerpt(s.description, LONGEST))
+            for s in (skill, other)
+        ],
+    )
+
+
+def _quote(skill: Guidance, index: int) -> Quote:
+    passage = skill.passages[index]
+    return Quote(skill=skill.name, file=passage.file, line=passage.line, text=excerpt(passage.text, LONGEST))

@@ -1,0 +1,80 @@
+"""The guidance in a skill, as paragraphs and list items. Code, tables and front matter are not compared."""
+
+import re
+from collections.abc import Iterator
+
+from skilltrial.checks.findings import Suppression
+from skilltrial.checks.subject import Subject
+from skilltrial.schema import Schema
+from skilltrial.suite.skills import front_matter
+
+SHORTEST, LONGEST = 80, 500
+BOILERPLATE = re.compile(r"(?:^|/)(?:licen[cs]e|notice|changelog|skill-card)[^/]*$", re.IGNORECASE)
+FENCE = re.compile(r"\s*(`{3,}|~{3,})")
+ITEM = re.compile(r"\s*(?:[-*+]|\d+[.)]) +")
+NOT_PROSE = re.compile(r"\s*(?:#|\||<!--|$)")
+
+
+class Passage(Schema):
+    file: str
+    line: int
+    text: str
+
+
+class Guidance(Schema):
+    name: str
+    path: str
+    description: str
+    description_line: int = 1
+    passages: list[Passage]  # those of SKILL.md come first
+    suppressions: list[Suppression] = []
+
+    @property
+    def main(self) -> list[Passage]:
+        return [passage for passage in self.passages if passage.file == "SKILL.md"]
+
+
+def guidance_of(subject: Subject) -> Guidance:
+    documents = sorted(subject.documents.items(), key=lambda entry: entry[0] != "SKILL.md")
+    passages = [
+        Passage(file=name, line=line, text=part)
+        for name, text in documents
+        if not BOILERPLATE.search(name)
+        for line, block in _blocks(text)
+        for part in _parts(block)
+        if len(part.encode()) >= SHORTEST and "SPDX-" not in part
+    ]
+    return Guidance(
+        name=subject.name,
+        path=subject.path,
+        description=subject.description[: 2 * LONGEST],
+        description_line=subject.line_of_field("description"),
+        passages=passages,
+        suppressions=subject.suppressions,
+    )
+
+
+def _blocks(text: str) -> Iterator[tuple[int, str]]:
+    skipped = text.count("\n", 0, front_matter(text).end)
+    fence, start, words = "", 0, list[str]()
+    for number, line in enumerate([*text.split("\n"), ""][skipped:], skipped + 1):
+        marker, item = FENCE.match(line), ITEM.match(line)
+        is_prose = not (fence or marker or NOT_PROSE.match(line) or line == "---")
+        if words and (item or not is_prose):
+            yield start, " ".join(words)
+            words = []
+        if marker and marker[1].startswith(fence):
+            fence = "" if fence else marker[1]
+        elif is_prose:
+            start = start if words else number
+            words += line[item.end() if item else 0 :].lstrip("> ").split()
+
+
+def _parts(block: str) -> Iterator[str]:
+    """A long paragraph is cut after sentences, since a small model reads only so far."""
+    start = 0
+    while len(block) - start > LONGEST:
+        end = block.rfind(". ", start + SHORTEST, start + LONGEST) + 1 or start + LONGEST
+        yield block[start:end].strip()
+        start = end
+    yield block[start:].strip()

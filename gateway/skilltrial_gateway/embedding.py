@@ -1,0 +1,35 @@
+"""Embeddings from any provider that litellm knows."""
+
+from skilltrial.errors import Blocked
+from skilltrial.models import Model
+from skilltrial_gateway.upstream import api_key, without_key
+
+TEXTS_IN_A_CALL = 96  # the least that a common provider takes
+
+
+class RemoteEmbedder:
+    def __init__(self, model: Model) -> None:
+        self.name = model.identity if model.base_url else model.model
+        self._key = api_key(model)
+        self._target = {"model": model.model, "api_key": self._key}
+        if model.base_url:  # without a key of its own, litellm would send this server the environment's
+            self._target = {
+                "model": f"openai/{model.model}",
+                "api_base": model.base_url,
+                "api_key": self._key or "none",
+            }
+
+    def embed(self, texts: list[str]) -> list[list[float]]:
+        from skilltrial_gateway import translation  # importing litellm takes seconds
+
+        vectors: list[list[float]] = []
+        for start in range(0, len(texts), TEXTS_IN_A_CALL):
+            batch = texts[start : start + TEXTS_IN_A_CALL]
+            try:
+                vectors += translation.embed(batch, self._target)
+            except Exception as error:  # litellm's errors share no base class of its own
+                said = without_key(str(error).encode(), self._key).decode()[:400]
+                raise Blocked(f"the embedding model failed: {said}") from error
+        if len(vectors) != len(texts) or len(set(map(len, vectors))) != 1:
+            raise Blocked("the embedding model did not give one vector of one length for each text")
+        return vectors

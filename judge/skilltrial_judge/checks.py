@@ -1,0 +1,30 @@
+"""Validation and deduplication, as the operator asks for them."""
+
+from skilltrial.checks.findings import OverlapPolicy, SkillReport, ValidationPolicy
+from skilltrial.checks.subject import Subject
+from skilltrial.checks.validation import validate
+from skilltrial.overlap.passages import Guidance
+from skilltrial.schema import Schema
+
+
+class Validation(Schema):
+    subjects: list[Subject]
+    policy: ValidationPolicy
+
+    def run(self) -> list[SkillReport]:
+        return validate(self.subjects, self.policy)
+
+
+class Deduplication(Schema):
+    skills: list[Guidance]
+    policy: OverlapPolicy
+
+    def run(self) -> list[SkillReport]:
+        from skilltrial.overlap.catalog import embed
+        from skilltrial.overlap.deduplication import deduplicate
+        from skilltrial.overlap.local_model import LocalModel
+
+        return deduplicate(embed(self.skills, LocalModel()), [], self.policy)
+
+
+CHECKS: dict[str, type[Validation | Deduplication]] = {"/validate": Validation, "/deduplicate": Deduplication}
