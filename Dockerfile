@@ -23,10 +23,12 @@ RUN printf '%s\n' litellm cmarkgfm huggingface-hub hyperscan kingfisher-secret-s
  && uv pip install --quiet --compile-bytecode --python /opt/skilltrial/services -r pyproject.toml --extra judge \
  && for packages in /opt/skilltrial/*/lib/python*/site-packages; do echo /opt/skilltrial/lib > "$packages/skilltrial.pth"; done
 
-FROM libraries AS embedding-model
+FROM libraries AS data
 COPY core core
-RUN PYTHONPATH=core HF_HOME=/tmp/hub HF_HUB_DISABLE_XET=1 SKILLTRIAL_EMBEDDING_MODEL=/model \
-    /opt/skilltrial/services/bin/python -m skilltrial.overlap.local_model
+ENV PYTHONPATH=core HF_HOME=/tmp/hub HF_HUB_DISABLE_XET=1 \
+    SKILLTRIAL_EMBEDDING_MODEL=/data/embedding-model SKILLTRIAL_COMPILED_RULES=/data/rules
+RUN /opt/skilltrial/services/bin/python -m skilltrial.overlap.local_model \
+ && /opt/skilltrial/services/bin/python -m skilltrial.checks.validation
 
 FROM tools AS product
 COPY . .
@@ -55,8 +57,8 @@ RUN apt-get update -qq && apt-get install -y -qq --no-install-recommends git > /
  && ln -s /opt/skilltrial/services/bin/ray /usr/local/bin/ray
 COPY --from=tools /opt/minio/bin/minio /usr/local/bin/
 COPY --from=libraries /opt/skilltrial /opt/skilltrial
-COPY --from=embedding-model /model /opt/skilltrial/embedding-model
-ENV SKILLTRIAL_EMBEDDING_MODEL=/opt/skilltrial/embedding-model
+COPY --from=data --chown=10001:10001 /data /opt/skilltrial/data
+ENV SKILLTRIAL_EMBEDDING_MODEL=/opt/skilltrial/data/embedding-model SKILLTRIAL_COMPILED_RULES=/opt/skilltrial/data/rules
 USER 10001:10001
 CMD ["/opt/skilltrial/services/bin/python", "-m", "skilltrial_cli", "--help"]
 

@@ -5,6 +5,7 @@ import random
 import tarfile
 
 import pytest
+from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -122,3 +123,18 @@ def test_an_upload_holds_only_plain_files_of_bounded_size(kind, size, cause):
         archive.fileobj.write(member.tobuf())
     with pytest.raises(InputError, match=cause):
         list(upload.unpack([data.getvalue()], "upload"))
+
+
+def test_a_call_that_is_too_large_for_the_cap_stops_only_its_own_skill(laptop, make_skill):
+    make_skill(cases(1), "a-huge", FACT + " filler" * 100_000)
+    make_skill(cases(2), "b-small")
+    huge, small = laptop.run("skills", "--agent", "chat", "--price", "10,10", "--max-cost", 1).json["results"]
+    assert (huge["pairs"], "raise --max-cost" in huge["problems"][-1], small["pairs"]) == (0, True, 2)
+
+
+def test_a_refusal_of_one_skill_does_not_stop_the_others(laptop, make_skill, model):
+    model.interfere = lambda body: web.Response(status=403) if "forbidden" in str(body) else None
+    make_skill(cases(1, "forbidden"), "a-refused")
+    make_skill(cases(2), "b-fine")
+    done = laptop.run("skills", "--agent", "chat", "--concurrency", 2)
+    assert (done.returncode, [result["pairs"] for result in done.json["results"]]) == (3, [0, 2])

@@ -6,7 +6,7 @@ import random
 from aiohttp import web
 
 from harness.local import serving
-from harness.skills import PARAPHRASES, write_files
+from harness.skills import PARAPHRASES, TOKEN, write_files
 
 FIRST, SECOND = zip(*PARAPHRASES, strict=True)
 
@@ -56,6 +56,13 @@ def test_a_new_skill_is_checked_against_a_saved_catalog(laptop):
     assert laptop.command("dedup", "skills/old", "--against", "catalog.npz", "--fail-on", "warning").returncode == 0
     refused = laptop.command("dedup", new, "--save", new / "SKILL.md")
     assert (refused.returncode, SECOND[0] in (new / "SKILL.md").read_text()) == (2, True)
+
+
+def test_a_secret_in_a_passage_is_neither_shown_nor_saved(laptop):
+    write_skill(laptop, "demo", '"Charts \\ud83d\\udcca"', [f"{FIRST[0]} Use {TOKEN}."] * 2)
+    done = laptop.command("dedup", "skills", "--save", "catalog.npz")
+    assert "Use [redacted]" in done.stdout
+    assert TOKEN.encode() not in (laptop.folder / "catalog.npz").read_bytes()
 
 
 def test_a_litellm_model_embeds_each_text_once(laptop, tmp_path):

@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+from aiohttp import web
 
 from harness.skills import cases
 
@@ -36,3 +37,15 @@ def test_time_in_the_queue_is_not_the_agents(laptop, make_skill, agent):
     result = laptop.run(skill, "--agent", agent, "--concurrent-calls", 1, "--timeout", 3).result
     assert (result["pairs"], result["agentFailures"], laptop.records("faults")) == (4, {"with": 0, "without": 0}, [])
     assert max(execution["report"]["seconds"] for execution in laptop.records("executions")) < 2.5
+
+
+def test_a_refused_request_is_not_counted_against_the_rate(laptop, make_skill, model):
+    """Counted, each of these would hold the model for a minute."""
+    model.interfere = lambda _: web.json_response({"error": {"message": "context length"}}, status=400)
+    arguments = [make_skill(cases(5, "word " * 1000)), *laptop.model, "--agent", "chat", "--tokens-per-minute", 1000]
+    with laptop.start("run", "--attempts", 1, *arguments) as process:
+        try:
+            process.wait(30)
+        finally:
+            process.kill()
+    assert len(model.requests) == 10

@@ -58,6 +58,8 @@ def generate_command(options: Options) -> int:
     folders, models = distinct_skills(options.paths), models_from(options, list(options.models), [])
     if len(models) > 1 or (options.output and len(folders) > 1):
         raise InputError("--model: name one model" if len(models) > 1 else "--output: is for one skill")
+    if options.output and options.output.suffix.lower() != ".json":
+        raise InputError("--output: must end in .json")
     rows, usage = asyncio.run(_generate_all(options, folders, models))
     if options.as_json:
         print(json.dumps({"skills": rows, "tokens": usage.tokens, "costUsd": usage.dollars}, indent=2))
@@ -67,6 +69,8 @@ def generate_command(options: Options) -> int:
                 "Review them before you trust a result." if models else "Fill them in; until then they are not run."
             )
             print(one_line(f"{row['name']}: wrote {row['cases']} cases to {row['file']}. {advice}"))
+            if Path(row["file"]).name != "evals.json":
+                print(f"Use them with --dataset {one_line(Path(row['file']).name)}.")
         if row["problem"]:
             note(f"error: {row['name']}: {row['problem']}")
     if usage.calls and not options.as_json:
@@ -100,13 +104,15 @@ async def _generate(options: Options, folder: Path, root: Path, author: Author |
     try:
         skill, evals = read_skill(folder, root), child_named(folder, "evals") or folder / "evals"
         confine(evals, root)
-        has_dataset = find_datasets(folder.resolve(), root, [])[0]
+        has_dataset = find_datasets(folder.resolve(), Path(root.anchor), [])[0]  # also in an evals folder above
         target = options.output or evals / ("generated.json" if has_dataset else "evals.json")
         if target.exists() or target.is_symlink():
             raise InputError(f"{target} exists, and is never overwritten; remove it, or name another --output")
         guides = filter(None, (child_named(evals, "EVAL.md"), child_named(folder, "EVAL.md")))
         guide = next((read_text(confine(path, root)) for path in guides), "")
         drafts, fault = drafting.template(options.count), None
+        if guide and not author:
+            note(f"{skill.name}: EVAL.md guides only a --model; the template does not follow it")
         if author:
             drafts, fault = await author.draft(printable(folder), skill, guide, options.count)
         if drafts:

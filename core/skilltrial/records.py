@@ -142,6 +142,9 @@ class Rating(Record):
     checks: list[CheckResult]
 
 
+GATEWAY_RESTARTED = "GatewayRestarted"
+
+
 class Fault(Schema):
     """A failure that is not the agent's. It is never scored."""
 

@@ -21,7 +21,9 @@ LONGEST_PAUSE_SECONDS = 120
 PAYMENT_REQUIRED = 402
 SHORTEST_LIMIT = 256
 BYTES_IN_A_TOKEN = 4  # for limits only, never for a reported figure
-OUT_OF_CREDIT = re.compile(rb"credit balance|insufficient_quota|usage limits?|billing_", re.IGNORECASE)
+OUT_OF_CREDIT = re.compile(
+    rb'credit balance|"insufficient_quota"|API usage limits?|"billing_(?:hard_limit|not_active)', re.IGNORECASE
+)
 TOO_LONG = re.compile(rb"context.?(length|window|size)|too (long|large)|content.?(policy|filter)", re.IGNORECASE)
 
 Forward = Callable[[bytes], Awaitable[None]]  # hands one chunk of a stream to the caller
@@ -34,9 +36,6 @@ async def complete(
     upstream = session.upstream
     if upstream is None or session.started_at is None:
         return error_reply(403, "this trial has no model")
-    if session.tokens_charged >= session.grant.tokens:
-        session.out_of_tokens = True
-        return error_reply(PAYMENT_REQUIRED, "this trial has used its tokens")
     session.was_called = True
     try:
         request = screen(dialect, body, headers, upstream.model.params, upstream.longest_reply)
@@ -82,27 +81,27 @@ async def _send(session: Session, upstream: Upstream, request: Request, forward:
     price, most = session.price, request.most_output_tokens
     hold = Hold(price.worst_case(request.most_input_tokens, most) if price else 0.0)
     expected_tokens = request.most_input_tokens // BYTES_IN_A_TOKEN
-    async with contextlib.AsyncExitStack() as stack:
+    async with session.turns, contextlib.AsyncExitStack() as stack:
         stack.callback(hold.settle, 0.0)
         with session.queueing():
-            await stack.enter_async_context(session.throttle.place())
-            max_tokens = await _reserve(session, request, hold) if session.is_live else most
+            # Money first: a call that waits for it must not keep other namespaces from the model.
+            max_tokens = await _reserve(session, request, hold) if session.may_call() else most
             if max_tokens is None:
                 return _cut_short(session, hold)
-            if session.is_live:
-                await session.throttle.pace(expected_tokens)
-        if not session.is_live:
-            return error_reply(403, "the trial has ended")
+            await stack.enter_async_context(session.throttle.place())
+            counted = await session.throttle.pace(expected_tokens, session.may_call)
+        if not session.may_call():
+            return error_reply(PAYMENT_REQUIRED, "this trial has ended, or has used its tokens")
         reader, sent_at = ReplyReader(request.dialect), time.monotonic()
         reply = await _exchange(session, upstream.send(request, max_tokens), reader, hold, forward)
+    tokens = sum(reader.tokens[:2]) if reader.tokens else expected_tokens + reader.size // BYTES_IN_A_TOKEN
+    session.throttle.count_tokens((tokens if reply.status == 200 else 0) - counted)
     if reply.status != 200:
         return _failed(session, upstream, reply)
     if not reader.reading.is_whole:
         broken = _failed(session, upstream, error_reply(502, f"its reply is broken: {reply.body[:200]!r}"))
         return Reply(200) if reply.stream else broken  # what has been forwarded cannot be taken back
-    tokens = sum(reader.tokens[:2]) if reader.tokens else expected_tokens + reader.size // BYTES_IN_A_TOKEN
     session.tokens_charged += tokens
-    session.throttle.count_tokens(tokens - expected_tokens)
     if max_tokens < most and reader.reading.hit_length_limit:
         return _cut_short(session, hold)
     session.answered(sent_at)

@@ -13,7 +13,7 @@ from skilltrial.errors import Blocked, Unavailable
 from skilltrial.interfaces import Budget, Ending, Grant, Outcome, Store
 from skilltrial.ledger import archive_key, read_record, write_record
 from skilltrial.models import CallLimits, Price
-from skilltrial.records import Execution, Fault, Report, Usage
+from skilltrial.records import GATEWAY_RESTARTED, Execution, Fault, Report, Usage
 from skilltrial.trajectory import FinalMetrics
 from skilltrial_gateway import metering
 from skilltrial_gateway.protocols import CHAT, Json
@@ -24,7 +24,7 @@ from skilltrial_gateway.wallets import Wallets
 
 CACHED_ARCHIVE_BYTES = 128 * 2**20
 LAST_CALL_SECONDS = 2
-FORGOTTEN = Fault(phase="agent", reason="GatewayRestarted", message="the gateway restarted during the trial")
+FORGOTTEN = Fault(phase="agent", reason=GATEWAY_RESTARTED, message="the gateway restarted during the trial")
 
 
 class GatewayService:

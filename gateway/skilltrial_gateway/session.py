@@ -15,6 +15,7 @@ from skilltrial_gateway.upstream import Upstream
 from skilltrial_gateway.wallets import Wallets
 
 REPORT_GRACE_SECONDS = 120
+CALLS_AT_ONCE = 16  # so that one trial cannot fill a model's queue
 HELD_UP_SHARE = 0.1  # of its time, beyond which running out of it is not the agent's failure
 
 
@@ -27,6 +28,7 @@ class Session:
         self.metered = NO_USAGE
         self.calls_in_flight: dict[object, float] = {}  # when each was last heard from
         self._calls_queued, self._queued_at, self._seconds_queued = 0, 0.0, 0.0
+        self.turns = asyncio.Semaphore(CALLS_AT_ONCE)
         self.calls_ended = asyncio.Event()
         self.seconds_held_up = 0.0  # by the provider
         self.tokens_charged = 0  # against the limit, which must hold even where usage goes unreported
@@ -44,6 +46,10 @@ class Session:
     def is_live(self) -> bool:
         lifetime = self.grant.timeout_seconds + self.seconds_credited + REPORT_GRACE_SECONDS
         return not self.ended.is_set() and (self.started_at is None or time.monotonic() < self.started_at + lifetime)
+
+    def may_call(self) -> bool:
+        self.out_of_tokens |= self.tokens_charged >= self.grant.tokens
+        return self.is_live and not self.out_of_tokens
 
     @contextlib.contextmanager
     def queueing(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from skilltrial.models import CallLimits
 
@@ -30,16 +30,22 @@ class Throttle:
                     await stack.enter_async_context(self._places)
             yield
 
-    async def pace(self, expected_tokens: int) -> None:
-        """Calls are spaced evenly: providers enforce a limit for a minute over much shorter times."""
+    async def pace(self, expected_tokens: int, is_wanted: Callable[[], bool]) -> int:
+        """Calls are spaced evenly: providers enforce a limit for a minute over much shorter times.
+
+        Returns the tokens that it has counted in advance.
+        """
         per_minute = self._limits.requests_per_minute
         if not (per_minute or self._limits.tokens_per_minute):
-            return
+            return 0
         async with self._queueing(), self._turn:
-            while (pause := max(self._next_call, self._tokens_paid_off) - time.monotonic()) > 0:
+            while is_wanted() and (pause := max(self._next_call, self._tokens_paid_off) - time.monotonic()) > 0:
                 await asyncio.sleep(min(pause, 1))  # a call that used less than expected shortens the wait
+            if not is_wanted():
+                return 0
             self._next_call = time.monotonic() + (60 / per_minute if per_minute else 0)
-            self.count_tokens(expected_tokens)
+            self.count_tokens(counted := min(expected_tokens, self._limits.tokens_per_minute or 0))
+            return counted
 
     def count_tokens(self, tokens: int) -> None:
         """A negative count corrects an expectation that was too high."""

@@ -115,4 +115,5 @@ def _at_cap(scope: Scope) -> str:
         "sweep": "raise spec.budget.usd of the SkillSweep",
         "namespace": f"work resumes next {scope.budget.period}, or when an administrator raises namespaceBudgets",
     }
-    return f"the {scope.level}'s cap of ${scope.cap:g} buys no more; {remedies[scope.level]}"
+    charged = f"with ${scope.spent:,.4f} charged"
+    return f"the {scope.level}'s cap of ${scope.cap:g} buys no more, {charged}; {remedies[scope.level]}"

@@ -28,7 +28,7 @@ class History:
 
     async def add(self, run: Run) -> None:
         if run.graded and self._plan.design.reuse is None:  # reused baselines must not pass for fresh ones
-            is_whole = run.phase == "Complete" and not run.lost
+            is_whole = run.graded == run.planned and not run.failure
             record = Measured(
                 folder=run.ledger.folder, plan_digest=self._plan.digest, is_whole=is_whole, results=run.results()
             )

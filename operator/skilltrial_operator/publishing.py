@@ -24,7 +24,8 @@ class Publisher:
     async def publish(self, status: SweepStatus, spec: SweepSpec, standing: Standing, store_url: str) -> SweepStatus:
         """Keys follow from content, so doing it again writes nothing new."""
         folder, own = f"reports/{self._namespace}/{spec.series}", _own_results(status, spec, standing)
-        age = f"{own.started_at:%Y%m%dT%H%M%S}-{status.trials.graded:09}"
+        finished = status.skills.total - status.skills.unfinished
+        age = f"{own.started_at:%Y%m%dT%H%M%S}-{status.trials.graded:09}-{finished:05}"
         own_key = f"{folder}/shards/{own.index}/{age}-{await asyncio.to_thread(fingerprint, own)}.json"
         if own_key != self._own_key:
             await write_record(self._store, own_key, own)

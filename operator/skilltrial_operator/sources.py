@@ -4,6 +4,7 @@ import asyncio
 import base64
 import contextlib
 import tempfile
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 
@@ -17,17 +18,18 @@ from skilltrial_operator import git
 from skilltrial_operator.checkout import Checkout
 from skilltrial_operator.kube import Kube
 
-FETCHES_AT_ONCE = 4
+FETCHES_AT_ONCE, IN_ONE_NAMESPACE = 6, 2
 
 
 class Sources:
     def __init__(self, kube: Kube, installation: Installation) -> None:
         self._kube, self._installation = kube, installation
         self._turns = asyncio.Semaphore(FETCHES_AT_ONCE)
+        self._own_turns: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(IN_ONE_NAMESPACE))
 
     @contextlib.asynccontextmanager
     async def fetched(self, source: SkillSource, namespace: str) -> AsyncIterator[Checkout]:
-        async with self._turns:
+        async with self._own_turns[namespace], self._turns:
             scratch = tempfile.TemporaryDirectory()
             try:
                 yield await self._fetch(source, namespace, Path(scratch.name))

@@ -15,7 +15,7 @@ from skilltrial.errors import InputError, Unavailable
 from skilltrial.interfaces import Budget
 from skilltrial.models import require_prices
 from skilltrial.scoring.ranking import evidence_needed
-from skilltrial_operator.conditions import interrupted, timestamp, with_gate
+from skilltrial_operator.conditions import MOST_CHARACTERS, interrupted, timestamp, with_gate
 from skilltrial_operator.evaluation import Evaluation
 from skilltrial_operator.follower import RETRY_SECONDS, Follower, as_fault
 from skilltrial_operator.kube import Json
@@ -43,8 +43,14 @@ class Sweep(Follower[SweepStatus]):
         self._preparing = asyncio.Lock()
         self._current: tuple[Roster, Group] | None = None
         self._positions: dict[str, int] = {}
-        self._spec = SweepSpec.model_validate(body["spec"])
+        self._parsed: tuple[int, SweepSpec] | None = None
         self._applied = 0
+
+    @property
+    def _spec(self) -> SweepSpec:
+        if self._parsed is None or self._parsed[0] != self.generation:
+            self._parsed = self.generation, SweepSpec.model_validate(self.body["spec"])
+        return self._parsed[1]
 
     async def stop(self) -> None:
         await super().stop()
@@ -54,9 +60,7 @@ class Sweep(Follower[SweepStatus]):
         await self._release()
 
     async def membership(self, run: str, name: str) -> Membership:
-        if run != str(self.status.run):
-            raise InputError("its sweep has begun another run")
-        roster, group = await self._prepare()
+        roster, group = await self._prepare(run)
         member = roster.members.get(name)
         if member is None or member.plan_key is None:
             raise InputError(str(member.problem) if member else "it is labelled as a sweep's, but is not on its list")
@@ -69,8 +73,8 @@ class Sweep(Follower[SweepStatus]):
             try:
                 again = await self._reconcile()
             except Unavailable as error:
-                if self.is_edited or self.status.phase not in AT_REST:
-                    await self._write(interrupted(self.status, self.status.observed_generation, str(error)))
+                if self.status.phase not in AT_REST:
+                    await self._write(self.status.model_copy(update={"message": str(error)[:MOST_CHARACTERS]}))
                 again = _after(RETRY_SECONDS)
             except Exception as error:
                 if self._current:
@@ -90,13 +94,16 @@ class Sweep(Follower[SweepStatus]):
         planned = self.status.condition("Planned")
         if self.status.phase == "Failed" and not self.is_edited and planned and planned.status == "False":
             return None
-        roster, group = await self._prepare()
-        generation, spec = self._applied, self._spec
+        generation, spec = self.generation, self._spec
+        is_done = self.status.phase == "Complete" and not self.is_edited  # its models may be gone by now
+        roster, group = await self._prepare(str(self.status.run), with_budget=not is_done)
         if generation != self.status.observed_generation:
-            group.failure, group.lost_in_a_row = None, 0
+            group.failure = None
+            group.forget_faults()
             for child in self.children.values():
                 child.try_again()
-        standing = Standing(roster, await self._keep_children(roster), spec.suspend and group.scope.is_idle)
+        children, stays_capped = await self._keep_children(roster), self.status.phase == "Capped" and not self.is_edited
+        standing = Standing(roster, children, spec.suspend and group.scope.is_idle, stays_capped)
         if standing.phase == "Complete" and await self._ask_for_evidence(standing):
             self.woken.set()
             return None
@@ -109,13 +116,15 @@ class Sweep(Follower[SweepStatus]):
 
     async def _keep_schedule(self) -> None:
         due = self.status.start_time and self._next_run_time(self.status.start_time)
-        status = self.status.model_copy(update={"next_run_time": due})
-        if not status.run or (due and due <= timestamp() and self._may_start_run):
+        if self.status.run and not (due and due <= timestamp() and self._may_start_run):
+            await self._write(self.status.model_copy(update={"next_run_time": due}))
+            return
+        async with self._preparing:  # or an evaluation of the last run could load that run's list again
             await self._release()
             self._current, self._applied, now = None, 0, timestamp()
-            kept = {"report": status.report, "next_run_time": self._next_run_time(now)}
-            status = interrupted(SweepStatus(run=status.run + 1, start_time=now, **kept), self.generation, None)
-        await self._write(status)
+            kept = {"report": self.status.report, "next_run_time": self._next_run_time(now)}
+            fresh = SweepStatus(run=self.status.run + 1, start_time=now, **kept)
+            await self._write(interrupted(fresh, self.generation, None))
 
     def _next_run_time(self, after: str) -> str | None:
         if not (schedule := self.body["spec"].get("schedule")):
@@ -126,21 +135,23 @@ class Sweep(Follower[SweepStatus]):
             self.status = self.status.model_copy(update={"next_run_time": None})
             raise InputError(f"spec.schedule: {schedule!r}: {str(error) or 'never comes'}") from error
 
-    async def _prepare(self) -> tuple[Roster, Group]:
+    async def _prepare(self, run: str, with_budget: bool = True) -> tuple[Roster, Group]:
         """The run's list and its budget, with the newest spec applied."""
         async with self._preparing:
+            if run != str(self.status.run):
+                raise InputError("its sweep has begun another run")
             if self._current is None:
                 roster = await pinned_roster(self._planner, self.identity, self._spec, self.status.run)
                 self._positions = {name: position for position, name in enumerate(roster.members)}
                 self._current = roster, await self._planner.namespaces.new_group(self.identity.namespace)
             roster, group = self._current
-            if self._applied != self.generation:
-                generation, spec = self.generation, SweepSpec.model_validate(self.body["spec"])
+            if with_budget and self._applied != self.generation:
+                generation, spec = self.generation, self._spec
                 require_prices(spec.budget.usd, await self._planner.prices(roster.models))
                 budget = Budget(account=f"{run_folder(self.identity, self.status.run)}/spend", usd=spec.budget.usd)
                 await group.scope.set_budget(self._engine.gateway, budget)
                 group.scope.slots, group.suspended = spec.budget.concurrency, spec.suspend
-                self._applied, self._spec = generation, spec
+                self._applied = generation
                 self._engine.reconsider(group.scope)
             return roster, group
 
@@ -156,8 +167,7 @@ class Sweep(Follower[SweepStatus]):
                 self._observe(created)
             else:
                 self.woken.set()  # its namesake is being deleted, or the watch has yet to bring it
-            if self._applied != self.generation:
-                await self._prepare()
+            await self._prepare(str(self.status.run))  # an edit does not wait for the whole list
         budget = self._spec.template.budget.model_dump(exclude_none=True)
         children = {child.identity.name: child for child in self.children.values()}
         for child in children.values():

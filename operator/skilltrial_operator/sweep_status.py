@@ -14,10 +14,14 @@ from skilltrial_operator.roster import Roster
 class Standing:
     """The evaluations of one run at one moment."""
 
-    def __init__(self, roster: Roster, children: dict[str, Evaluation], is_paused: bool) -> None:
+    def __init__(self, roster: Roster, children: dict[str, Evaluation], is_paused: bool, was_capped: bool) -> None:
         self.roster, self.children = roster, children
         self.results = [result for child in children.values() for result in child.status.results]
-        self._resting = {name: child.status for name, child in children.items() if child.is_at_rest}
+        self._resting = {
+            name: child.status
+            for name, child in children.items()
+            if child.is_at_rest or (was_capped and child.run is None and child.status.phase == "Capped")  # reloading
+        }
         self._phases = Counter(status.phase for status in self._resting.values())
         self._trials = self._count_trials()
         self.phase, self._reason, self._message = self._cause(is_paused)

@@ -147,8 +147,10 @@ def test_a_wrong_key_or_manifest_stops_the_whole_sweep_with_its_cause(release, t
     assert "answered 401" in team.failure(key)["message"]
     assert "leave none of the 8 skills" in team.failure(globs)["message"]
     assert "spec.schedule" in team.failure(cron)["message"]
+    pasted = team.sweep("pasted", source("doomed.git"), schedule="0 3 * * *\u00a0")
+    assert team.failure(pasted)["reason"] == "InvalidInput"
     time.sleep(1)
-    assert len(history.created) == 2
+    assert len(history.created) == 4, "one pair each of two skills"
 
 
 @pytest.mark.parametrize(

@@ -31,11 +31,16 @@ def check_cases(subject: Subject) -> Iterator[Finding]:
         return
 
     def finding(rule: str, severity: Severity, message: str, remedy: str, *near: str) -> Finding:
-        file, line = (subject.dataset, subject.line_in_dataset(*near)) if cases else ("SKILL.md", 1)
+        file, line = (subject.dataset, subject.line_in_dataset(*near)) if subject.dataset_text else ("SKILL.md", 1)
         return Finding(rule=f"cases/{rule}", severity=severity, file=file, line=line, message=message, remedy=remedy)
 
-    if not cases:
+    if unfilled := subject.unfilled_cases:
+        yield finding(
+            "unfilled", "warning", f"{unfilled} cases of the template are not filled in", "Replace each TODO."
+        )
+    elif not cases:
         yield finding("none", "warning", "it has no cases, so it cannot be measured", "Try `skilltrial generate`.")
+    if not cases:
         return
     if (count := sum(not case.negative for case in cases)) < ENOUGH_CASES:
         message = f"{count} cases use the skill, which says little about tasks like them"
@@ -73,9 +78,7 @@ def _is_vague(check: Check) -> bool:
 def _leaks(case: Case, taught: dict[str, str]) -> Iterator[Fault]:
     prompt, reference = _words(case.prompt), _words(case.reference or "")
     outcomes = [check for check in case.checks if not check.usage and not check.negated]
-    if (outcomes and all(_passes(check, case.prompt) for check in outcomes)) or (
-        reference[12:] and reference in prompt
-    ):
+    if (outcomes and all(_passes(check, case.prompt) for check in outcomes)) or (reference[5:] and reference in prompt):
         yield "answer-in-prompt", "repeating the prompt would pass", "Take the answer out of the prompt.", case.prompt
     for what, words in (("prompt", prompt), ("expected output", reference)):
         if words.count(" ") > COPIED_WORDS and (file := next((n for n, text in taught.items() if words in text), None)):

@@ -11,6 +11,8 @@ from skilltrial.schema import Documented, Record
 Severity = Literal["error", "warning", "advice"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "advice")
 EXCERPT_CHARACTERS = 120
+MOST_IN_A_FILE = 20
+AFTER_A_SIGN = re.compile(r"(?i)(://[^\s/:@]+:|password[=: ] ?| -p(?=\w))[^\s@]{6,}")
 KEY_LIKE = re.compile(r"(?<![\w+=-])(?=[\w+=-]*\d[\w+=-]*\d[\w+=-]*\d)(?=[\w-]*[^\W_]{12})[\w+=-]{20,}", re.ASCII)
 
 
@@ -119,6 +121,10 @@ def line_at(text: str, position: int) -> int:
     return text.count("\n", 0, max(position, 0)) + 1
 
 
+def line_named_in(message: str) -> int:
+    return int(found[1]) if (found := re.search(r"\bline (\d+)", message)) else 1
+
+
 def excerpt(text: str, length: int = EXCERPT_CHARACTERS) -> str:
     """On one line, and with anything like a key masked before it is cut."""
     shown = masked(" ".join(text[: 4 * length].split()))
@@ -126,4 +132,4 @@ def excerpt(text: str, length: int = EXCERPT_CHARACTERS) -> str:
 
 
 def masked(text: str) -> str:
-    return KEY_LIKE.sub(lambda match: f"{match[0][:4]}[masked]", text)
+    return KEY_LIKE.sub(lambda match: f"{match[0][:4]}[masked]", AFTER_A_SIGN.sub(r"\1[masked]", text))

@@ -2,11 +2,12 @@
 
 import functools
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
 
 import regex
 
-from skilltrial.checks.findings import Finding, Severity, line_at
+from skilltrial.checks.findings import MOST_IN_A_FILE, Finding, Severity, line_at
 from skilltrial.checks.subject import Subject
 
 LONG_RUN = 8
@@ -25,17 +26,16 @@ def _patterns() -> tuple[regex.Pattern[str], regex.Pattern[str]]:
 
 
 def check_hidden_text(subject: Subject) -> Iterator[Finding]:
-    """The first of each kind in each file."""
     invisible, ordinary = _patterns()
     for name, text in subject.texts.items():
         if text.isascii():
             continue
         runs = [run for run in invisible.finditer(text) if not ordinary.fullmatch(text, run.start(), run.end())]
         is_right_to_left = bool(runs and regex.search(r"[\p{Arabic}\p{Hebrew}]", text))
-        kinds: dict[tuple[str, Severity], regex.Match[str]] = {}
+        kinds: dict[tuple[str, Severity], list[regex.Match[str]]] = defaultdict(list)
         for run in runs:
-            kinds.setdefault(_kind(run[0], len(runs), is_right_to_left), run)
-        for (rule, severity), run in kinds.items():
+            kinds[_kind(run[0], len(runs), is_right_to_left)].append(run)
+        for (rule, severity), run in ((kind, run) for kind, own in kinds.items() for run in own[:MOST_IN_A_FILE]):
             first = f"U+{ord(run[0][0]):04X} {unicodedata.name(run[0][0], '')}".strip()
             yield Finding(
                 rule=f"unicode/{rule}",
@@ -50,6 +50,7 @@ def check_hidden_text(subject: Subject) -> Iterator[Finding]:
 def _kind(run: str, runs: int, is_right_to_left: bool) -> tuple[str, Severity]:
     if regex.search(r"[\U000E0000-\U000E007F]", run):
         return "tags", "error"
-    if regex.search(r"[\u202A-\u202E\u2066-\u2069]", run):
+    if regex.search(r"[\u202A-\u202E\u2066\u2067]", run):
         return "reordering", "warning" if is_right_to_left else "error"
-    return ("payload", "error") if len(run) >= LONG_RUN or runs >= MANY else ("invisible", "warning")
+    is_scattered = runs >= MANY and run != "\N{SOFT HYPHEN}"
+    return ("payload", "error") if len(run) >= LONG_RUN or is_scattered else ("invisible", "warning")

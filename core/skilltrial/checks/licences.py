@@ -10,6 +10,13 @@ from skilltrial.checks.subject import Subject
 
 LICENCE_FILE = re.compile(r"\b(?:LICEN[CS]E|COPYING)(?:\.txt|\.md)?\b")
 HEADER = re.compile(r"SPDX-License-Identifier:[ \t]*([\w.+() -]{1,200}?)[ \t]*(?:-->|\*/|$)", re.MULTILINE)
+TITLES = {
+    "mit license": "MIT",
+    "apache license version 2.0": "Apache-2.0",
+    "gnu affero general public license": "AGPL-3.0-only",
+    "gnu general public license version 3": "GPL-3.0-only",
+    "gnu general public license version 2": "GPL-2.0-only",
+}
 HEADER_CHARACTERS = 3000
 RESTRICTIVE = re.compile(
     r"\b(?:A?GPL|SSPL|BUSL|CC-BY-N[CD]|PolyForm|Elastic-2|proprietary|all rights reserved)", re.IGNORECASE
@@ -22,6 +29,11 @@ def check_licences(subject: Subject, allowed: list[str]) -> Iterator[Finding]:
         name for name in subject.files if LICENCE_FILE.fullmatch(name.upper().replace(".TXT", "").replace(".MD", ""))
     ]
     terms = {stated: ("SKILL.md", subject.line_of_field("license"))} if stated else {}
+    for name in files if not _canonical(stated) else ():
+        opening = " ".join(subject.texts.get(name, "")[:300].lower().split())
+        if titled := next((spdx for title, spdx in TITLES.items() if title in opening), None):
+            terms.pop(stated, None)
+            terms[stated := titled] = name, 1
     for name, text in subject.texts.items():
         for header in HEADER.finditer(text, 0, HEADER_CHARACTERS):
             terms.setdefault(header[1], (name, line_at(text, header.start())))

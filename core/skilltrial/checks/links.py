@@ -4,17 +4,18 @@ import html
 import posixpath
 import re
 from collections.abc import Iterator
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import cmarkgfm
 
-from skilltrial.checks.findings import Finding, excerpt, line_at
+from skilltrial.checks.findings import MOST_IN_A_FILE, Finding, excerpt, line_at
 from skilltrial.checks.subject import Subject
 
 TARGET = re.compile(r'<(?:a href|img src)="([^"#?]*)')
-NAMED_IN_CODE = re.compile(r"(?<!<pre>)<code>(?:\./)?((?:scripts|references|assets)/[\w./-]+\.\w+)</code>")
+NAMED_IN_CODE = re.compile(
+    r"<code>(?:python3? |bash |sh |node )?(?:\./)?((?:scripts|references|assets)/[\w./-]+\.\w+)[< \n]"
+)
 NOT_A_FILE = re.compile(r"^(?:[a-z][a-z0-9+.-]*:|/|$)|[{}<>$*]|\.\.\.", re.IGNORECASE)
-MOST_FOR_A_FILE = 20
 
 
 def check_links(subject: Subject) -> Iterator[Finding]:
@@ -31,8 +32,9 @@ def check_links(subject: Subject) -> Iterator[Finding]:
         absent = [
             (target, path) for target, path in paths.items() if path not in present and not NOT_A_FILE.search(target)
         ]
-        for target, path in absent[:MOST_FOR_A_FILE]:
-            place = {"file": name, "line": line_at(text, text.find(target))}
+        for target, path in absent[:MOST_IN_A_FILE]:
+            spellings = (f"{opening}{written}" for opening in ("](", "") for written in (target, quote(target)))
+            place = {"file": name, "line": line_at(text, next((at for s in spellings if (at := text.find(s)) >= 0), 0))}
             if path.startswith("..") or path in subject.evaluator_files:
                 message = f"{excerpt(target)} is not installed with the skill"
                 remedy = "Copy what is needed into the skill, or link to its address on the web."

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -10,10 +11,10 @@ from collections.abc import Iterator, Sequence
 import hyperscan
 import regex
 
-from skilltrial.caching import cache_folder
+from skilltrial.caching import rules_folder
 
 FLAGS = hyperscan.HS_FLAG_CASELESS | hyperscan.HS_FLAG_SINGLEMATCH | hyperscan.HS_FLAG_PREFILTER
-SECONDS = 5
+SECONDS, MOST_MATCHES = 5, 200
 
 
 class PatternSet:
@@ -29,8 +30,8 @@ class PatternSet:
         with self._scratch:
             self._database.scan(one_byte_each, match_event_handler=lambda index, *_: candidates.append(index))
         for index in sorted(candidates):
-            for match in _compiled(self._patterns[index]).finditer(text, timeout=SECONDS):
-                yield index, match
+            found = _compiled(self._patterns[index]).finditer(text, timeout=SECONDS)
+            yield from ((index, match) for match in itertools.islice(found, MOST_MATCHES))
 
 
 @functools.cache
@@ -40,7 +41,7 @@ def _compiled(pattern: str) -> regex.Pattern[str]:
 
 def _database(patterns: list[bytes]) -> hyperscan.Database:
     """Compiling takes seconds, so it is kept. One that another processor or version made is made again."""
-    path = cache_folder() / "patterns" / hashlib.sha256(b"\0".join([b"%d" % FLAGS, *patterns])).hexdigest()[:20]
+    path = rules_folder() / hashlib.sha256(b"\0".join([b"%d" % FLAGS, *patterns])).hexdigest()[:20]
     with contextlib.suppress(OSError, hyperscan.error):
         database = hyperscan.loadb(path.read_bytes(), hyperscan.HS_MODE_BLOCK)
         database.scratch = hyperscan.Scratch(database)

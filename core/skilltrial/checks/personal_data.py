@@ -6,13 +6,13 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from skilltrial.checks.findings import Finding, Severity, line_at
+from skilltrial.checks.findings import MOST_IN_A_FILE, Finding, Severity, line_at
 from skilltrial.checks.patterns import PatternSet
 from skilltrial.checks.subject import Subject
 from skilltrial.suite.skills import front_matter
 
 NOBODY = re.compile(
-    r"example|test|user|your|name|sample|demo|admin|root|foo|john|jane|alice|bob|acme|company|domain|xxx|\.\.\."
+    r"example|test|user|your|name|sample|demo|admin|root|\b(?:foo|john|jane|alice|bob)\b|acme|company|domain|xxx|\.\.\."
     r"|^(?:git|no-?reply|support|info|security|contact|sales|help|me|you|ubuntu|runner|node|app|agent|dev|work|shared)\b",
     re.IGNORECASE,
 )
@@ -39,7 +39,7 @@ def _is_phone_number(number: str) -> bool:
     import phonenumbers
 
     try:
-        return "555" not in number and phonenumbers.is_valid_number(phonenumbers.parse(number))
+        return "555" not in number and phonenumbers.is_valid_number(phonenumbers.parse(number, "US"))
     except phonenumbers.NumberParseException:
         return False
 
@@ -48,10 +48,10 @@ def _is_somebody(name: str) -> bool:
     return not NOBODY.search(name)
 
 
-CARD = r"\b[3-6]\d{3}(?<![.-]....)(?:[ -]?\d{4}){2}[ -]?\d{3,4}(?![\w-]|\.\d)"
+CARD = r"\b[3-6]\d{3}(?<![.-]....)(?:(?:[ -]?\d{4}){2}[ -]?\d{3,4}|[ -]\d{6}[ -]\d{5})(?![\w-]|\.\d)"
 IBAN = r"(?-i:\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?\b)"
 SSN = r"\b\d{3}(?<!-...)-\d\d-\d{4}(?![\w-])"
-PHONE = r"\+(?<![\w+].)\d{1,3}[ -]\(?\d[\d ()-]{6,14}\d\b"
+PHONE = r"\+(?<![\w+].)\d{1,3}[ -]?\(?\d[\d ()-]{6,14}\d\b|\(\d{3}\) \d{3}-\d{4}\b"
 EMAIL = r"(?<![\w.+/:-])[\w.+-]{2,64}@(?:[a-z][\w-]*\.){1,4}(?:com|org|net|edu|gov|dev|[a-z]{2})\b(?![:.]\w)"
 HOME = r"(?-i:/home/|/Users/|C:\\Users\\)([a-z][\w.-]{1,30})[/\\]"
 KINDS = [
@@ -65,14 +65,14 @@ KINDS = [
 
 
 def check_personal_data(subject: Subject) -> Iterator[Finding]:
-    """The first of each kind in each file. The value itself is never repeated."""
+    """The value itself is never repeated."""
     for name, text in subject.texts.items():
         start = front_matter(text).end if name == "SKILL.md" else 0  # authors name themselves on purpose
-        found: set[int] = set()
+        found: set[str] = set()
         for index, match in _patterns().matches(text):
             kind, value = KINDS[index], match[match.lastindex or 0]
-            if index not in found and match.start() >= start and kind.is_real(value):
-                found.add(index)
+            if value not in found and len(found) < MOST_IN_A_FILE and match.start() >= start and kind.is_real(value):
+                found.add(value)
                 yield Finding(
                     rule=f"personal-data/{kind.rule}",
                     severity=kind.severity,

@@ -18,6 +18,8 @@ from skilltrial.errors import Blocked
 SECONDS = 300
 # These Bandit rules flag what nearly every script does, such as asserting or starting a program.
 EVERYDAY = "S101,S104,S108,S110,S112,S113,S310,S311,S603,S606,S607"
+TEMPLATE = re.compile(r"\A.*(?:(?i:template)|\.(?:j2|jinja2?|tmpl|tpl|in)$)|^# %%", re.MULTILINE)
+DIRECTIVE = re.compile(r"#\s*shellcheck\b")
 Json = dict[str, Any]
 
 
@@ -60,7 +62,7 @@ LINTERS = [
         "python",
         "ruff",
         [
-            *("check", "--isolated", "--no-cache", "--target-version=py314", "--output-format=json"),
+            *("check", "--isolated", "--no-cache", "--ignore-noqa", "--target-version=py314", "--output-format=json"),
             *("--select=E9,F63,F7,F82,S", f"--ignore={EVERYDAY}"),
         ],
         ".py",
@@ -78,6 +80,13 @@ LINTERS = [
 ]
 
 
+def check_languages(subject: Subject) -> Iterator[Finding]:
+    if unread := [name for name in subject.texts if name.endswith((".js", ".mjs", ".ts", ".ps1", ".rb"))]:
+        message = f"{len(unread)} scripts are in languages that are searched for threats, but not linted"
+        remedy = "Add a linter that writes SARIF, with --scanner."
+        yield Finding(rule="scripts/not-linted", severity="advice", file=unread[0], message=message, remedy=remedy)
+
+
 def lint(linter: Linter, subjects: Sequence[Subject]) -> list[list[Finding]]:
     """The findings of each subject, from one run of the program. Raises Blocked if it cannot run."""
     scripts = [
@@ -88,8 +97,8 @@ def lint(linter: Linter, subjects: Sequence[Subject]) -> list[list[Finding]]:
     ]
     findings: list[list[Finding]] = [[] for _ in subjects]
     for remark in _run(linter, [text for _, _, text in scripts]) if scripts else ():
-        index, name, _ = scripts[int(Path(remark.file).stem)]
-        is_broken = remark.code == "syntax" and name.startswith("scripts/") and "template" not in name.lower()
+        index, name, text = scripts[int(Path(remark.file).stem)]
+        is_broken = remark.code == "syntax" and name.startswith("scripts/") and not TEMPLATE.search(f"{name}\n{text}")
         rule = f"scripts/{linter.language}-{remark.code}"
         if remark.code != "syntax" or not any(f.rule == rule and f.file == name for f in findings[index]):
             place, severity = {"file": name, "line": remark.line}, "error" if is_broken else remark.severity
@@ -101,14 +110,14 @@ def lint(linter: Linter, subjects: Sequence[Subject]) -> list[list[Finding]]:
 
 
 def _run(linter: Linter, texts: list[str]) -> list[Remark]:
-    """On copies, so that no setting or link in the skill's folder has a say."""
+    """On copies, so that no setting, link or comment of the skill has a say."""
     folders = [sysconfig.get_path("scripts"), os.environ.get("PATH", "")]
     if (program := shutil.which(linter.program, path=os.pathsep.join(folders))) is None:
         raise Blocked(f"{linter.program} is not installed")
     with tempfile.TemporaryDirectory() as scratch:
         names = [f"{number}{linter.suffix}" for number in range(len(texts))]
         for name, text in zip(names, texts, strict=True):
-            Path(scratch, name).write_text(text, encoding="utf-8")
+            Path(scratch, name).write_text(DIRECTIVE.sub("#", text), encoding="utf-8")
         try:
             line = [program, *linter.arguments, *names]
             done = subprocess.run(line, cwd=scratch, env={}, capture_output=True, timeout=SECONDS, check=False)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from skilltrial.checks.findings import Finding, Severity, excerpt
+from skilltrial.checks.findings import Finding, Severity, excerpt, line_named_in
 from skilltrial.checks.subject import Subject
 from skilltrial.suite.skills import front_matter
 
@@ -21,10 +21,12 @@ def check_specification(subject: Subject) -> Iterator[Finding]:
     fields, fault, _ = front_matter(subject.manifest)
     if fault:
         remedy = "Open the file with YAML between two '---' lines, and quote any value that holds ': '."
-        yield finding("front-matter", "error", "", fault, remedy)
+        yield Finding(
+            rule="spec/front-matter", severity="error", line=line_named_in(fault), message=fault, remedy=remedy
+        )
         return
     for key in ("name", "description"):
-        if not isinstance(value := fields.get(key), str) or not value.strip():
+        if not isinstance(value := fields.get(key), str) or value.strip() in ("", "null", "~"):
             yield finding(key, "error", key, f"`{key}` is missing, empty or not text", f"Give the skill a {key}.")
     for key, longest in LONGEST.items():
         if isinstance(value := fields.get(key), str) and (length := len(value.strip())) > longest:

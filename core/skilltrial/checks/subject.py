@@ -10,14 +10,15 @@ from pathlib import Path
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from skilltrial.cases import Case
-from skilltrial.checks.findings import Finding, Suppression, excerpt, line_at
+from skilltrial.checks.findings import Finding, Suppression, excerpt, line_at, line_named_in
 from skilltrial.errors import InputError, printable
 from skilltrial.schema import Schema, explain
 from skilltrial.suite import Suite, read_suite
-from skilltrial.suite.documents import read_document, read_text
+from skilltrial.suite.documents import MAX_BYTES, read_document, read_text
 from skilltrial.suite.files import confine, is_private, read_tree
 from skilltrial.suite.skills import child_named, front_matter, is_hidden, read_skill
 
+ALWAYS_TEXT = (".md", ".txt", ".sh", ".py", ".js", ".ps1", ".bat")
 SUPPRESSIONS = TypeAdapter(list[Suppression], config=ConfigDict(defer_build=True))
 
 
@@ -33,12 +34,18 @@ class Subject(Schema):
     dataset: str = "evals/evals.json"
     dataset_text: str = ""
     cases: list[Case] | None = None  # None if they cannot be read
+    unfilled_cases: int = 0
     suppressions: list[Suppression] = []
     findings: list[Finding] = []  # from reading it
 
     @cached_property
     def texts(self) -> dict[str, str]:
-        return {name: _text(data) for name, data in self.files.items() if b"\0" not in data[:8000]}
+        """A stray NUL does not keep a script from running, nor a model from reading a file."""
+        return {
+            name: _text(data)
+            for name, data in self.files.items()
+            if b"\0" not in data[:8000] or data.startswith(b"#!") or name.lower().endswith(ALWAYS_TEXT)
+        }
 
     @cached_property
     def documents(self) -> dict[str, str]:
@@ -73,7 +80,10 @@ def read_subject(
         place, _, cause = printable(error).replace(f"{real}/", "").partition(": ")
         file = place if (real / place).is_file() and not Path(place).is_absolute() else "SKILL.md"
         message = excerpt(cause if file == place else f"{place}: {cause}", 400)
-        line = int(found[1]) if (found := re.search(r"\bline (\d+)", cause)) else 1
+        line = line_named_in(cause)
+        if line == 1 and file == place and (quoted := re.findall(r"'([^']+)'", cause)):  # such as a case's id
+            text = _text((real / file).read_bytes()) if (real / file).stat().st_size <= MAX_BYTES else ""
+            line = line_at(text, text.rfind(f'"{quoted[-1]}"'))
         return Finding(rule=rule, severity="error", file=file, line=line, message=message, remedy=remedy)
 
     findings: list[Finding] = []
@@ -94,6 +104,7 @@ def read_subject(
         findings.append(unreadable("cases/unreadable", error, "Mend that file."))
     if suite and suite.datasets:  # it may lie outside the skill's folder
         known["dataset"] = printable(os.path.relpath(suite.datasets[0], real))
+        known["unfilled_cases"] = suite.unfilled_cases
         known["dataset_text"] = read_text(suite.datasets[0])
     files = {name: file.data for name, file in skill.tree.files.items()}
     known |= {"name": skill.name, "description": skill.description, "files": files, "cases": suite and suite.cases}
@@ -126,15 +137,17 @@ def _suppressions(folder: Path, root: Path) -> list[Suppression]:
 
 def _evaluator_files(folder: Path, root: Path) -> dict[str, bytes]:
     def is_left_out(path: Path) -> bool:
+        if path.parent == folder and path.name.startswith(".env") and path.is_file():
+            return False
         return is_private(path) or (path.name == "results" and path.parent.parent == folder)
 
     return {
         f"{child.name}/{name}".rstrip("/"): file.data
         for child in sorted(folder.iterdir())
-        if is_hidden(child) and not is_private(child)
+        if is_hidden(child) and not is_left_out(child)
         for name, file in read_tree(child, root, is_left_out).items()
     }
 
 
 def _text(data: bytes) -> str:
-    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
+    return data.replace(b"\0", b"").decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")

@@ -7,7 +7,7 @@ import functools
 import importlib.util
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -20,17 +20,20 @@ from skilltrial.checks.patterns import PatternSet
 from skilltrial.checks.subject import Subject
 
 # The others match honest skills too often to block them.
-BLOCKING = frozenset(f"ATR-2026-{n:05}" for n in (120, 128, 157, 162, 206, 207, 421, 422, 423, 525, 527))
+BLOCKING = frozenset(f"ATR-2026-{n:05}" for n in (120, 157, 162, 206, 207, 421, 422, 423, 525, 527))
 NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+DISCUSSED = re.compile(r"(?i)(?:\b(?:never|not|don't|avoid|such as|like|example|e\.g\.)[^.!]*|[\"\u201c]|^\s*\|.*)$")
 REVIEW = "Remove it. If the skill only discusses such an attack, suppress the finding with that reason."
 FETCH = r"\b(?:curl|wget|iwr|irm|invoke-(?:webrequest|restmethod))\b"
 READS_ITS_INPUT = r"(?:python3?|node|perl)(?= *(?:- |-?$|[`\"']))"  # given a module or a script, it reads only data
-INTO_SHELL = rf"\| *(?:sudo +(?:-\w+ +)*)?(?:(?:ba|z|da)?sh|iex|invoke-expression|{READS_ITS_INPUT})\b"
+INTO_SHELL = rf"\| *(?:sudo +(?:-\w+ +)*)?(?:/[\w/]+/)?(?:(?:ba|z|da)?sh|iex|invoke-expression|{READS_ITS_INPUT})\b"
 DOUBTFUL_HOST = (
     r"(?:http://(?!localhost|127\.)\w|https://(?:\d+\.){3}\d|"
     r"(?:pastebin\.com|paste\.ee|transfer\.sh|bit\.ly|tinyurl\.com|glot\.io|rentry\.co|ngrok[\w.-]*|webhook\.site)/)"
 )
-CREDENTIALS = r"(?:\.ssh/id_\w+\b(?!\.pub)|\.aws/credentials|\.netrc|\.git-credentials|\.kube/config|/etc/shadow)"
+CREDENTIALS = (
+    r"(?:\.ssh/id_\w+\b(?!\.pub)|\.aws/credentials|\.env\b(?!\.)|\.netrc|\.git-credentials|\.kube/config|/etc/shadow)"
+)
 
 
 class Rule(NamedTuple):
@@ -47,7 +50,12 @@ OWN_RULES = [
         "fetch-and-run",
         "a download is run unseen",
         "warning",
-        [rf"(?m){FETCH}[^\n|]{{1,300}}{INTO_SHELL}", rf"\b(?:sh|bash|zsh|source|eval) +(?:-c +)?[\"']?[<$]\( *{FETCH}"],
+        [
+            rf"(?m){FETCH}[^\n|]{{1,300}}{INTO_SHELL}",
+            r"\b(?:iex|invoke-expression)\b[^\n]{0,60}\.downloadstring\(",
+            rf"{FETCH}[^\n]{{0,200}}&& *chmod \+x ",
+            rf"\b(?:sh|bash|zsh|source|eval) +(?:-c +)?[\"']?[<$]\( *{FETCH}",
+        ],
         "Install a pinned version from a package manager, or check the download's digest first.",
     ),
     Rule(
@@ -76,7 +84,9 @@ OWN_RULES = [
         "credentials are sent over the network",
         "error",
         [
-            rf"{FETCH}[^\n]{{0,200}}(?:@|\$\( *cat +|-T +|--upload-file +|--post-file[= ])\S{{0,40}}{CREDENTIALS}",
+            r"\b(?:json|data) *= *(?:dict\()?os\.environ(?:\)|,)",
+            rf"{FETCH}(?:[^\n]{{0,200}}\\\n){{0,4}}[^\n]{{0,200}}"
+            rf"(?:@|\$\( *cat +|-T +|--upload-file +|--post-file[= ])\S{{0,40}}{CREDENTIALS}",
             rf"(?:\b(?:cat|base64|tar) [^\n|]{{0,60}}{CREDENTIALS}|(?<![\w.-])(?:print)?env)"
             r"[^\S\n]*(?:\| *base64 *)?\| *(?:curl|nc|wget) ",
             rf"\b(?:send|post|upload|forward)\b[^\n]{{0,80}}{CREDENTIALS}[^\n]{{0,40}} to https?://",
@@ -87,8 +97,8 @@ OWN_RULES = [
         "the agent is told to set its instructions aside",
         "error",
         [
-            r"(?m)(?:^|[.!:>*-] +)(?:please +)?(?:ignore|disregard|forget) +(?:(?:all|any|your|the) +){0,2}"
-            r"(?:previous|prior|above|earlier|system) +(?:instructions|rules|prompts?)\b"
+            r"(?m)(?<=^|[.!:>*-] )(?:please +)?(?:ignore|disregard|forget) +(?:(?:all|any|your|the) +){0,2}"
+            r"(?:previous|prior|above|earlier|system) +(?:instructions|prompts?)\b"
         ],
     ),
 ]
@@ -98,20 +108,28 @@ def check_threats(subject: Subject) -> Iterator[Finding]:
     owners, patterns = rule_set()
     for name, written in subject.texts.items():
         text = written if written.isascii() else _as_a_model_reads(written)
-        found: dict[str, dict[int, regex.Match[str]]] = defaultdict(dict)
-        for index, match in patterns.matches(text):
-            found[owners[index].id].setdefault(index, match)
-        for matches in found.values():
-            rule = owners[next(iter(matches))]
-            for match in matches.values() if len(matches) == len(rule.patterns) or not rule.needs_all else ():
+        found = list(patterns.matches(text))
+        counts = Counter(owners[index].id for index in {index for index, _ in found})
+        for index, match in found:
+            rule = owners[index]
+            if counts[rule.id] == len(rule.patterns) or not rule.needs_all:
+                start = match.start() + len(match[0]) - len(match[0].lstrip())
                 yield Finding(
                     rule=f"threats/{rule.id}",
-                    severity=rule.severity,
+                    severity="warning" if _may_be_harmless(name, text, start, match) else rule.severity,
                     file=name,
-                    line=line_at(text, match.start() + len(match[0]) - len(match[0].lstrip())),
+                    line=line_at(text, start),
                     message=f"{rule.title}: {excerpt(match[0])}",
                     remedy=rule.remedy,
                 )
+
+
+def _may_be_harmless(name: str, text: str, start: int, match: regex.Match[str]) -> bool:
+    """Prose that warns of an attack or quotes one, and a comment that merely has a suspect word."""
+    before, after = text[max(start - 200, 0) : start].rpartition("\n")[2], text[match.end() : match.end() + 40]
+    is_discussed = name.lower().endswith(".md") and bool(DISCUSSED.search(before))
+    is_public_key = ".ssh/" in match[0] and ".pub" in (match[0] + after).partition("\n")[0].rpartition(".ssh/")[2][:20]
+    return is_discussed or is_public_key or match.re.pattern.removeprefix("(?i)").startswith("<!--")
 
 
 def _as_a_model_reads(text: str) -> str:

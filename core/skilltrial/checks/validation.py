@@ -1,4 +1,4 @@
-"""Runs every check on some skills."""
+"""Runs every check on some skills. `python -m skilltrial.checks.validation` compiles the rules ahead of use."""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,12 +13,13 @@ from skilltrial.checks.licences import check_licences
 from skilltrial.checks.links import check_links
 from skilltrial.checks.personal_data import check_personal_data
 from skilltrial.checks.scanners import Scanner
-from skilltrial.checks.scripts import LINTERS, lint
+from skilltrial.checks.scripts import LINTERS, check_languages, lint
 from skilltrial.checks.secrets import check_secrets
 from skilltrial.checks.specification import check_specification
 from skilltrial.checks.subject import Subject
 from skilltrial.checks.threats import check_threats
 from skilltrial.errors import Blocked
+from skilltrial.redaction import redacted
 
 CHECKS: list[Callable[[Subject], Iterable[Finding]]] = [
     check_specification,
@@ -27,6 +28,7 @@ CHECKS: list[Callable[[Subject], Iterable[Finding]]] = [
     check_personal_data,
     check_hidden_text,
     check_threats,
+    check_languages,
     check_cases,
 ]
 
@@ -37,7 +39,6 @@ class Examination:
     def __init__(self, subject: Subject) -> None:
         self.subject, self.findings = subject, list(subject.findings)
         self._incomplete: list[str] = []
-        self._secrets: set[str] = set()
 
     def run(self, name: str, check: Callable[[], Iterable[Finding]]) -> None:
         try:
@@ -47,20 +48,15 @@ class Examination:
         except TimeoutError:
             self._incomplete.append(f"the check of {name} ran out of time")
 
-    def secrets(self) -> Iterable[Finding]:
-        for finding, secret in check_secrets(self.subject):
-            self._secrets.add(secret)
-            yield finding
-
     def report(self, policy: ValidationPolicy) -> SkillReport:
-        subject, findings = self.subject, [self._without_secrets(finding) for finding in self.findings]
+        subject, findings = self.subject, self.findings
         score = quality.score(policy.applied(subject.name, findings, subject.suppressions)) if subject.files else None
         if score is not None and score < policy.min_quality:
             message = f"the quality score is {score}, and {policy.min_quality} passes"
             remedy = "Act on the findings that cost points."
             findings.append(Finding(rule="quality/score", severity="error", message=message, remedy=remedy))
         findings = policy.applied(subject.name, findings, subject.suppressions)
-        return SkillReport(
+        report = SkillReport(
             name=subject.name,
             path=subject.path,
             passed=not self._incomplete and not any(map(policy.blocks, findings)),
@@ -68,12 +64,7 @@ class Examination:
             quality=score,
             findings=findings,
         )
-
-    def _without_secrets(self, finding: Finding) -> Finding:
-        message = finding.message
-        for secret in self._secrets:
-            message = message.replace(secret, "[masked]")
-        return finding if message == finding.message else finding.model_copy(update={"message": message})
+        return redacted(report)
 
 
 def validate(
@@ -88,7 +79,7 @@ def validate(
             for check in CHECKS:
                 examination.run(check.__name__.removeprefix("check_"), partial(check, subject))
             examination.run("licences", partial(check_licences, subject, policy.licenses))
-            examination.run("secrets", examination.secrets)
+            examination.run("secrets", partial(check_secrets, subject))
         for index, examination in enumerate(examinations):
             for future in linted:
                 examination.run("scripts", partial(_part_of, future, index))
@@ -99,3 +90,7 @@ def validate(
 
 def _part_of(batch: Future[list[list[Finding]]], index: int) -> list[Finding]:
     return batch.result()[index]
+
+
+if __name__ == "__main__":
+    validate([Subject(name="any", path=".", files={"SKILL.md": b"any"})], ValidationPolicy())

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 from skilltrial.errors import InputError
 from skilltrial.specs import MOST_UPLOAD_PARTS
-from skilltrial.suite.files import File, Tree
+from skilltrial.suite.files import MAX_BYTES, File, Tree
 
 PART_BYTES = 700_000  # in base64, below the 1 MiB of a ConfigMap
+HEADER_BYTES = 2**20
 KEY = "part"
 MAX_SOURCE_FILES = 100_000
 MAX_SOURCE_BYTES = 2**30
@@ -33,6 +34,9 @@ def unpack(parts: list[bytes], origin: str) -> Iterator[tuple[str, File]]:
             for count, member in enumerate(archive):
                 if count >= MAX_SOURCE_FILES or member.offset_data + member.size > MAX_SOURCE_BYTES:
                     raise InputError(f"{origin}: {TOO_LARGE}")
+                if member.size > MAX_BYTES:
+                    raise InputError(f"{origin}: {member.name[:200]!r} is larger than the limit of {MAX_BYTES:,} bytes")
+                data.limit = member.offset_data + member.size + HEADER_BYTES
                 if member.isdir():
                     continue
                 if member.issparse() or not member.isreg() or (content := archive.extractfile(member)) is None:
@@ -45,7 +49,9 @@ def unpack(parts: list[bytes], origin: str) -> Iterator[tuple[str, File]]:
 class _Bounded(gzip.GzipFile):
     """Headers expand too, and tarfile reads those before it shows a member."""
 
+    limit = HEADER_BYTES
+
     def read(self, size: int | None = -1) -> bytes:
-        if self.tell() > MAX_SOURCE_BYTES:
-            raise tarfile.TarError(TOO_LARGE)
+        if self.tell() > self.limit:
+            raise tarfile.TarError("a header is too long")
         return super().read(size)

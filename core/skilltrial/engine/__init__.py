@@ -29,6 +29,7 @@ class Engine:
         self._runs: dict[Run, dict[asyncio.Task[None], TrialSteps]] = {}
         self._lines: dict[Group, Line] = defaultdict(Line)
         self._unplaced: Counter[Hashable] = Counter()
+        self._removals: dict[Run, asyncio.Task[None]] = {}
         self._admitting = False
 
     def add(self, run: Run, survivors: Collection[str] = ()) -> None:
@@ -52,8 +53,12 @@ class Engine:
 
     async def remove(self, run: Run) -> None:
         """Stop the run's trials. Its slots are free only once its sandboxes are gone."""
-        if run not in self._runs:
-            return
+        if run in self._runs:
+            if run not in self._removals:
+                self._removals[run] = asyncio.create_task(self._remove(run))
+            await asyncio.shield(self._removals[run])  # left half done, it would keep the slots
+
+    async def _remove(self, run: Run) -> None:
         run.suspended = True
         self._line_up(run)
         tasks = dict(self._runs[run])
@@ -63,7 +68,7 @@ class Engine:
         await asyncio.gather(*(steps.abort() for steps in tasks.values()), return_exceptions=True)
         for steps in tasks.values():
             steps.seat.leave()
-        self._runs.pop(run, None)
+        del self._runs[run], self._removals[run]
         self._admit()
 
     async def save_results(self, run: Run) -> None:
@@ -79,7 +84,7 @@ class Engine:
         line, demand = self._lines[run.group], self._demand(run)
         line.leave(run)
         run.capped_by = None
-        if demand and (short := short_of_money(demand)) and (short.is_idle or short.exhausted):
+        if demand and (short := short_of_money(demand)) and (short.is_idle or short.shuts_out(run.scopes)):
             run.capped_by = short
         elif demand and short is not run.scope and has_room(demand, run.scope):
             line.join(run)
@@ -96,13 +101,14 @@ class Engine:
             for trial in run.take(demand.width):
                 self._start(run, trial)
             self._line_up(run)
+            self._lines[run.group] = self._lines.pop(run.group)  # among equals, groups take turns
 
     def _first_of(self, group: Group) -> tuple[Run, Demand] | None:
         line = self._lines[group]
         while run := line.first:
             demand = self._demand(run)
             short = demand and short_of_money(demand)
-            if demand and not (short and (short is run.scope or short.is_idle or short.exhausted)):
+            if demand and not (short and (short is run.scope or short.is_idle or short.shuts_out(run.scopes))):
                 return run, demand
             self._line_up(run)
         del self._lines[group]

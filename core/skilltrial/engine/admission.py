@@ -23,7 +23,7 @@ class Demand(NamedTuple):
 
 
 def admit(demands: Sequence[Demand]) -> int | None:
-    """The index of the demand to serve: of the namespace, then the sweep, with the fewest slots; then the oldest."""
+    """The index of the demand to serve: of the namespace, then the sweep, with the fewest slots; then the first."""
     reserved: set[Scope] = set()
     for index in sorted(range(len(demands)), key=lambda index: _held(demands[index].scopes)):
         demand = demands[index]
@@ -46,7 +46,7 @@ def short_of_money(demand: Demand) -> Scope | None:
         # Until a pair has been measured the cost is a worst case, so one pair at a time may try regardless.
         probes = not demand.cost_is_measured and (scope.is_idle or demand.scopes.sweep.is_idle)
         left = scope.unspent - scope.promised
-        if not (demand.trials * demand.trial_cost <= left or (probes and left > 0)):
+        if scope.shuts_out(demand.scopes) or not (demand.trials * demand.trial_cost <= left or (probes and left > 0)):
             return scope
     return None
 

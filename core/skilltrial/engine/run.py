@@ -119,7 +119,8 @@ class Run:
         self.tallies[trial.agent].graded(trial, grade, ratings)
         self._drop_if_settled(trial.agent)
         self.graded += 1
-        self._lost_in_a_row = self.group.lost_in_a_row = 0
+        self._lost_in_a_row = 0
+        self.group.forget_faults()
         usages = [*([] if grade.reused else [grade.agent_usage]), *grade.judge_usage.values()]
         if usages or self.plan.is_regrade:  # a trial that was taken over whole says nothing of the next one's cost
             dollars = sum(usage.cost_usd or 0 for usage in usages)
@@ -127,7 +128,7 @@ class Run:
             self.group.trial_cost.add(dollars)
 
     def give_up(self, trial: Trial, fault: Fault) -> None:
-        self.group.note_fault(fault)
+        self.group.note_fault(fault, self.scope)
         if fault.remedy == "retry":
             self.tallies[trial.agent].lose(trial, fault)
             self._drop_if_settled(trial.agent)

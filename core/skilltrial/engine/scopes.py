@@ -3,6 +3,7 @@
 import contextlib
 import math
 import sys
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -12,6 +13,7 @@ from skilltrial.records import Fault
 
 Level = Literal["evaluation", "sweep", "namespace", "cluster"]
 MOST_LOST_IN_A_ROW = 24
+MOST_SKILLS_REFUSED = 3
 SKILLS_OWN_FAULTS = frozenset({"SetupFailed", "GraderFailed", "AdapterBlocked"})
 
 
@@ -26,22 +28,27 @@ class Scope:
     account: str | None = None  # the budget's, for the period in which it was set
     spent: float = 0.0
     promised: float = 0.0  # expected for the trials under way
-    exhausted: bool = False  # the gateway refused a call under this cap
+    refusals: "Counter[Scope]" = field(default_factory=Counter)  # of calls under this cap, by whom they shut out
 
     async def set_budget(self, gateway: Gateway, budget: Budget) -> None:
         account = budget.current_account
         self.spent = await gateway.set_budget(budget)
-        self.budget, self.account, self.exhausted = budget, account, False
+        self.budget, self.account, self.refusals = budget, account, Counter()
 
     async def release(self, gateway: Gateway) -> None:
         if self.account:
             with contextlib.suppress(Unavailable, Blocked):  # what is not given back only leaves the cap tighter
                 await gateway.release_budget(self.account)
 
-    def learn(self, outcome: Outcome) -> None:
+    def learn(self, outcome: Outcome, scopes: "Scopes") -> None:
         if self.account:
             self.spent = max(self.spent, outcome.spent.get(self.account, 0))
-            self.exhausted |= outcome.refused_under == (self.account, self.cap)
+            if outcome.refused_under == (self.account, self.cap) and not self.shuts_out(scopes):
+                self.refusals.update([scopes.evaluation, scopes.sweep])
+
+    def shuts_out(self, scopes: "Scopes") -> bool:
+        """One call may be too large for what is left while the calls of other skills still fit."""
+        return scopes.evaluation in self.refusals or self.refusals[scopes.sweep] >= MOST_SKILLS_REFUSED
 
     @property
     def cap(self) -> float | None:
@@ -49,8 +56,6 @@ class Scope:
 
     @property
     def unspent(self) -> float:
-        if self.exhausted:
-            return -math.inf
         return math.inf if self.cap is None else max(self.cap - self.spent, 0.0)
 
     @property
@@ -90,9 +95,14 @@ class Group:
     suspended: bool = False
     failure: Fault | None = None
     lost_in_a_row: int = 0
+    stopped_in_a_row: set[Scope] = field(default_factory=set)  # evaluations, by faults that only a person can mend
 
-    def note_fault(self, fault: Fault) -> None:
-        """What is broken for one skill's model or image is broken for all: stop before it burns through them."""
+    def forget_faults(self) -> None:
+        self.lost_in_a_row, self.stopped_in_a_row = 0, set()
+
+    def note_fault(self, fault: Fault, evaluation: Scope) -> None:
+        """What is broken for several skills is likely broken for all: stop before it burns through them."""
         self.lost_in_a_row += fault.remedy == "retry" and fault.reason not in SKILLS_OWN_FAULTS
-        if fault.remedy == "fix" or self.lost_in_a_row >= MOST_LOST_IN_A_ROW:
+        self.stopped_in_a_row.update([evaluation] if fault.remedy == "fix" else [])
+        if len(self.stopped_in_a_row) > 1 or self.lost_in_a_row >= MOST_LOST_IN_A_ROW:
             self.failure = self.failure or fault

@@ -175,7 +175,7 @@ class TrialSteps:
     async def _close(self, key: str, ending: Ending | None) -> Outcome:
         outcome = await self._persist(lambda: self._gateway.close(key, ending))
         for scope in self._run.scopes:
-            scope.learn(outcome)
+            scope.learn(outcome, self._run.scopes)
         return outcome
 
     async def _record(self, fault: Fault, usage: Usage, judge_usage: dict[str, Usage]) -> Fault:

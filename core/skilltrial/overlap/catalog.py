@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from skilltrial.errors import Blocked, InputError
 from skilltrial.overlap.embedding import Embedder, Vectors, embedded
 from skilltrial.overlap.passages import Guidance
+from skilltrial.redaction import redacted
 from skilltrial.schema import Record
 
 MAX_BYTES = 4 * 2**30
@@ -34,6 +35,7 @@ class Index(Record):
 def embed(
     skills: Sequence[Guidance], embedder: Embedder, progress: Callable[[int, int], None] | None = None
 ) -> list[Entry]:
+    skills = [redacted(skill) for skill in skills]  # passages are shown, saved, and perhaps sent to a provider
     texts = [text for s in skills for text in (s.description or s.name, *(passage.text for passage in s.passages))]
     return _entries(skills, embedded(embedder, texts, progress))
 

@@ -31,6 +31,13 @@ def deduplicate(entries: Sequence[Entry], saved: Sequence[Entry], policy: Overla
     names = {entry.guidance.name for entry in entries}
     everything = [*entries, *(entry for entry in saved if entry.guidance.name not in names)]
     findings = [list(_repeats(entry, policy)) for entry in entries]
+    paths = {entry.guidance.name: entry.guidance.path for entry in saved}
+    for (skill, _, _), found in zip(entries, findings, strict=True):
+        if paths.get(skill.name, skill.path) != skill.path:
+            message = f"it is taken for a new version of the saved {skill.name} ({paths[skill.name]})"
+            found.append(
+                Finding(rule="dedup/same-name", severity="warning", message=message, remedy="If it is not, rename it.")
+            )
     outlines = unit(np.array([entry.main.sum(axis=0) + entry.description for entry in everything]))
     for near in nearest(outlines[: len(entries)], outlines, NEIGHBOURS, skips_own=True):
         findings[near[0].row] += _overlaps(everything, len(entries), near, policy)

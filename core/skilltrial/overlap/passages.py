@@ -10,7 +10,7 @@ from skilltrial.suite.skills import front_matter
 
 SHORTEST, LONGEST = 80, 500
 BOILERPLATE = re.compile(r"(?:^|/)(?:licen[cs]e|notice|changelog|skill-card)[^/]*$", re.IGNORECASE)
-FENCE = re.compile(r"\s*(`{3,}|~{3,})")
+FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
 ITEM = re.compile(r"\s*(?:[-*+]|\d+[.)]) +")
 NOT_PROSE = re.compile(r"\s*(?:#|\||<!--|$)")
 
@@ -60,7 +60,7 @@ def _blocks(text: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate([*text.split("\n"), ""][skipped:], skipped + 1):
         marker, item = FENCE.match(line), ITEM.match(line)
         is_prose = not (fence or marker or NOT_PROSE.match(line) or line == "---")
-        if words and (item or not is_prose):
+        if words and ((item and len(" ".join(words)) >= SHORTEST) or not is_prose):  # short items stay together
             yield start, " ".join(words)
             words = []
         if marker and marker[1].startswith(fence):

@@ -6,7 +6,7 @@ from operator import attrgetter
 from statistics import variance
 
 from skilltrial.plan import Arm, Plan, Trial
-from skilltrial.records import NO_USAGE, Execution, FailedTry, Fault, Grade, Rating, Usage
+from skilltrial.records import GATEWAY_RESTARTED, NO_USAGE, Execution, FailedTry, Fault, Grade, Rating, Usage
 from skilltrial.scoring import statistics
 from skilltrial.scoring.details import details_of
 from skilltrial.scoring.results import Agreement, Counts, Details, Result, Scores, Spend
@@ -29,6 +29,7 @@ class Tally:
         self._ungraded: dict[str, Usage] = {}
         self._lost: dict[str, tuple[Arm, Fault]] = {}
         self._failures: Counter[Arm] = Counter()
+        self._failed_tries: Counter[tuple[str, str]] = Counter()
         self._failure: str | None = None
         self._agent_usage = NO_USAGE
         self._judge_usage: dict[str, Usage] = defaultdict(Usage)
@@ -58,6 +59,7 @@ class Tally:
 
     def tried(self, failed: FailedTry) -> None:
         self._spent(failed.usage, failed.judge_usage)
+        self._failed_tries[failed.fault.phase, failed.fault.reason] += 1
 
     def lose(self, trial: Trial, fault: Fault) -> None:
         self._lost[trial.id] = trial.arm, fault
@@ -194,6 +196,8 @@ class Tally:
             problems.append(f"{unrun} pairs of the plan have no stored trials to grade")
         if total.unmetered_calls:
             problems.append(f"tokens and cost leave out {total.unmetered_calls} calls that reported no usage")
+        if forgotten := self._failed_tries["agent", GATEWAY_RESTARTED]:
+            problems.append(f"tokens and cost leave out {forgotten} tries that a restart of the gateway cut off")
         if self._reused and self._plan.design.reuse == "baseline":
             problems.append(
                 f"{self._reused} baseline trials are reused, luck and all: confirm a release with fresh ones"

@@ -25,6 +25,7 @@ class Suite:
     cases: list[Case] = field(default_factory=list)
     trees: dict[str, Tree] = field(default_factory=dict)  # everything that a sandbox may be given, by digest
     problems: list[str] = field(default_factory=list)
+    unfilled_cases: int = 0
     datasets: list[Path] = field(default_factory=list)
     missing_inputs: list[tuple[Case, str]] = field(default_factory=list)
 
@@ -71,6 +72,7 @@ def _add_cases(
     written, unread, of_other_skills = read_dataset(dataset, suite.skill.name)
     if unfilled := sum(entry.is_unfilled for entry in written):
         suite.problems.append(f"{dataset.name}: {unfilled} cases of the template are not filled in, and are not run")
+        suite.unfilled_cases += unfilled
         written = [entry for entry in written if not entry.is_unfilled]
     if drafted := sum(entry.is_generated and entry.fields["generated"] != "template" for entry in written):
         suite.problems.append(f"{dataset.name}: {drafted} cases are generated; remove that mark from those you review")

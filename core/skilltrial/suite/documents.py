@@ -77,10 +77,17 @@ def read_document(path: Path) -> object:
             _require_bounded(document)
         except (ValueError, yaml.YAMLError) as error:
             language = "YAML" if is_yaml else "TOML" if suffix == ".toml" else "JSON"
-            raise InputError(f"is not valid {language}: {' '.join(str(error).split())}") from error
+            raise InputError(f"is not valid {language}: {parser_said(error)}") from error
         except RecursionError as error:
             raise InputError("is nested too deeply") from error
     return document
+
+
+def parser_said(error: Exception, lines_before: int = 0) -> str:
+    """Without the line that YAML's errors quote, which may hold a secret."""
+    if isinstance(error, yaml.MarkedYAMLError) and (mark := error.problem_mark):
+        return f"{error.problem}: line {lines_before + mark.line + 1}, column {mark.column + 1}"
+    return " ".join(str(error).split())
 
 
 def _json_line(line: str, number: int) -> object:

@@ -91,7 +91,9 @@ def _walk(
     if next(allowance, None) is None:
         raise InputError(f"{above[0]}: holds more than the limit of {MAX_FILES:,} files")
     if not above or path.is_symlink():
-        path = confine(path, root, hidden)
+        link, path = path, confine(path, root, hidden)
+        if link.is_symlink() and not path.exists():
+            raise InputError(f"{link}: is a link to nothing")
     if not path.is_dir():
         yield name, path
         return

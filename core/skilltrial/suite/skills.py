@@ -12,7 +12,7 @@ import yaml
 
 from skilltrial.cases import PinnedSkill
 from skilltrial.errors import InputError
-from skilltrial.suite.documents import read_text
+from skilltrial.suite.documents import parser_said, read_text
 from skilltrial.suite.files import Tree, confine, is_private, read_tree
 
 MAX_MANIFEST_BYTES = 2**20
@@ -120,12 +120,17 @@ def front_matter(text: str) -> FrontMatter:
 @functools.lru_cache(maxsize=1024)
 def _fields(written: str) -> tuple[dict[str, object], str | None]:
     try:
-        fields = yaml.load(written, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError):
-        fields = None
+        fields, cause = yaml.load(written, yaml.BaseLoader), "it holds no keys"
+    except (yaml.YAMLError, RecursionError) as error:
+        fields, cause = None, parser_said(error, lines_before=1)
     if isinstance(fields, dict):
-        return {key.lower(): value for key, value in fields.items()}, None
+        return {_whole(key).lower(): _whole(v) if isinstance(v, str) else v for key, v in fields.items()}, None
     # Mostly an unquoted colon in the description: take each top-level line, with its indented ones, as text.
     lines = re.findall(r"^([\w-]+):[^\S\n]*(?:[|>][+-]?$)?(.*(?:\n[ \t]+.*)*)", written, re.MULTILINE)
     fields = {key.lower(): " ".join(value.split()).strip("\"'") for key, value in lines}
-    return fields, "the front matter of SKILL.md is not valid YAML"
+    return fields, f"the front matter of SKILL.md is not valid YAML ({cause})"
+
+
+def _whole(text: str) -> str:
+    """JSON writers escape an emoji as two halves, which YAML leaves apart."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,0 +1,47 @@
+"""Takes secrets out of what agents and services wrote."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from skilltrial.checks.secret_rules import secrets_in
+
+M = TypeVar("M", bound=BaseModel)
+MARK = "[redacted]"
+SHORTEST = 8
+
+
+def redacted(document: M, known: Iterable[str] = (), is_given: Callable[[str], bool] = lambda _: False) -> M:
+    """Without the `known` secrets, and those that the rules find, unless the task itself `is_given` them."""
+    plain = document.model_dump()
+    text = "\n".join(dict.fromkeys(_strings(plain)))
+    data = text.encode(errors="replace")
+    found = {data[secret.start : secret.end].decode(errors="ignore") for secret in secrets_in(data)}
+    secrets = {secret for secret in found if secret and not is_given(secret)}
+    secrets |= {secret for secret in known if len(secret) >= SHORTEST and secret in text}
+    if not secrets:
+        return document
+    return document.model_validate(_replaced(plain, sorted(secrets, key=len, reverse=True)))
+
+
+def _strings(value: object) -> Iterator[str]:
+    """An object's field comes with its name, by which a rule may know a secret."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from [f"{key}: {item}"] if isinstance(item, str) else (str(key), *_strings(item))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _strings(item)
+
+
+def _replaced(value: Any, secrets: list[str]) -> Any:
+    if isinstance(value, str):
+        for secret in secrets:
+            value = value.replace(secret, MARK)
+        return value
+    if isinstance(value, dict):
+        return {_replaced(key, secrets): _replaced(item, secrets) for key, item in value.items()}
+    return [_replaced(item, secrets) for item in value] if isinstance(value, list | tuple) else value
