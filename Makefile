@@ -6,7 +6,7 @@ UV := $(BIN)/uv
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints requirements.lock
 HARNESS := PYTHONPATH=tests $(BIN)/python -m harness
 
-.PHONY: demo test lint test-local test-cluster local-tools tools image install crds lock
+.PHONY: demo test lint test-local test-cluster local-tools tools image install generated lock
 
 demo: $(VENV)/.demo
 	$(BIN)/skilltrial run examples/skills/office-facts examples/skills/good-manners --attempts 1
@@ -39,8 +39,14 @@ image: tools
 
 install: $(VENV)/.all
 
-crds: install
-	$(BIN)/python -m skilltrial.cluster.crd crds helm/skilltrial/files
+# Writes below OUT, so that a test can compare the result with what is committed.
+OUT ?= .
+generated: install
+	mkdir -p $(addprefix $(OUT)/,crds dashboards docs helm/skilltrial/files)
+	$(BIN)/python -m skilltrial.cluster.crd $(OUT)/crds $(OUT)/helm/skilltrial/files
+	$(BIN)/python -m skilltrial.reports.model > $(OUT)/docs/report.schema.json
+	$(BIN)/python scripts/dashboards.py $(OUT)/dashboards $(OUT)/helm/skilltrial/files
+	$(BIN)/python scripts/reference.py $(OUT)/crds > $(OUT)/docs/resources.md
 
 lock: $(UV)
 	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --group build --universal --python-version 3.11 \

@@ -110,7 +110,7 @@ def test_a_restart_reads_packs_in_place_of_grades(laptop, make_skill, model):
 
 def test_a_name_stays_text_in_a_markdown_table():
     row = table(["Skill"], [["a|b\n<img src=x> [x](https://x.test) @team"]]).splitlines()[2]
-    assert row == r"| a\|b \<img src=x\> \[x\](https\://x.test) \@team |"
+    assert row == r"| a\|b \<img src=x\> \[x](https\://x.test) \@team |"
 
 
 @pytest.mark.parametrize(

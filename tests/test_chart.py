@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from harness.release import CHART
-from harness.tools import environment
+from harness.tools import REPOSITORY, environment
 from skilltrial.cluster.installation import Installation
 
 ONE_MODEL = {"models": {"sonnet": {"model": "anthropic/claude-sonnet-4-5", "apiKeySecret": {"name": "anthropic"}}}}
@@ -60,6 +60,29 @@ def test_a_profile_starts_from_the_default():
     _, installation = render({"sandbox": {"profiles": {"big": {"resources": {"limits": {"memory": "8Gi"}}}}}})
     big = installation.profiles["big"]
     assert (big.network, big.resources["limits"]) == ("gateway", {"memory": "8Gi", "ephemeral-storage": "2Gi"})
+
+
+def test_for_some_namespaces_it_needs_no_right_over_the_cluster():
+    documents, _ = render({"watchNamespaces": ["a"], "installCrds": False, "sandbox": {"createNamespace": False}})
+    assert all(document["metadata"].get("namespace") for document in documents.values())
+
+
+def test_dashboards_ship_and_the_monitor_and_alerts_are_options():
+    kinds = {"ServiceMonitor", "PrometheusRule"}
+    documents, _ = render({})
+    shipped = documents["ConfigMap", "st-dashboards"]["data"]
+    assert shipped == {path.name: path.read_text() for path in (REPOSITORY / "dashboards").iterdir()}
+    assert not kinds & {kind for kind, _ in documents}
+    documents, _ = render({"monitoring": {"serviceMonitor": True, "alerts": True}})
+    assert documents["PrometheusRule", "st"]["spec"] == yaml.safe_load((CHART / "files/alerts.yaml").read_bytes())
+    assert (
+        documents["ServiceMonitor", "st"]["spec"]["selector"]["matchLabels"]
+        == (documents["Service", "st-operator"]["metadata"]["labels"])
+    )
+
+
+def test_each_alert_fires_when_it_should_and_not_before():
+    subprocess.run(["promtool", "test", "rules", REPOSITORY / "tests/alerts_test.yaml"], env=environment(), check=True)
 
 
 @pytest.mark.parametrize(

@@ -34,12 +34,12 @@ def test_a_trial_sees_no_key_no_answer_and_none_of_the_users_files(laptop, make_
     paths = [str(path) for path in (skill, laptop.store, Path(__file__), Path("/etc/shadow"))]
     script = (
         "import glob, json, os\n"
-        "environments = [open(name).read() for name in glob.glob('/proc/[0-9]*/environ')]\n"
+        "environments = [open(name).read()[::-1] for name in glob.glob('/proc/[0-9]*/environ')]\n"
         f"print(json.dumps([environments, list(filter(os.path.exists, {paths})), os.listdir(os.environ['HOME'])]))"
     )
     environments, visible, home = json.loads(answers(laptop, skill, script)["without"])
-    assert environments
-    assert KEY not in "".join(environments)
+    found = "".join(environments)[::-1]  # sent backwards, or redaction would hide a leak
+    assert ("HOME=" in found, KEY in found) == (True, False)
     assert (visible, home) == ([], [".aws"])
 
 

@@ -2,17 +2,16 @@ import ast
 import subprocess
 import sys
 
-import pytest
-
 from harness.tools import REPOSITORY
-from skilltrial.cluster import crd
-from skilltrial.cluster.kinds import KINDS
 
 
-@pytest.mark.parametrize("folder", ["crds", "helm/skilltrial/files"])
-def test_the_crds_match_the_models(folder):
-    written = {path.stem: path.read_text(encoding="utf-8") for path in (REPOSITORY / folder).glob("skill*.yaml")}
-    assert written == {kind.plural: crd.render(kind) for kind in KINDS}, "run `make crds`"
+def test_generated_files_match_their_sources(tmp_path):
+    subprocess.run(
+        ["make", "--silent", "--old-file=install", "generated", f"OUT={tmp_path}"], cwd=REPOSITORY, check=True
+    )
+    fresh = [path.relative_to(tmp_path) for path in tmp_path.rglob("*.*")]
+    stale = [str(path) for path in fresh if (tmp_path / path).read_bytes() != (REPOSITORY / path).read_bytes()]
+    assert (len(fresh), stale) == (12, []), "run `make generated`"
 
 
 def test_the_runner_imports_the_standard_library_only():

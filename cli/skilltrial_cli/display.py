@@ -9,7 +9,9 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from skilltrial_cli.details import describe
+from skilltrial.reports import figures
+from skilltrial.reports.figures import dollars, points, signed
+from skilltrial.reports.model import agent_label
 from skilltrial_cli.terminal import one_line
 
 if TYPE_CHECKING:
@@ -17,12 +19,14 @@ if TYPE_CHECKING:
     from skilltrial.engine.run import Run
     from skilltrial.grading.evidence import Work
     from skilltrial.plan import Design
+    from skilltrial.reports.comparison import Compared
     from skilltrial.scoring.ranking import Ranked
     from skilltrial.scoring.results import Result
 
 VERDICT_STYLES = {"helps": "bold green", "harms": "bold red", "inconclusive": "yellow"}
+SYNTHETIC = "SYNTHETIC: these figures come from a scripted model or synthetic ratings."
 AGENT_CHARACTERS = 24
-MOST_DESCRIBED = 12  # beyond that, the details are left to --json
+MOST_DESCRIBED = 12  # beyond that, the details are left to --json and `report`
 
 
 @contextlib.contextmanager
@@ -54,13 +58,13 @@ def show_plan(rows: list[dict[str, Any]], design: "Design") -> None:
     }
     table = _table(["Skill"], [*counts.values(), "Worst case", "Detects"])
     for row in rows:
-        figures = (f"{row[key]:,}" for key in counts)
-        table.add_row(_plain(row["name"]), *figures, _dollars(row["worstCaseUsd"], 2), _points(row["detectableLift"]))
+        numbers = (f"{row[key]:,}" for key in counts)
+        table.add_row(_plain(row["name"]), *numbers, dollars(row["worstCaseUsd"], 2), points(row["detectableLift"]))
     if len(rows) > 1:
         costs = [row["worstCaseUsd"] for row in rows]
         totals = (f"{sum(row[key] for row in rows):,}" for key in counts)
         table.add_section()
-        table.add_row(f"{len(rows)} skills", *totals, _dollars(None if None in costs else sum(costs), 2))
+        table.add_row(f"{len(rows)} skills", *totals, dollars(None if None in costs else sum(costs), 2))
     agents = ", ".join(f"{_short(agent.name)} on {agent.model}" for agent in design.agents)
     lines = [
         "Only outcome checks count towards lift. Detects: the least lift, in points, that shows four times in five.",
@@ -77,8 +81,8 @@ def show_plan(rows: list[dict[str, Any]], design: "Design") -> None:
 
 def show_results(results: "list[Result]", ranking: "list[Ranked]") -> None:
     several_models = len({result.model for result in results}) > 1
-    figures = ["Lift [95%]", "With", "Without", "Pairs", "Tokens", "Cost"]
-    table = _table(["Skill", "Agent", "Verdict"], [*figures, *(["Shrunk", "Rank"] if ranking else [])])
+    headings = ["Lift [95%]", "With", "Without", "Pairs", "Tokens", "Cost"]
+    table = _table(["Skill", "Agent", "Verdict"], [*headings, *(["Shrunk", "Rank"] if ranking else [])])
     ranked = {(entry.skill, entry.agent, entry.model, entry.lift): entry for entry in ranking}
     places = {key: place for place, key in enumerate(ranked)}
     for result in sorted(results, key=lambda r: places.get((r.skill, r.agent, r.model, r.lift), len(places))):
@@ -88,21 +92,50 @@ def show_results(results: "list[Result]", ranking: "list[Ranked]") -> None:
             _plain(_short(result.agent) + (f" on {result.model}" if several_models and result.model else "")),
             Text(verdict + ("*" if entry and entry.confirmed else ""), VERDICT_STYLES.get(verdict, "")),
             _plain(str(result.lift)),
-            *map(_points, (result.score.with_, result.score.without)),
+            *map(points, (result.score.with_, result.score.without)),
             f"{result.pairs}/{result.planned_pairs}",
             "-" if result.tokens is None else f"{result.tokens:,}",
-            _dollars(result.cost_usd, 4),
-            *([f"{100 * entry.shrunk_lift:+z.1f}", str(entry.rank)] if entry else []),
+            dollars(result.cost_usd, 4),
+            *([signed(entry.shrunk_lift), str(entry.rank)] if entry else []),
         )
     lines = ["Scores and lift are in points out of 100." + ("" if several_models else f" Model: {results[0].model}.")]
     if ranking:
         lines.append("Ranked by shrunken lift. * It helps with false discoveries held to 5% over all these skills.")
     if any(result.synthetic for result in results):
-        lines.append("SYNTHETIC: these figures come from a scripted model or synthetic ratings.")
+        lines.append(SYNTHETIC)
     for result in results:
-        notes = [*(describe(result) if len(results) <= MOST_DESCRIBED else ()), *result.problems]
+        notes = [*(_described(result) if len(results) <= MOST_DESCRIBED else ()), *result.problems]
         lines += ["", f"{result.skill}, {_short(result.agent)}:", *(f"  {note}" for note in notes)] if notes else []
     _show(table, lines)
+
+
+def _described(result: "Result") -> Iterator[str]:
+    """Arrows lead from the comparison arm to the skill's."""
+    yield from (
+        f"{row.name}: {row.without} -> {row.with_}, lift {row.change}" for row in list(figures.scores(result))[1:]
+    )
+    if used := [f"{row.name.lower()} {row.without} -> {row.with_}" for row in figures.effort(result)]:
+        yield f"For one trial: {', '.join(used)}"
+    yield from figures.remarks(result)
+
+
+def show_comparison(compared: "Compared") -> None:
+    table = _table(["", "Run", "Skill", "Agent", "Verdict"], ["Lift [95%]", "With", "Without", "Pairs"])
+    for name, side in (("First", compared.first), ("Second", compared.second)):
+        result = side.result
+        about = name, side.run, f"{result.skill}@{side.skill_digest[:8]}", agent_label(result), result.verdict or "-"
+        scores = str(result.lift), points(result.score.with_), points(result.score.without), str(result.pairs)
+        table.add_row(*map(_plain, (*about, *scores)))
+    lines = [f"What differs: {', '.join(compared.differences) or 'nothing but luck'}."]
+    lines += [f"Not comparable: {obstacle}." for obstacle in compared.obstacles]
+    if not compared.obstacles:
+        lines += [
+            f"Second less first, over {compared.pairs} pairs that both have, in points:",
+            f"  Score with the skill: {compared.score_change}, {compared.verdict or 'no verdict yet'}",
+            f"  Lift: {compared.lift_change}",
+        ]
+    synthetic = [SYNTHETIC] if compared.first.result.synthetic or compared.second.result.synthetic else []
+    _show(table, [*lines, *(f"Note: {note}." for note in compared.notes), *synthetic])
 
 
 def show_work(title: str, case: "Case", work: "Work") -> None:
@@ -120,17 +153,9 @@ def show_work(title: str, case: "Case", work: "Work") -> None:
             console.print(Text("\n".join(one_line(line) for text in texts for line in text.split("\n"))), end="\n\n")
 
 
-def _points(share: float | None) -> str:
-    return "-" if share is None else f"{100 * share:.1f}"
-
-
-def _dollars(amount: float | None, digits: int) -> str:
-    return "unknown" if amount is None else f"${amount:,.{digits}f}"
-
-
-def _table(names: Iterable[str], figures: Iterable[str]) -> Table:
+def _table(names: Iterable[str], numbers: Iterable[str]) -> Table:
     columns = [Column(name, no_wrap=True) for name in names]
-    columns += [Column(name, justify="right", no_wrap=True) for name in figures]
+    columns += [Column(name, justify="right", no_wrap=True) for name in numbers]
     return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
 
 

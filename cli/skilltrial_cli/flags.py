@@ -29,6 +29,12 @@ def _points(text: str) -> float:
     return points
 
 
+def _percent(text: str) -> float:
+    if not -100 <= (percent := float(text.strip().removesuffix("%"))) < math.inf:
+        raise ValueError(f"{text!r} is not a percentage of -100 or more")
+    return percent
+
+
 def _price(text: str) -> tuple[float, ...]:
     if text.count(",") not in (1, 2):
         raise ValueError("expected IN,OUT or IN,OUT,CACHED in dollars per million tokens, such as 3,15")
@@ -101,6 +107,15 @@ BUDGET: list[Option] = [
 ]
 GATE: list[Option] = [
     click.option("--min-lift", type=_points, metavar="POINTS", help="Exit with 1 if a lift is clearly below this."),
+    click.option(
+        "--max-cost-increase", type=_percent, metavar="PERCENT", help="... if a skill clearly adds more cost."
+    ),
+    click.option("--no-false-activation", is_flag=True, help="... if a skill is mostly loaded in a negative case."),
+    click.option("--no-regression", is_flag=True, help="... if a score is clearly below the blessed one."),
+]
+CHOICE: list[Option] = [
+    several("--agent", "agents", "A", "Only results of this agent. Repeatable."),
+    several("--model", "models", "M", "Only results of this model. Repeatable."),
 ]
 FINDINGS: list[Option] = [
     click.option("--policy", type=EXISTING, metavar="FILE", help="Settings and suppressions, in YAML or JSON."),

@@ -4,6 +4,7 @@ import io
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,6 +13,8 @@ from skilltrial.agents import AGENT_NAMES, KINDS
 from skilltrial.errors import Blocked, InputError, Unavailable
 from skilltrial_cli import flags
 from skilltrial_cli.options import EXIT_BAD_INPUT, EXIT_BLOCKED, Options
+
+FORMATS = ["html", "markdown", "json", "junit", "csv", "trials-csv", "agentskills", "nvidia"]
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
@@ -181,6 +184,58 @@ def submit(**given: Any) -> None:
     from skilltrial_cli.submitting import submit_command
 
     _exit_with(submit_command, given)
+
+
+@main.command()
+@flags.options(
+    click.argument("runs", metavar="[RUN]...", nargs=-1),
+    flags.several("--output", "outputs", "FILE", "Ends in .html, .md, .json, .xml or .csv. Repeatable.", Path),
+    click.option("--format", type=click.Choice(FORMATS), help="Printed, if there is no --output.  [default: html]"),
+    click.option("--share", is_flag=True, help="Leave out prompts, transcripts, commands and paths."),
+    click.option(
+        "--transcripts",
+        type=click.IntRange(0),
+        default=Options.transcripts,
+        show_default=True,
+        metavar="N",
+        help="Most pairs to show in full.",
+    ),
+    click.option("--list", "lists", is_flag=True, help="List the stored runs instead."),
+    *flags.CHOICE,
+    *flags.GATE,
+    flags.STORE,
+)
+def report(**given: Any) -> None:
+    """Write a report on stored runs, finished or not; by default report.html, on the newest of each skill.
+
+    A RUN is a skill's folder or name, an id from --list, NAMESPACE/NAME, or a status.store or status.report.
+    """
+    from skilltrial_cli.reporting import report_command
+
+    _exit_with(report_command, given)
+
+
+@main.command()
+@flags.options(click.argument("runs", metavar="RUN [RUN]", nargs=-1, required=True), *flags.CHOICE, flags.STORE)
+def compare(**given: Any) -> None:
+    """Set two results side by side. Give RUN, --agent and --model once for both, or twice: once for each."""
+    from skilltrial_cli.comparing import compare_command
+
+    _exit_with(compare_command, given)
+
+
+@main.command()
+@flags.options(
+    *flags.SKILLS,
+    click.option("--reviewer", required=True, metavar="NAME", help="Who has read the results."),
+    *flags.CHOICE,
+    flags.STORE,
+)
+def bless(**given: Any) -> None:
+    """Accept a skill's newest complete run as the baseline for --no-regression."""
+    from skilltrial_cli.blessing import bless_command
+
+    _exit_with(bless_command, given)
 
 
 @main.command()

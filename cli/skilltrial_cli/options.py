@@ -47,6 +47,16 @@ class Options:
     requests_per_minute: int | None = None
     tokens_per_minute: int | None = None
     min_lift: float | None = None
+    max_cost_increase: float | None = None
+    no_false_activation: bool = False
+    no_regression: bool = False
+    runs: tuple[str, ...] = ()
+    outputs: tuple[Path, ...] = ()
+    format: str | None = None
+    share: bool = False
+    transcripts: int = 500
+    lists: bool = False
+    reviewer: str | None = None
     namespace: str | None = None
     name: str | None = None
     profile: str = "default"
@@ -69,4 +79,8 @@ class Options:
 
     @property
     def gate(self) -> dict[str, float] | None:
-        return None if self.min_lift is None else {"minLift": self.min_lift / 100}
+        """In the form of spec.gate."""
+        shares = {"minLift": self.min_lift, "maxCostIncrease": self.max_cost_increase}
+        flags = {"noFalseActivation": self.no_false_activation, "noRegression": self.no_regression}
+        given = {name: percent / 100 for name, percent in shares.items() if percent is not None}
+        return given | {name: True for name, is_set in flags.items() if is_set} or None

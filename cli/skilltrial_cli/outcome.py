@@ -36,7 +36,7 @@ def outcome_of(results: list[Result], runs: list[Run], input_errors: list[str]) 
 
 def report(options: Options, outcome: Outcome) -> int:
     results, ranking = outcome.results, rank(outcome.to_rank)
-    failed = list(failures(Gate.model_validate(options.gate or {}), results))
+    failed = [] if outcome.stops else failures(Gate.model_validate(options.gate or {}), results)
     if options.as_json:
         print(json.dumps(to_jsonable_python({"results": results, "ranking": ranking}), indent=2))
     else:

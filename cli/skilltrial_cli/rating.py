@@ -7,8 +7,6 @@ from pathlib import Path
 
 import click
 
-from skilltrial.engine.run import Run
-from skilltrial.engine.scopes import Group, Scope
 from skilltrial.engine.trials import label_of
 from skilltrial.errors import InputError
 from skilltrial.grading.evidence import blind_work
@@ -16,6 +14,7 @@ from skilltrial.interfaces import Store
 from skilltrial.ledger import Ledger, read_record, write_record
 from skilltrial.plan import Plan, Trial
 from skilltrial.records import CheckResult, Execution, Rating
+from skilltrial.reports.stored import read_run
 from skilltrial.schema import fingerprint
 from skilltrial.scoring.imported import ImportedRatings, read_ratings, result_of
 from skilltrial.scoring.results import Result
@@ -25,9 +24,7 @@ from skilltrial_cli import display, terminal
 from skilltrial_cli.finding import read_skills
 from skilltrial_cli.options import Options
 from skilltrial_cli.outcome import Outcome, report
-from skilltrial_cli.sandbox import LocalSandbox
 from skilltrial_cli.stored import StoredPlans, all_plans, latest_plans
-from skilltrial_gateway.service import GatewayService
 
 
 def rate_command(options: Options) -> int:
@@ -107,9 +104,5 @@ async def _import(store: Store, options: Options, suite: Suite, *files: Path) ->
 
 
 async def _results(store: Store, plans: list[tuple[Ledger, Plan]]) -> list[Result]:
-    results = []
-    for ledger, plan in plans:
-        run = Run(plan, ledger, LocalSandbox(GatewayService(store, {})), {}, Group(Scope("cluster")))
-        await run.load(store)
-        results += [tally.result(at_rest=True) for tally in run.tallies.values()]
-    return results
+    runs = [await read_run(store, ledger, plan) for ledger, plan in plans]
+    return [tally.result(at_rest=True) for run in runs for tally in run.tallies.values()]

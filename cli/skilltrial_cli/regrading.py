@@ -67,6 +67,7 @@ def _with_new_grading(old: Plan, suite: Suite, judges: dict[str, Model], synthet
         design=design.model_copy(update=changes),
         cases=cases,
         problems=problems,
+        blessed=suite.blessed,
         pass_threshold=suite.settings.pass_threshold,
         made_at=datetime.now(UTC),
     )

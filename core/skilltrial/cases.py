@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from skilltrial.schema import Schema
+from skilltrial.schema import Schema, fingerprint
 
 WORKSPACE = "/workspace"
 
@@ -71,6 +71,11 @@ class Case(Schema):
     @property
     def negative(self) -> bool:
         return self.should_load is False
+
+    @property
+    def question(self) -> str:
+        """The same for as long as its scores can be compared."""
+        return f"{self.id}@{fingerprint(self.prompt, self.inputs_digest, self.reference, self.checks, self.grader)[:8]}"
 
 
 class PinnedSkill(Schema):

@@ -103,6 +103,7 @@ class Outcome(Schema):
     execution: Execution | None = None
     fault: Fault | None = None
     usage: Usage = NO_USAGE
+    start_up_seconds: float | None = None
     spent: dict[str, float] = {}  # in all, of each account that it drew on
     refused_under: tuple[str, float | None] | None = None  # the account and the cap that a call did not fit
 

@@ -17,6 +17,12 @@ R = TypeVar("R", bound=Record)
 READS_AT_ONCE = 256
 
 
+class Moved(Record):
+    """Where a skill that a sweep has skipped was measured."""
+
+    folder: str
+
+
 def archive_key(digest: str) -> str:
     return f"archives/{digest}.tar"
 
@@ -88,5 +94,10 @@ class Ledger:
         prefix = f"{self.folder}/{kind}/"
         return key.removeprefix(prefix).partition(".")[0] if key.startswith(prefix) else None
 
-    def result(self, plan_digest: str, graded: int) -> str:
-        return f"{self.folder}/results/{plan_digest}-{graded:07}.json"
+    def result(self, plan_digest: str, graded: int, evidence: float | None = None) -> str:
+        """Of those for one plan, the last in order is the newest."""
+        return f"{self.folder}/results/{plan_digest}-{graded:07}{f'e{evidence:013.2f}' if evidence else ''}.json"
+
+    @property
+    def moved(self) -> str:
+        return f"{self.folder}/unchanged.json"

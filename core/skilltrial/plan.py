@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from skilltrial.agents import kind_of
+from skilltrial.blessing import Blessed
 from skilltrial.cases import Case, Check, Environment, PinnedSkill
 from skilltrial.schema import Record, Schema, fingerprint
 from skilltrial.specs import Agent, Limits
@@ -43,6 +44,7 @@ class Cell:
     needs_judge: bool
     id: str  # changes with anything that the comparison arm sees
     grader: str  # changes with anything that grades it
+    question: str
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -77,6 +79,7 @@ class Plan(Record):
     environment: Environment
     cases: list[Case]
     problems: list[str]
+    blessed: Blessed | None = None
     checks_key: str | None = None  # of the findings that let it through
 
     @cached_property
@@ -92,6 +95,11 @@ class Plan(Record):
         if self.most_pairs:
             return Counter(trial.cell for pair in self.pairs() for trial in pair)
         return {cell: self.attempts * len(cell.arms) for cell in self.cells}
+
+    @property
+    def judge_models(self) -> list[str]:
+        """Without the address that serves them."""
+        return sorted(identity.rpartition("@")[0] for identity in self.design.judges.values())
 
     @property
     def is_regrade(self) -> bool:
@@ -147,7 +155,8 @@ class Plan(Record):
         runner = (agent, design.models.get(agent.model or ""), design.programs.get(agent.name))
         place = (design.sandbox, design.image, self.environment, self.baseline)
         identity = fingerprint(task, limits, runner, place, grader if kind.grades_itself else None)
-        return Cell(case.model_copy(update={"checks": checks}), agent, arms, needs_judge, identity, grader)
+        case = case.model_copy(update={"checks": checks})
+        return Cell(case, agent, arms, needs_judge, identity, grader, case.question)
 
 
 def _lot(*parts: object) -> bytes:

@@ -46,6 +46,7 @@ def make_plan(
         environment=suite.environment,
         cases=cases,
         problems=[],
+        blessed=suite.blessed,
     )
     if not open_ended and (count := plan.attempts * sum(len(cell.arms) for cell in plan.cells)) > MAX_TRIALS:
         raise InputError(f"{origin}: attempts: make {count:,} trials; the limit is {MAX_TRIALS:,}")

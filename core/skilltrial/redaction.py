@@ -1,5 +1,6 @@
 """Takes secrets out of what agents and services wrote."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -9,7 +10,7 @@ from skilltrial.checks.secret_rules import secrets_in
 
 M = TypeVar("M", bound=BaseModel)
 MARK = "[redacted]"
-SHORTEST = 8
+UNLIKE_A_WORD = re.compile(r".{16}|(?=.*\d)(?=.*\D).{8}", re.DOTALL)  # a dummy key such as "password" is no secret
 
 
 def redacted(document: M, known: Iterable[str] = (), is_given: Callable[[str], bool] = lambda _: False) -> M:
@@ -19,7 +20,7 @@ def redacted(document: M, known: Iterable[str] = (), is_given: Callable[[str], b
     data = text.encode(errors="replace")
     found = {data[secret.start : secret.end].decode(errors="ignore") for secret in secrets_in(data)}
     secrets = {secret for secret in found if secret and not is_given(secret)}
-    secrets |= {secret for secret in known if len(secret) >= SHORTEST and secret in text}
+    secrets |= {secret for secret in known if UNLIKE_A_WORD.match(secret) and secret in text}
     if not secrets:
         return document
     return document.model_validate(_replaced(plain, sorted(secrets, key=len, reverse=True)))

@@ -133,6 +133,12 @@ class BudgetSpec(Documented):
 class Gate(Documented):
     min_lift: float | None = Field(None, ge=-1, le=1)
     """Fail if a lift's whole interval lies below this, from -1 to 1."""
+    max_cost_increase: float | None = Field(None, ge=-1)
+    """Fail if the skill clearly adds more than this share to the agent's cost: 0.5 is half as much again."""
+    no_false_activation: bool = False
+    """Fail if the skill is loaded in most attempts at a negative case."""
+    no_regression: bool = False
+    """Fail if the score with the skill is clearly below that in its evals/blessed.json."""
 
 
 class Method(Documented):

@@ -30,6 +30,7 @@ async def serve() -> None:
     stopping = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
     await stopping.wait()
+    await service.drain(installation.drain_seconds)
     await asyncio.gather(*(runner.cleanup() for runner in runners))
     await service.shut_down()
 

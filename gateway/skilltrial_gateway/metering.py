@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import logging
 import random
 import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 
+from skilltrial import logs
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.records import Usage
 from skilltrial_gateway.protocols import Dialect, ReplyReader
@@ -15,6 +17,7 @@ from skilltrial_gateway.session import Session
 from skilltrial_gateway.upstream import Reply, Upstream, error_reply
 from skilltrial_gateway.wallets import Hold
 
+log = logging.getLogger(__name__)
 SENDS = 4
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 120
@@ -178,6 +181,8 @@ def _failed(session: Session, upstream: Upstream, reply: Reply) -> Reply:
     message = f"the model {upstream.model.model!r} answered {reply.status}: {said}"
     if not session.is_live:
         return reply
+    logs.about_record(session.grant.key)
+    log.warning("a call failed", extra={"model": session.grant.model, "status": reply.status})
     is_about_request = reply.status in (400, 413, 422) or (reply.status == 404 and session.was_answered)
     is_unpaid = reply.status in (400, 429) and OUT_OF_CREDIT.search(reply.body)
     if is_unpaid or not (is_about_request or _is_transient(reply.status)):

@@ -3,27 +3,31 @@
 import asyncio
 import contextlib
 import hashlib
+import threading
 import time
 from collections import OrderedDict
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from skilltrial.agents import kind_of
+from skilltrial.checks.secret_rules import scanner
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.interfaces import Budget, Ending, Grant, Outcome, Store
 from skilltrial.ledger import archive_key, read_record, write_record
 from skilltrial.models import CallLimits, Price
 from skilltrial.records import GATEWAY_RESTARTED, Execution, Fault, Report, Usage
+from skilltrial.redaction import M, redacted
 from skilltrial.trajectory import FinalMetrics
 from skilltrial_gateway import metering
 from skilltrial_gateway.protocols import CHAT, Json
 from skilltrial_gateway.session import Session
 from skilltrial_gateway.throttle import Throttle
-from skilltrial_gateway.upstream import Upstream, error_reply
+from skilltrial_gateway.upstream import Upstream, error_reply, secrets_of_process
 from skilltrial_gateway.wallets import Wallets
 
 CACHED_ARCHIVE_BYTES = 128 * 2**20
 LAST_CALL_SECONDS = 2
+QUIET_SECONDS = 5
 FORGOTTEN = Fault(phase="agent", reason=GATEWAY_RESTARTED, message="the gateway restarted during the trial")
 
 
@@ -34,6 +38,8 @@ class GatewayService:
         self._by_token: dict[str, Session] = {}
         self._wallets = Wallets(store)
         self._throttles: dict[str | None, Throttle] = {}
+        self._secrets, self._is_draining = secrets_of_process(), False
+        threading.Thread(target=scanner).start()  # its rules load while the first trials run
         self._archives: OrderedDict[str, bytes] = OrderedDict()
 
     # The control side: skilltrial.interfaces.Gateway.
@@ -51,6 +57,8 @@ class GatewayService:
 
     async def open(self, grant: Grant) -> str | None:
         if grant.key not in self._by_key:
+            if self._is_draining:
+                raise Unavailable("the gateway is about to restart")
             if grant.job and await self._store.read(grant.key):
                 return None
             upstream = self._upstream(grant.model) if grant.model else None
@@ -82,11 +90,20 @@ class GatewayService:
         self._by_token.pop(session.token, None)
         return Outcome(
             execution=session.execution,
-            fault=session.fault,
+            fault=session.fault and await self._without_secrets(session, session.fault),
+            start_up_seconds=session.grant.job and session.started_at and session.started_at - session.opened_at,
             usage=session.usage,
             spent=self._wallets.spent(session.grant.budgets),
             refused_under=session.refused_under,
         )
+
+    async def drain(self, seconds: float) -> None:
+        """Open no more tokens, and let the trials under way finish. They would otherwise be paid for twice."""
+        self._is_draining, give_up_at, quiet_since = True, time.monotonic() + seconds, time.monotonic()
+        while self._by_key and time.monotonic() < min(give_up_at, quiet_since + QUIET_SECONDS):
+            await asyncio.sleep(0.25)
+            if any(session.is_busy for session in self._by_key.values()):
+                quiet_since = time.monotonic()
 
     async def shut_down(self) -> None:
         await asyncio.gather(*map(self.release_budget, self._wallets.accounts), return_exceptions=True)
@@ -134,7 +151,7 @@ class GatewayService:
             if scorable := session.scorable(report):
                 execution = Execution(
                     trial=session.grant.trial,
-                    report=_with_metrics(scorable, session.usage),
+                    report=_with_metrics(await self._without_secrets(session, scorable), session.usage),
                     usage=session.usage,
                     price=session.price,
                     workspace=session.workspace,
@@ -154,6 +171,15 @@ class GatewayService:
             await self.conclude(session, Report(status="crashed", error=ending.message[:2000]))
         async with session.concluding:  # a report may be on its way to the store
             session.ended.set()
+
+    async def _without_secrets(self, session: Session, document: M) -> M:
+        """What the task itself holds is left: a check may ask for it, and the store has it anyway."""
+        job, known = session.grant.job, [session.token, *self._secrets]
+        clean = await asyncio.to_thread(redacted, document, known)
+        if clean is document or job is None:
+            return clean
+        given = [job.prompt.encode(), *[await self.archive(archive.digest) for archive in job.archives]]
+        return await asyncio.to_thread(redacted, document, known, lambda text: any(text.encode() in g for g in given))
 
     def _upstream(self, model: str) -> Upstream:
         if model not in self._upstreams:

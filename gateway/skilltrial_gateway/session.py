@@ -24,6 +24,7 @@ class Session:
         self.grant, self.upstream, self.throttle, self.wallets = grant, upstream, throttle, wallets
         self.price = upstream.price if upstream else None
         self.token = f"trial-{secrets.token_urlsafe(24)}"
+        self.opened_at = time.monotonic()
         self.started_at = None if grant.job else time.monotonic()
         self.metered = NO_USAGE
         self.calls_in_flight: dict[object, float] = {}  # when each was last heard from
@@ -46,6 +47,11 @@ class Session:
     def is_live(self) -> bool:
         lifetime = self.grant.timeout_seconds + self.seconds_credited + REPORT_GRACE_SECONDS
         return not self.ended.is_set() and (self.started_at is None or time.monotonic() < self.started_at + lifetime)
+
+    @property
+    def is_busy(self) -> bool:
+        is_running = bool(self.grant.job) and self.started_at is not None and self.is_live
+        return is_running or bool(self.calls_in_flight or self._calls_queued)
 
     def may_call(self) -> bool:
         self.out_of_tokens |= self.tokens_charged >= self.grant.tokens

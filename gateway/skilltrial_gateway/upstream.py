@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import AsyncGenerator, Mapping
 from email.utils import mktime_tz, parsedate_tz
@@ -13,6 +14,7 @@ from skilltrial.models import Model, Price
 from skilltrial_gateway.screening import Request
 
 CALL_SECONDS = 900
+SECRET_NAME = re.compile(r"(?:^|_)(?:API)?(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(?:$|_[0-9A-F]{12}$)")
 NOT_SENT = 503
 NO_ANSWER = 504
 
@@ -50,6 +52,11 @@ def api_key(model: Model) -> str | None:
     if not (key := os.environ.get(model.api_key_env, "").strip()):
         raise InputError(f"the variable that should hold the key of {model.model!r} is not set, or is empty")
     return key
+
+
+def secrets_of_process() -> list[str]:
+    """The values of its variables that are named like secrets: providers' keys, and any passed with --env."""
+    return [value.strip() for name, value in os.environ.items() if SECRET_NAME.search(name)]
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

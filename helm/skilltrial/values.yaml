@@ -27,6 +27,11 @@ models: {}
 # Trial pods at once, in the whole cluster.
 concurrency: 32
 
+# The namespaces whose resources this release serves. Empty: all. With a list, it gets no right beyond them.
+watchNamespaces: []
+# Set to false where an administrator applies crds/, or another release owns them.
+installCrds: true
+
 # Limits for each matching namespace on its own. The first match applies.
 namespaceBudgets: []
 #  - namespaces: ["team-*"]
@@ -44,8 +49,9 @@ sources:
 #  - prefix: s3://acme-skills      # read with the store's credentials
 
 sandbox:
-  # Trial pods run here, apart from every Secret. The chart creates it. Default: RELEASE-trials.
+  # Trial pods run here, apart from every Secret. Default: RELEASE-trials.
   namespace: ""
+  createNamespace: true  # if false, label it pod-security.kubernetes.io/enforce=restricted
   # Every profile starts from `default`.
   profiles:
     default:
@@ -83,6 +89,8 @@ operator:
     requests: {cpu: 100m, memory: 256Mi}
 
 gateway:
+  # On an upgrade, trials under way have so long to finish. Those that take longer run again.
+  drainSeconds: 240
   serviceAccountAnnotations: {}
   env: []
   resources:
@@ -96,6 +104,14 @@ judge:
   kuberay:
     enabled: false
     workers: 1
+
+monitoring:
+  dashboards: true  # a ConfigMap for Grafana's sidecar
+  dashboardLabels: {grafana_dashboard: "1"}
+  # These two need the Prometheus operator, and carry `labels` for it to select them by.
+  serviceMonitor: false
+  alerts: false
+  labels: {}
 
 # The parts authenticate to each other with generated secrets. Tools that only render the chart, such as Argo CD, would
 # generate new ones each time: name a Secret with the keys control, judge, auth_token and s3 instead.

@@ -55,7 +55,7 @@ async def operate() -> None:
     async with client.ApiClient() as api, contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
         stack.push_async_callback(gateway.close)
         stack.push_async_callback(judge.close)
-        pods = Pods(Kube(api), installation)
+        pods = Pods(Kube(api, installation.watch_namespaces), installation)
         engine = Engine(store, RemoteGateway(gateway), RayJudge(judge), installation.concurrency)
         planner = Planner(installation, engine, pods, judge)
         controller = Controller(planner, pods)
@@ -64,7 +64,11 @@ async def operate() -> None:
         background = [tasks.create_task(pods.watch()), tasks.create_task(controller.run())]
         # Trials are left running on exit: the next operator adopts their pods.
         await kopf.operator(
-            registry=handlers(controller), standalone=True, clusterwide=True, liveness_endpoint=LIVENESS
+            registry=handlers(controller),
+            standalone=True,
+            clusterwide=not installation.watch_namespaces,
+            namespaces=installation.watch_namespaces,
+            liveness_endpoint=LIVENESS,
         )
         for task in background:
             task.cancel()

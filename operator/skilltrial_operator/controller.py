@@ -36,6 +36,8 @@ class Controller:
 
     async def run(self) -> None:
         await self._recover()
+        with contextlib.suppress(Blocked):
+            await persist(self._planner.namespaces.recall)
         while True:
             await asyncio.sleep(RESYNC_SECONDS)
             await self._resync()

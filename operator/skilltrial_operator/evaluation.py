@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Collection
 from typing import Protocol
 
+from skilltrial import logs
 from skilltrial.checks.stages import StageFailed
 from skilltrial.cluster.kinds import EVALUATION, SWEEP_RUN, SWEEP_UID
 from skilltrial.cluster.status import EvaluationStatus
@@ -14,6 +15,7 @@ from skilltrial.interfaces import Budget
 from skilltrial.ledger import Ledger
 from skilltrial.models import require_prices
 from skilltrial.patience import persist
+from skilltrial.roster import member_folder
 from skilltrial.scoring.ranking import falls_short
 from skilltrial.specs import EvaluationSpec
 from skilltrial_operator.conditions import acknowledged, interrupted, with_checks, with_gate
@@ -40,9 +42,9 @@ class Evaluation(Follower[EvaluationStatus]):
         labels, (_, namespace, name, uid) = body["metadata"].get("labels", {}), self.identity
         self.sweep_run: str | None = labels.get(SWEEP_RUN, "") if SWEEP_UID in labels else None
         self.makes_events = self.sweep_run is None
-        # One that its sweep makes again goes on where the deleted one stopped.
-        owner = uid if self.sweep_run is None else f"{labels[SWEEP_UID]}-{self.sweep_run}"
-        self._ledger = Ledger(f"evaluations/{namespace}/{name}/{owner}")
+        self._ledger = Ledger(f"evaluations/{namespace}/{name}/{uid}")
+        if self.sweep_run is not None:
+            self._ledger = Ledger(member_folder(namespace, name, labels[SWEEP_UID], self.sweep_run))
         self.run: Run | None = None
         self.counted = asyncio.Event()  # the engine knows which of the surviving pods are this evaluation's
         self._applied = 0
@@ -90,6 +92,7 @@ class Evaluation(Follower[EvaluationStatus]):
         return self.status.phase != "Failed" or self.is_edited or self._tries_again
 
     async def _follow(self) -> None:
+        logs.about(evaluation=f"{self.identity.namespace}/{self.identity.name}")
         while True:
             self.woken.clear()
             if self._has_work:

@@ -4,6 +4,7 @@ from skilltrial.cluster.status import EvaluationStatus, SkillStatus, Summary, Tr
 from skilltrial.engine.run import Run
 from skilltrial.engine.scopes import Scope
 from skilltrial.plan import Plan
+from skilltrial.reports.figures import dollars
 from skilltrial.schema import fingerprint
 from skilltrial.scoring.results import Result, Spend, total_cost
 from skilltrial_operator.conditions import MOST_PROBLEMS, first_problems, in_phase
@@ -21,7 +22,7 @@ def status_of_run(run: Run, previous: EvaluationStatus, generation: int, store: 
 
 def status_of_stored(found: Unchanged, previous: EvaluationStatus, generation: int, store: str) -> EvaluationStatus:
     """What the results once cost is not counted again."""
-    free = {"tokens": 0, "cost_usd": 0.0, "agent_spend": Spend(), "judge_spend": []}
+    free = {"tokens": 0, "cost_usd": 0.0, "agent_spend": Spend(), "judge_spend": [], "failed_tries": []}
     results = [result.model_copy(update=free) for result in found.measured.results]
     status = _status(found.plan, results, TrialCounts(), f"{store}/{found.measured.folder}")
     summary = status.summary.model_copy(update={"progress": "unchanged"})
@@ -38,10 +39,6 @@ def counts_of(run: Run) -> TrialCounts:
         graded=run.graded,
         lost=run.lost,
     )
-
-
-def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:.4f}"
 
 
 def _status(plan: Plan, results: list[Result], trials: TrialCounts, store: str) -> EvaluationStatus:

@@ -84,11 +84,11 @@ class Follower(ABC, Generic[S]):
         try:
             await persist(lambda: self._kube.replace_status(self.identity, document))
         except Blocked as error:
-            log.error("%s: cannot write the status: %s", self.identity, error)
+            log.error("cannot write the status: %s", error)
         self.status = status
 
     async def _announce(self, condition: Condition) -> None:
-        log.info("%s: %s: %s", self.identity, condition.type, condition.message)
+        log.info("%s", condition.message, extra={"condition": condition.type, "reason": condition.reason})
         kind, namespace, name, uid = self.identity
         subject = {"apiVersion": API_VERSION, "kind": kind.name, "namespace": namespace, "name": name, "uid": uid}
         now = timestamp()

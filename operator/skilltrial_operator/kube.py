@@ -21,9 +21,6 @@ class Identity(NamedTuple):
     name: str
     uid: str
 
-    def __str__(self) -> str:
-        return f"{self.kind.name} {self.namespace}/{self.name}"
-
     @property
     def path(self) -> str:
         return f"/apis/{API_VERSION}/namespaces/{self.namespace}/{self.kind.plural}/{self.name}"
@@ -32,8 +29,9 @@ class Identity(NamedTuple):
 class Kube:
     """The client's typed calls are not used: they refuse `cpu: 1`, which the server takes, and cost more CPU."""
 
-    def __init__(self, api: Any) -> None:
-        self._api = api
+    def __init__(self, api: Any, namespaces: list[str]) -> None:
+        """With no `namespaces`, resources are listed in all."""
+        self._api, self._places = api, [f"/namespaces/{namespace}" for namespace in namespaces] or [""]
 
     async def create_pod(self, namespace: str, pod: Json) -> Json | None:
         """None if a pod of that name exists."""
@@ -69,7 +67,8 @@ class Kube:
         await self._call("POST", _core(namespace, "events"), event)
 
     async def list_all(self, kind: Kind) -> list[Json]:
-        return list((await self._call("GET", f"/apis/{API_VERSION}/{kind.plural}") or {})["items"])
+        listings = [await self._call("GET", f"/apis/{API_VERSION}{place}/{kind.plural}") for place in self._places]
+        return [item for listing in listings if listing for item in listing["items"]]
 
     async def create(self, kind: Kind, namespace: str, manifest: Json) -> Json | None:
         """None if one of that name exists."""

@@ -21,6 +21,8 @@ GAUGES = {
     "lift_high": ("Upper end of the 95% interval of the lift.", RESULT),
     "score": ("Mean score of an arm, from 0 to 1.", (*RESULT, "arm")),
     "pairs": ("Pairs that the lift rests on.", RESULT),
+    "verdict": ("1 for the result's verdict.", (*RESULT, "verdict")),
+    "failed_tries": ("Tries that failed through no fault of the agent.", (*RESULT, "phase", "reason")),
     "trials": ("Trials by state.", (*EVALUATION, "state")),
     "waiting_trials": ("Running trials that wait for a node, a quota, a queue or a service.", EVALUATION),
     "evaluation_phase": ("1 for the evaluation's phase.", (*EVALUATION, "phase")),
@@ -33,6 +35,7 @@ GAUGES = {
     "namespace_spent_usd": ("Dollars charged to the namespace in the current period.", ("namespace",)),
     "namespace_budget_usd": ("The namespace's money cap for a period.", ("namespace",)),
     "queue_trials": ("Trials waiting for a slot, in all active evaluations.", ()),
+    "unjudged_trials": ("Trials that are executed and await their grade.", ()),
     "slots": ("The cluster's concurrency budget.", ()),
     "slots_used": ("Trials that hold a pod.", ()),
 }
@@ -58,9 +61,10 @@ class Metrics(Collector):
         active = [e.status.trials for e in evaluations if e.status.phase in ("Pending", "Running")]
         yield "slots", (), self._cluster.slots
         yield "slots_used", (), self._cluster.running
+        yield "unjudged_trials", (), self._cluster.judging
         yield "queue_trials", (), sum(trials.queued for trials in active)
         for namespace, scope in list(self._namespaces.items()):
-            yield "namespace_spent_usd", (namespace,), scope.spent
+            yield "namespace_spent_usd", (namespace,), scope.spent if scope.budget else None
             yield "namespace_budget_usd", (namespace,), scope.cap
         for sweep in list(self._controller.sweeps.values()):
             labels = sweep.identity.namespace, sweep.identity.name
@@ -99,3 +103,5 @@ def _result_samples(labels: tuple[str, ...], result: Result) -> Iterator[Sample]
     yield "score", (*labels, "with"), result.score.with_
     yield "score", (*labels, "without"), result.score.without
     yield "pairs", labels, result.pairs
+    yield "verdict", (*labels, str(result.verdict)), 1 if result.verdict else None
+    yield from (("failed_tries", (*labels, tries.phase, tries.reason), tries.count) for tries in result.failed_tries)

@@ -12,6 +12,14 @@ class Namespaces:
         self.scopes: dict[str, Scope] = {}
 
     async def new_group(self, namespace: str) -> Group:
+        return Group(self._engine.cluster, await self._scope(namespace))
+
+    async def recall(self) -> None:
+        """Every namespace that has spent money, so that its total is shown even while it has no work."""
+        for namespace in dict.fromkeys(key.split("/")[1] for key in await self._engine.store.keys("spend")):
+            await self._scope(namespace)
+
+    async def _scope(self, namespace: str) -> Scope:
         scope = self.scopes.setdefault(namespace, Scope("namespace"))
         if scope.budget is None:
             # Spend is recorded without a cap too, so that one set later counts the whole period.
@@ -19,7 +27,7 @@ class Namespaces:
             scope.slots = given.concurrency or scope.slots
             budget = Budget(account=f"spend/{namespace}", usd=given.usd, period=given.period)
             await scope.set_budget(self._engine.gateway, budget)
-        return Group(self._engine.cluster, scope)
+        return scope
 
     async def begin_new_periods(self) -> None:
         for scope in list(self.scopes.values()):

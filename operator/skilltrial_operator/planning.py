@@ -9,7 +9,7 @@ from skilltrial.engine.reuse import Earlier, copy_trials
 from skilltrial.engine.run import Run
 from skilltrial.engine.scopes import Group
 from skilltrial.errors import Blocked, InputError
-from skilltrial.ledger import Ledger, read_record, stored_plans, write_archives, write_record
+from skilltrial.ledger import Ledger, Moved, read_record, stored_plans, write_archives, write_record
 from skilltrial.models import Price, require_prices
 from skilltrial.plan import Plan
 from skilltrial.planner import make_plan, require_cells
@@ -69,6 +69,7 @@ class Planner:
             earlier = await self._history(identity.namespace, spec, plan).nearest() if member.skips_unchanged else []
             is_known = earlier and earlier[0].plan_digest == plan.digest and earlier[0].is_whole
             if is_known and not any(falls_short(result, spec.evidence or 0) for result in earlier[0].results):
+                await write_record(self._store, ledger.moved, Moved(folder=earlier[0].folder))
                 return Unchanged(plan, earlier[0])
             folders = list(dict.fromkeys(measured.folder for measured in earlier))[:MOST_SOURCES]
             await copy_trials(self._store, plan, ledger, [Earlier(Ledger(f), plan.skill.digest) for f in folders])

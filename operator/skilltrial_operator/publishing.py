@@ -8,8 +8,10 @@ from skilltrial.cluster.status import SweepStatus, VerdictCounts
 from skilltrial.cluster.sweep_spec import SweepSpec
 from skilltrial.interfaces import Store
 from skilltrial.ledger import read_records, write_record
-from skilltrial.reports.markdown import sweep_markdown
-from skilltrial.reports.sweep import ShardResults, SkillEntry, SweepReport
+from skilltrial.reports.html import html
+from skilltrial.reports.markdown import markdown
+from skilltrial.reports.model import Evaluated, Frozen, Report
+from skilltrial.reports.sweep import ShardResults, report_of
 from skilltrial.schema import fingerprint
 from skilltrial_operator.sweep_status import Standing
 
@@ -34,40 +36,45 @@ class Publisher:
         newest = {int(key.split("/")[-2]): key for key in await self._store.keys(f"{folder}/shards")}
         keys = [key for _, key in sorted((newest | {own.index: own_key}).items())]
         place = f"{folder}/{max(key.rpartition('/')[2][:15] for key in keys)}-{fingerprint(keys)}"
-        if status.report == f"{store_url}/{place}/report.md":
+        if status.report == (url := f"{store_url}/{place}/report.html"):
             return status
         shards = await read_records(self._store, keys, ShardResults)
-        report = SweepReport.of(spec.shard.count, list(shards.values()))
-        await write_record(self._store, f"{place}/report.json", report)
-        await self._store.create(f"{place}/report.md", sweep_markdown(report).encode())
-        return _with_report(status, report, f"{store_url}/{place}/report.md")
+        report = report_of(spec.shard.count, list(shards.values()))
+        for suffix, render in (("json", Report.model_dump_json), ("md", markdown), ("html", html)):
+            await self._store.create(f"{place}/report.{suffix}", (await asyncio.to_thread(render, report)).encode())
+        return _with_report(status, report, url).model_copy(update={"shards_reported": len(shards)})
 
 
 def _own_results(status: SweepStatus, spec: SweepSpec, standing: Standing) -> ShardResults:
     assert status.start_time
-    shared = SkillEntry.model_fields.keys() - {"path"}
-    skills = [
-        SkillEntry(path=standing.roster.members[name].path, **{key: getattr(child.status, key) for key in shared})
-        for name, child in standing.children.items()
-    ]
-    return ShardResults(
-        index=spec.shard.index,
-        origin=standing.roster.origin,
-        commit=standing.roster.commit,
-        started_at=datetime.fromisoformat(status.start_time),
-        cost_usd=status.cost_usd,
-        skills=skills,
-    )
+    roster, evaluations = standing.roster, []
+    for name, child in standing.children.items():
+        own, skill = child.status, child.status.skill
+        evaluations.append(
+            Evaluated(
+                skill=skill.name if skill else roster.members[name].path,
+                phase=own.phase,
+                message=None if own.phase == "Complete" else own.message,
+                store=own.store,
+                frozen=skill and Frozen(skill_digest=skill.digest, commit=skill.commit, origin=roster.origin),
+                not_tested=own.problems,
+                results=own.results,
+            )
+        )
+    started_at = datetime.fromisoformat(status.start_time)
+    return ShardResults(index=spec.shard.index, commit=roster.commit, started_at=started_at, evaluations=evaluations)
 
 
-def _with_report(status: SweepStatus, report: SweepReport, url: str) -> SweepStatus:
-    counts = Counter(str(entry.verdict) for entry in report.ranking if entry.verdict)
+def _with_report(status: SweepStatus, report: Report, url: str) -> SweepStatus:
+    counts = Counter(str(result.verdict) for result in report.results if result.verdict and result.pairs)
     said = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
     verdicts = VerdictCounts(
         confirmed=sum(entry.confirmed for entry in report.ranking),
         **{verdict.replace("-", "_"): count for verdict, count in counts.items()},
     )
-    summary = status.summary.model_copy(update={"verdict": said + (" (synthetic)" if report.is_synthetic else "")})
+    summary = status.summary.model_copy(
+        update={"verdict": said + (" (synthetic)" if any(r.synthetic for r in report.results) else "")}
+    )
     top = sorted(report.ranking, key=lambda entry: entry.rank)[:TOP_ENTRIES]
     changes = {"report": url, "verdicts": verdicts, "top": top, "summary": summary}
-    return status.model_copy(update=changes | {"shards_reported": len(report.shards)})
+    return status.model_copy(update=changes)

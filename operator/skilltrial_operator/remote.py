@@ -1,6 +1,7 @@
 """The gateway and the judge, as the engine reaches them on a cluster."""
 
 import aiohttp
+from prometheus_client import Histogram
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
@@ -8,6 +9,11 @@ from skilltrial.errors import Blocked, Unavailable
 from skilltrial.interfaces import Budget, Ending, Grant, Judgement, Outcome, Submission
 from skilltrial.models import Price
 
+START_UP = Histogram(
+    "skilltrial_start_up_seconds",
+    "From a trial's admission to the start of its agent.",
+    buckets=(0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 900),
+)
 PRICE: TypeAdapter[Price | None] = TypeAdapter(Price | None)
 TOKEN: TypeAdapter[str | None] = TypeAdapter(str | None)
 
@@ -60,7 +66,10 @@ class RemoteGateway:
         await self._post("/wait", {"key": key})
 
     async def close(self, key: str, ending: Ending | None) -> Outcome:
-        return Outcome.model_validate_json(await self._post("/close", {"key": key, "ending": ending}))
+        outcome = Outcome.model_validate_json(await self._post("/close", {"key": key, "ending": ending}))
+        if outcome.start_up_seconds is not None:
+            START_UP.observe(outcome.start_up_seconds)
+        return outcome
 
 
 class RayJudge:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from cronsim import CronSim, CronSimError
 
+from skilltrial import logs
 from skilltrial.cluster.kinds import EVALUATION, SWEEP
 from skilltrial.cluster.status import SweepStatus
 from skilltrial.cluster.sweep_spec import SweepSpec
@@ -14,6 +15,7 @@ from skilltrial.engine.scopes import Group
 from skilltrial.errors import InputError, Unavailable
 from skilltrial.interfaces import Budget
 from skilltrial.models import require_prices
+from skilltrial.roster import Roster
 from skilltrial.scoring.ranking import evidence_needed
 from skilltrial_operator.conditions import MOST_CHARACTERS, interrupted, timestamp, with_gate
 from skilltrial_operator.evaluation import Evaluation
@@ -21,7 +23,7 @@ from skilltrial_operator.follower import RETRY_SECONDS, Follower, as_fault
 from skilltrial_operator.kube import Json
 from skilltrial_operator.planning import Membership, Planner
 from skilltrial_operator.publishing import Publisher
-from skilltrial_operator.roster import Roster, evaluation_manifest, pinned_roster, run_folder
+from skilltrial_operator.sweep_planning import evaluation_manifest, pinned_roster, run_folder
 from skilltrial_operator.sweep_status import Standing
 
 STATUS_SECONDS = 1
@@ -67,6 +69,7 @@ class Sweep(Follower[SweepStatus]):
         return Membership(group, self._positions[name], member.plan_key, member.checks_key, self._spec.skip_unchanged)
 
     async def _follow(self) -> None:
+        logs.about(sweep=f"{self.identity.namespace}/{self.identity.name}")
         while True:
             self.woken.clear()
             generation, again = self.generation, None

@@ -4,11 +4,12 @@ from collections import Counter
 
 from skilltrial.cluster.status import SkillCounts, Summary, SweepStatus, TrialCounts
 from skilltrial.engine.run import Phase
+from skilltrial.reports.figures import dollars
+from skilltrial.roster import Roster
 from skilltrial.scoring.results import total_cost
 from skilltrial_operator.conditions import first_problems, in_phase, with_checks
 from skilltrial_operator.evaluation import Evaluation
-from skilltrial_operator.evaluation_status import SWEEP_STOPPED, counts_of, dollars
-from skilltrial_operator.roster import Roster
+from skilltrial_operator.evaluation_status import SWEEP_STOPPED, counts_of
 
 
 class Standing:

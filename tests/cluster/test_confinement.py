@@ -24,15 +24,15 @@ def test_a_pod_holds_no_secret_and_reaches_only_the_gateway(release, team):
 import json, os, socket
 socket.setdefaulttimeout(0.5)
 reached = [name for name, target in {targets}.items() if not socket.socket().connect_ex(target)]
-print(json.dumps([reached, open("/proc/1/environ").read(), os.path.exists("/var/run/secrets"), os.getuid()]))"""
+backwards = open("/proc/1/environ").read()[::-1]  # or redaction would hide a leak
+print(json.dumps([reached, backwards, os.path.exists("/var/run/secrets"), os.getuid()]))"""
     team.submit("look", skill_files(cases(1)), agents=[{"name": f"command:python3 -c {shlex.quote(script)}"}])
     records = release.records(team.wait("look")["store"] + "/executions")
     assert len(records) == 2
     for record in records.values():
         reached, environment, has_account, user = json.loads(record["report"]["answer"])
         assert (reached, has_account, user) == (["gateway"], False, 10001)
-        assert KEY not in environment
-        assert "AWS_" not in environment
+        assert [text in environment[::-1] for text in ("HOME=", KEY, "AWS_")] == [True, False, False]
     assert cluster.get("namespace", TRIALS)["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "restricted"
 
 

@@ -19,7 +19,7 @@ def source(repository):
 
 
 def ranking_in(release, status):
-    return json.loads(release.read(status["report"].replace("report.md", "report.json")))["ranking"]
+    return json.loads(release.read(status["report"].replace("report.html", "report.json")))["ranking"]
 
 
 def test_a_catalog_is_fetched_once_and_ranked_as_on_a_laptop_and_not_paid_for_twice(release, team, laptop):
@@ -44,7 +44,7 @@ def test_a_catalog_is_fetched_once_and_ranked_as_on_a_laptop_and_not_paid_for_tw
     local = laptop.run(write_files(laptop.folder, files) / "skills", *same_model).json
     assert ranking_in(release, status) == local["ranking"]
     assert [entry["skill"] for entry in status["top"]] == ["best", "partial", "idle"]
-    assert "| 1 | best |" in release.read(status["report"])
+    assert "| 1 | best |" in release.read(status["report"].replace(".html", ".md"))
     assert [c["status"] for c in status["conditions"] if c["type"] == "GatePassed"] == ["True"]
 
     release.commit("catalog.git", catalog({"idle": (cases(1), FACT), "best": (cases(3), FACT)}))
@@ -56,6 +56,15 @@ def test_a_catalog_is_fetched_once_and_ranked_as_on_a_laptop_and_not_paid_for_tw
     assert release.model_totals()["calls"] - before["calls"] == 4, "the edited skill's pair, and the new case's"
     assert again["costUsd"] == pytest.approx(release.billed_since(before))
     assert {entry["skill"]: entry["pairs"] for entry in again["top"]} == {"best": 3, "partial": 2, "idle": 1}
+
+    for run in (again["report"], f"{team.namespace}/again"):
+        read = json.loads(release.command("report", run, "--json", "--store", "s3://skilltrial/results"))
+        assert [(e["skill"], len(e["trials"])) for e in read["evaluations"]] == [
+            ("best", 6),
+            ("idle", 2),
+            ("partial", 4),
+        ]
+        assert [entry["lift"] for entry in read["ranking"]] == [entry["lift"] for entry in again["top"]]
 
     team.edit(first, ttlSecondsAfterFinished=1)
     eventually(lambda: "first" not in team.kubectl("get", "skillsweeps,skillevaluations"))
@@ -94,7 +103,7 @@ def test_a_sweep_stops_at_its_cap_across_a_restart_and_then_confirms_what_helps(
     capped = team.wait(name, "BudgetExhausted")
     assert "the sweep's cap of $0.008" in capped["message"]
     assert 0.004 < release.billed_since(before) == pytest.approx(capped["costUsd"])
-    assert "2 skills are unfinished" in release.read(capped["report"])
+    assert "2 of 2 evaluations are unfinished" in release.read(capped["report"])
     release.kill("operator")
     team.edit(name, budget={"usd": 0.009})
     team.until(name, lambda status: (status["observedGeneration"], status["phase"]) == (2, "Capped"))

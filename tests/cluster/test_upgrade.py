@@ -1,4 +1,8 @@
-"""It comes last, because it leaves the release on another store."""
+"""Upgrades. They come last, because they leave the release on another store."""
+
+import json
+
+import pytest
 
 from harness.cluster import eventually
 from harness.release import NAME, STAND_INS, SYSTEM, resource
@@ -16,6 +20,29 @@ while True:
     if int(line.makefile().read().split("scripted_")[1].split(chr(34))[0]) <= LAST_CHEAP_CALL: break
     time.sleep(1)
 '"""
+
+
+def test_an_upgrade_during_a_run_loses_nothing_and_can_narrow_the_rights_to_one_namespace(release, team, history):
+    before = release.model_totals()
+    team.submit("upgraded", skill_files(cases(6, "[[sleep: 5]]", ["Gives '4711'"])), budget={"concurrency": 4})
+    eventually(lambda: release.model_totals()["requests"] >= before["requests"] + 4)
+    release.values["models"]["another"] = release.values["models"]["scripted"]  # which restarts the gateway too
+    release.upgrade("--set", f"watchNamespaces={{{team.namespace}}}")
+    status = team.wait("upgraded")
+    assert (status["results"][0]["pairs"], release.model_totals()["calls"] - before["calls"]) == (6, 24)
+    assert status["costUsd"] == pytest.approx(release.billed_since(before))
+    assert history.most_at_once() == 4
+    operator = f"--as=system:serviceaccount:{SYSTEM}:{NAME}-operator"
+    assert (
+        release.cluster.kubectl("auth", "can-i", "get", "configmaps", "-n", "default", operator, check=False) == "no\n"
+    )
+    team.submit("later", skill_files(cases(1)))
+    team.wait("later")
+    for line in release.cluster.kubectl("logs", "-n", SYSTEM, f"deploy/{NAME}-operator").splitlines():
+        entry = json.loads(line)
+    assert (entry["evaluation"], entry["condition"]) in {
+        (f"{team.namespace}/later", c) for c in ("Complete", "Validated")
+    }
 
 
 def test_values_switch_to_an_outside_bucket(release, team):

@@ -28,7 +28,11 @@ def values_for(image, users_image):
     return {
         "image": {"repository": repository, "tag": tag},
         "concurrency": CLUSTER_SLOTS,
-        "namespaceBudgets": [{"namespaces": ["rationed-*"], "concurrency": 2, "usd": NAMESPACE_CAP}],
+        "gateway": {"drainSeconds": 60},
+        "namespaceBudgets": [
+            {"namespaces": ["rationed-*"], "concurrency": 2, "usd": NAMESPACE_CAP},
+            {"namespaces": ["metered-*"], "usd": 100},
+        ],
         "models": {
             "scripted": compatible | key | {"price": {"input": 3, "output": 15}, "maxOutputTokens": 200},
             "sonnet": key | {"model": "anthropic/claude-sonnet-4-5", "litellm": {"api_base": MODEL_URL}},
@@ -170,6 +174,11 @@ class Release:
         command = ["exec", "-i", "-n", SYSTEM, f"deploy/{NAME}-gateway", "--", PYTHON, "-c", program]
         return json.loads(self.cluster.kubectl(*command, stdin=json.dumps(argument)))
 
+    def command(self, *arguments):
+        """The image's own `skilltrial`, with the store's credentials."""
+        place = ["exec", "-n", SYSTEM, f"deploy/{NAME}-gateway", "--"]
+        return self.cluster.kubectl(*place, PYTHON, "-m", "skilltrial_cli", *arguments)
+
     def records(self, url):
         """The stored documents below an s3:// folder, by their path within it."""
         script = (
@@ -187,6 +196,9 @@ class Release:
             return
         container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
         self.cluster.run_on_node("ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", "KILL", container)
+
+    def restart(self, component):
+        self.cluster.kubectl("delete", "pods", "-n", SYSTEM, "-l", f"app.kubernetes.io/component={component}")
 
     def usage(self, component):
         """CPU seconds of its main process, and megabytes summed over the peaks of all its processes."""

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 REPOSITORY = Path(__file__).parents[2]
@@ -15,6 +16,8 @@ CONDA = {
     "npm": ["nodejs"],
     "kind": ["kubernetes-kind"],
 }
+APT = [*(["sudo"] if os.geteuid() else []), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+DEBIAN_LOCAL = {"bwrap": "bubblewrap", "chromium": "chromium"}
 DEBIAN_FOR_NODE = [
     *("containerd", "runc", "containernetworking-plugins", "iproute2", "iptables", "nftables", "conntrack"),
     *("openssl", "busybox-static", "buildah", "mmdebstrap"),
@@ -54,9 +57,17 @@ def debian(packages):
         raise SystemExit(f"Install {', '.join(packages)} with your system's package manager, then run this again.")
     query = subprocess.run(["dpkg-query", "-Wf", "${db:Status-Status}\n", *packages], capture_output=True, check=False)
     if query.stdout.split() != [b"installed"] * len(packages):
-        apt = [*(["sudo"] if os.geteuid() else []), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
-        subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, "install", "--no-install-recommends", *packages], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([*APT, "update"], check=True)
+        subprocess.run([*APT, "install", "--no-install-recommends", *packages], check=True, stdout=subprocess.DEVNULL)
+
+
+def promtool():
+    """Taken out of Debian's package, which would start a server if it were installed."""
+    if not shutil.which("promtool", path=environment()["PATH"]):
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run([*APT, "update"], check=True)
+            subprocess.run("apt-get -qq download prometheus && dpkg -x *.deb .", shell=True, cwd=folder, check=True)
+            shutil.copy(Path(folder, "usr/bin/promtool"), CACHE / "clients/bin")
 
 
 def prepare(suite):
@@ -68,8 +79,9 @@ def prepare(suite):
         from skilltrial_cli.embedded import model_file
         from skilltrial_runner.programs import PINNED
 
-        if not shutil.which("bwrap"):
-            debian(["bubblewrap"])
+        if missing := [package for program, package in DEBIAN_LOCAL.items() if not shutil.which(program)]:
+            debian(missing)
+        promtool()
         model_file(EMBEDDED_REPOSITORY)
         model_files()
         if not shutil.which("npm"):

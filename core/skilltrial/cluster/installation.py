@@ -1,7 +1,6 @@
 """What an administrator defines for a cluster. The chart writes it; manifests can only name its parts."""
 
 import asyncio
-import logging
 import os
 import sys
 from collections.abc import Coroutine
@@ -13,6 +12,7 @@ from pydantic import Field, ValidationError
 
 from skilltrial.errors import Blocked, InputError
 from skilltrial.interfaces import Period
+from skilltrial.logs import log_as_json
 from skilltrial.models import Model
 from skilltrial.schema import Schema, explain
 
@@ -64,6 +64,8 @@ class Installation(Schema):
     judge_url: str
     trial_namespace: str
     concurrency: int = Field(ge=1)
+    watch_namespaces: list[str] = []  # empty: all
+    drain_seconds: int = 0
     namespace_budgets: list[NamespaceBudget] = []
     models: dict[str, GrantedModel]
     profiles: dict[str, Profile]
@@ -79,9 +81,7 @@ def load_installation() -> Installation:
 
 
 def run_service(service: Coroutine[None, None, None]) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    for name in ("skilltrial", "skilltrial_operator"):
-        logging.getLogger(name).setLevel(logging.INFO)
+    log_as_json()
     try:
         asyncio.run(service)
     except (InputError, Blocked) as error:

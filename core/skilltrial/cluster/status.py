@@ -143,4 +143,4 @@ class SweepStatus(Status):
     shards_reported: int = 0
     """Shards whose results the report holds."""
     report: str | None = None
-    """The ranked report over all shards. It is written whenever the run stops, and outlives this resource."""
+    """The ranked report over all shards, beside report.md and report.json. It is written whenever the run stops."""

@@ -5,6 +5,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable
 
+from skilltrial import logs
 from skilltrial.engine.admission import Demand, admit, has_room, short_of_money
 from skilltrial.engine.line import Line
 from skilltrial.engine.run import Run
@@ -72,7 +73,8 @@ class Engine:
         self._admit()
 
     async def save_results(self, run: Run) -> None:
-        key, record = run.ledger.result(run.plan.digest, run.graded), ResultRecord(results=run.results())
+        key = run.ledger.result(run.plan.digest, run.graded, run.evidence if run.plan.most_pairs else None)
+        record = ResultRecord(phase=run.phase, results=run.results())
         await persist(lambda: write_record(self.store, key, record))
 
     def _moved(self, run: Run) -> None:
@@ -127,6 +129,7 @@ class Engine:
         task.add_done_callback(self._runs[run].pop)
 
     async def _see_through(self, run: Run, trial: Trial, steps: TrialSteps) -> None:
+        logs.about_record(run.ledger.execution(trial))
         result: Executed | Grade | Fault
         try:
             result = await steps.execute()
@@ -136,7 +139,7 @@ class Engine:
                 result = await steps.grade(result)
         except Exception as error:
             if not isinstance(error, Blocked):
-                log.exception("%s: trial %s", run.ledger.folder, trial.id)
+                log.exception("an unexpected failure")
             reason = "Blocked" if isinstance(error, Blocked) else "InternalError"
             result = Fault(phase="engine", reason=reason, message=str(error) or repr(error), remedy="fix")
             await asyncio.gather(steps.abort(), return_exceptions=True)

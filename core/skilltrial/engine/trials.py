@@ -179,7 +179,7 @@ class TrialSteps:
         return outcome
 
     async def _record(self, fault: Fault, usage: Usage, judge_usage: dict[str, Usage]) -> Fault:
-        log.info("%s: trial %s: %s", self._run.ledger.folder, self._trial.id, fault)
+        log.info("a try failed: %s", fault.message, extra={"phase": fault.phase, "reason": fault.reason})
         failed = FailedTry(
             trial=self._label, fault=fault, usage=usage, judge_usage=judge_usage, finished_at=datetime.now(UTC)
         )

@@ -34,7 +34,7 @@ def blind_work(report: Report) -> Work:
         if not only_consults_skills(call)
     ]
     files = [f"{file.path} ({file.size} bytes)\n{file.text or ''}" for file in report.files]
-    return Work(_shorten(report.answer, ANSWER_CHARACTERS), _fit(actions), _fit(files))
+    return Work(shorten(report.answer, ANSWER_CHARACTERS), _fit(actions), _fit(files))
 
 
 def _letters(text: str) -> str:
@@ -51,10 +51,10 @@ def _fit(items: list[str]) -> list[str]:
         if length > share:
             break
         room -= length
-    return [_shorten(item, share) for item in items]
+    return [shorten(item, share) for item in items]
 
 
-def _shorten(text: str, limit: int) -> str:
+def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}\n[{len(text) - limit} characters left out]\n{text[-limit // 2 :]}"

@@ -1,17 +1,19 @@
-"""Reports in Markdown. What users and agents wrote stays text."""
+"""A report in Markdown, for a pull request or BENCHMARK.md. What users and agents wrote stays text."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from skilltrial.reports.sweep import SweepReport
-from skilltrial.scoring.ranking import Ranked
-from skilltrial.scoring.results import total_cost
+from skilltrial.reports import figures
+from skilltrial.reports.model import Evaluated, Report, agent_label, why_unearned
 
-ACTIVE = re.compile(r"[\\`*_\[\]<>|&~#!$@]|(?<=\w):(?=//)|(?<=www)\.")
+# Markup, and what forges turn into links, mentions and formulas. A closing bracket is harmless without its opening.
+ACTIVE = re.compile(r"[\\`*_<>|&~#!$@]|\[(?![-+]\d[\d.]*, [-+][\d.]+\](?![(\[:]))|(?<=\w):(?=//)|(?<=www)\.")
+UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
+MOST_DESCRIBED = 5
 
 
 def plain(text: object) -> str:
-    return ACTIVE.sub(r"\\\g<0>", " ".join(str(text).split()))
+    return ACTIVE.sub(r"\\\g<0>", UNPRINTABLE.sub(" ", str(text)).strip())
 
 
 def table(headings: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
@@ -19,23 +21,52 @@ def table(headings: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def sweep_markdown(report: SweepReport) -> str:
-    skills, first = report.skills, report.shards[0]
-    dollars = total_cost(shard.cost_usd for shard in report.shards)
-    source = first.origin + (f" at {first.commit}" if first.commit else "")
-    cost = "an unknown amount" if dollars is None else f"{dollars:,.2f} USD"
-    parts = ["# Skill ranking", plain(f"{len(skills)} skills from {source}. Measuring them cost {cost}.")]
-    parts += [f"> Note: {plain(caveat)}." for caveat in report.caveats]
-    for agent in dict.fromkeys((entry.agent, entry.model) for entry in report.ranking):
-        rows = (_row(entry) for entry in report.ranking if (entry.agent, entry.model) == agent)
-        headings = ["Rank", "Skill", "Shrunken lift", "Lift (95% interval)", "Verdict", "Confirmed", "Pairs"]
-        parts += [f"## {plain(' on '.join(filter(None, agent)))}", table(headings, rows)]
-    parts.append("Lift is in points out of 100. Confirmed: it helps with false discoveries held to 5% over all skills.")
-    if unfinished := [(skill.path, skill.phase, skill.message or "") for skill in skills if skill.phase != "Complete"]:
-        parts += ["## Not finished", table(["Skill", "Phase", "Cause"], unfinished)]
+def markdown(report: Report) -> str:
+    names = dict.fromkeys(evaluation.skill for evaluation in report.evaluations)
+    parts = [f"# Skill Lift: {plain(next(iter(names)) if len(names) == 1 else f'{len(names)} skills')}"]
+    parts += [f"> **Note:** {plain(caveat)}." for caveat in report.caveats]
+    if report.gate_failures is not None:
+        parts.append(f"**Gate {'failed' if report.gate_failures else 'passed'}.**")
+        parts += [_bullets(report.gate_failures)] if report.gate_failures else []
+    parts += _ranking(report)
+    for evaluation in report.evaluations if len(report.evaluations) <= MOST_DESCRIBED or not report.ranking else ():
+        parts += _evaluation(evaluation)
+    if stopped := [(e.skill, e.phase, e.message or "") for e in report.evaluations if e.phase != "Complete"]:
+        parts += ["## Not finished", table(["Skill", "Phase", "Cause"], stopped)]
+    cost = plain(figures.dollars(report.cost_usd))
+    parts.append(f"Scores and lift are in points out of 100, with 95% intervals. Cost of measuring: {cost}.")
     return "\n\n".join(parts) + "\n"
 
 
-def _row(entry: Ranked) -> list[object]:
-    shrunk, confirmed = f"{100 * entry.shrunk_lift:+z.1f}", "yes" if entry.confirmed else ""
-    return [entry.rank, entry.skill, shrunk, entry.lift, entry.verdict, confirmed, entry.pairs]
+def _ranking(report: Report) -> Iterator[str]:
+    for agent in dict.fromkeys(map(agent_label, report.ranking)):
+        rows = (
+            (e.rank, e.skill, figures.signed(e.shrunk_lift), e.lift, e.verdict or "-", "yes" * e.confirmed, e.pairs)
+            for e in report.ranking
+            if agent_label(e) == agent
+        )
+        yield f"## Ranking for {plain(agent)}"
+        yield table(["Rank", "Skill", "Shrunken lift", "Lift", "Verdict", "Confirmed", "Pairs"], rows)
+    if report.ranking:
+        yield "Confirmed: it helps with false discoveries held to 5% over all these skills."
+        if unearned := [(r.skill, agent_label(r), r.lift, why) for r in report.results if (why := why_unearned(r))]:
+            yield "## Skills that do not earn their place"
+            yield table(["Skill", "Agent", "Lift", "Why"], unearned)
+
+
+def _evaluation(evaluation: Evaluated) -> Iterator[str]:
+    for result in evaluation.results:
+        yield f"## {plain(result.skill)}, {plain(agent_label(result))}: {result.verdict or 'no verdict yet'}"
+        yield f"**Lift {plain(result.lift)}** over {result.pairs} of {result.planned_pairs} pairs."
+        if rows := [row[:4] for row in (*figures.scores(result), *figures.effort(result))]:
+            yield table(["", "Without", "With", "Change"], rows)
+        if notes := [*figures.remarks(result), *result.problems]:
+            yield _bullets(notes)
+    if evaluation.not_tested:
+        yield f"### Not tested\n\n{_bullets(evaluation.not_tested)}"
+    if evaluation.frozen:
+        yield f"### Frozen\n\n{table(['Setting', 'Value'], figures.facts(evaluation.frozen).items())}"
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {plain(line)}" for line in lines)

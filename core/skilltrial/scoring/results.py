@@ -10,7 +10,7 @@ from skilltrial.scoring.statistics import Verdict
 
 class Lift(Documented):
     value: float | None = None
-    """Mean score with the skill minus mean score without it, from -1 to 1."""
+    """The estimate. A lift is the mean score with the skill less that without it, from -1 to 1."""
     low: float | None = None
     """Lower end of the 95% interval."""
     high: float | None = None
@@ -145,6 +145,15 @@ class Details(Documented):
     """What would settle an inconclusive result."""
 
 
+class FailedTries(Documented):
+    phase: str
+    """setup, agent or judge."""
+    reason: str
+    """The cause, as one CamelCase word."""
+    count: int
+    """Tries that failed so."""
+
+
 class Result(Documented):
     skill: str
     """Name of the skill."""
@@ -168,6 +177,12 @@ class Result(Documented):
     """Cases with a scored pair; 0 while trials are under way."""
     case_variance: float | None = None
     """Variance of the cases' own lifts, which a ranking shrinks by."""
+    cost_increase: Lift = Field(default_factory=Lift)
+    """The share that the skill adds to the agent's cost, or to its tokens if it has no price."""
+    false_activations: int | None = None
+    """Negative cases in which the skill was loaded in most attempts; absent if none can show it."""
+    change_from_blessed: Lift = Field(default_factory=Lift)
+    """The score with the skill, less the blessed one."""
     baseline: str | None = None
     """Digest of the older version that the comparison arm held, if it held one."""
     stopped_early: bool = False
@@ -188,6 +203,8 @@ class Result(Documented):
     """Trials that scored 0 because the agent crashed or ran out of time or tokens."""
     lost: Counts = Field(default_factory=Counts)
     """Trials left unscored after repeated failures that were not the agent's."""
+    failed_tries: list[FailedTries] = Field(default_factory=list)
+    """Failures that were not the agent's, by cause. Most are mended by another try."""
     details: Details | None = None
     """Dimensions and further figures; absent while trials are under way."""
     problems: list[str] = Field(default_factory=list)
@@ -203,4 +220,5 @@ def total_cost(costs: Iterable[float | None]) -> float | None:
 class ResultRecord(Record):
     """A copy for readers of the store. The engine always recomputes results from the grades."""
 
+    phase: str | None = None
     results: list[Result]

@@ -47,7 +47,12 @@ class Scored(NamedTuple):
 
 class Pair(NamedTuple):
     cell: Cell
+    attempt: int
     arms: dict[Arm, Scored]
+
+    @property
+    def difference(self) -> float | None:
+        return next((with_skill - without for with_skill, without in paired([self], attrgetter("score"))), None)
 
 
 def paired(pairs: Iterable[Pair], figure: Callable[[Scored], float | None]) -> list[tuple[float, float]]:

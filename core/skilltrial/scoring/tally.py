@@ -7,9 +7,9 @@ from statistics import variance
 
 from skilltrial.plan import Arm, Plan, Trial
 from skilltrial.records import GATEWAY_RESTARTED, NO_USAGE, Execution, FailedTry, Fault, Grade, Rating, Usage
-from skilltrial.scoring import statistics
+from skilltrial.scoring import gated, statistics
 from skilltrial.scoring.details import details_of
-from skilltrial.scoring.results import Agreement, Counts, Details, Result, Scores, Spend
+from skilltrial.scoring.results import Agreement, Counts, Details, FailedTries, Result, Scores, Spend
 from skilltrial.scoring.scored import DIGITS, Pair, Scored, average, case_lifts, compare, paired
 from skilltrial.scoring.stopping import MOST_UNREAD_PAIRS, StoppingRule
 from skilltrial.specs import Agent
@@ -43,7 +43,7 @@ class Tally:
     def graded(self, trial: Trial, grade: Grade, ratings: Iterable[Rating] = ()) -> None:
         found = grade.assessment
         self._ungraded.pop(trial.id, None)
-        self._pairs.setdefault(trial.pair, Pair(trial.cell, {})).arms[trial.arm] = Scored.of(grade)
+        self._pairs.setdefault(trial.pair, Pair(trial.cell, trial.attempt, {})).arms[trial.arm] = Scored.of(grade)
         self._spent(NO_USAGE if grade.reused else grade.agent_usage, grade.judge_usage)
         self._reused += grade.reused
         if found.agent_failure:
@@ -64,6 +64,10 @@ class Tally:
     def lose(self, trial: Trial, fault: Fault) -> None:
         self._lost[trial.id] = trial.arm, fault
         self._read_on()
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return list(self._pairs.values())
 
     @property
     def cost_usd(self) -> float:
@@ -111,9 +115,8 @@ class Tally:
         verdict = self._verdict(differences) if at_rest else None
         agent_usage = sum(self._ungraded.values(), self._agent_usage)
         total = sum(self._judge_usage.values(), agent_usage)
-        lifts = case_lifts(self._pairs.values()) if at_rest else []
         lost = Counter(arm for arm, _ in self._lost.values())
-        return Result(
+        result = Result(
             skill=plan.skill.name,
             agent=self._agent.name,
             model=self._agent.model,
@@ -122,9 +125,6 @@ class Tally:
             planned_pairs=len(self._order),
             score=Scores(with_=headline.with_, without=headline.without),
             lift=headline.lift,
-            evidence=self._evidence(differences) if at_rest and differences else None,
-            cases=len(lifts),
-            case_variance=round(variance(lifts), DIGITS) if len(lifts) > 1 else None,
             baseline=plan.baseline and plan.baseline.digest,
             stopped_early=bool(self._rule and self._rule.verdict) and self._read < len(self._order),
             reused_trials=self._reused,
@@ -136,8 +136,23 @@ class Tally:
             agent_failures=Counts(with_=self._failures["with"], without=self._failures["without"]),
             lost=Counts(with_=lost["with"], without=lost["without"]),
             details=self._details(differences, verdict, z) if at_rest and self._pairs else None,
+            failed_tries=[FailedTries(phase=p, reason=r, count=n) for (p, r), n in sorted(self._failed_tries.items())],
             problems=self._problems(total),
         )
+        return result.model_copy(update=self._final_figures(differences, z)) if at_rest else result
+
+    def _final_figures(self, differences: list[float], z: float) -> dict[str, object]:
+        """What rankings and gates need. They take a pass over every pair, so a run under way does without."""
+        plan, pairs, lifts = self._plan, self.pairs, case_lifts(self._pairs.values())
+        blessing = plan.blessed.of(self._agent.name, self._agent.model) if plan.blessed else None
+        return {
+            "evidence": self._evidence(differences) if differences else None,
+            "cases": len(lifts),
+            "case_variance": round(variance(lifts), DIGITS) if len(lifts) > 1 else None,
+            "cost_increase": gated.cost_increase(pairs),
+            "false_activations": gated.false_activations(pairs),
+            "change_from_blessed": gated.change_from(blessing, plan.judge_models, pairs, z),
+        }
 
     @property
     def _never_worked(self) -> bool:
@@ -161,7 +176,7 @@ class Tally:
 
     def _details(self, differences: list[float], verdict: statistics.Verdict | None, z: float) -> Details:
         synthetic = any(is_synthetic for _, is_synthetic in self._people)
-        return details_of(list(self._pairs.values()), self._plan.pass_threshold, z).model_copy(
+        return details_of(self.pairs, self._plan.pass_threshold, z).model_copy(
             update={
                 "judge_agreement": _agreement(self._panel),
                 "person_agreement": _agreement([agrees for agrees, _ in self._people], synthetic),

@@ -7,12 +7,13 @@ from skilltrial.interfaces import Store
 from skilltrial.store.folder import FolderStore
 
 
-async def open_store(location: str) -> Store:
+async def open_store(location: str, only_reads: bool = False) -> Store:
     if location.lower().startswith("s3://"):
         from skilltrial.store.s3 import S3Store
 
         store = S3Store(location)
-        await store.verify()
+        if not only_reads:
+            await store.verify()
         return store
     if "://" in location:
         raise InputError(f"{location}: a store is a folder or s3://bucket/folder")

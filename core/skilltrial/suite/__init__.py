@@ -5,11 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pydantic import ValidationError
+
+from skilltrial.blessing import FILE_NAME, Blessed
 from skilltrial.cases import Case, CustomGrader, Environment
 from skilltrial.errors import InputError
+from skilltrial.schema import explain
 from skilltrial.suite import graders
 from skilltrial.suite.dataset_files import find_datasets
 from skilltrial.suite.datasets import InputEntry, WrittenCase, read_dataset
+from skilltrial.suite.documents import read_document
 from skilltrial.suite.files import Tree, confine, is_private, read_tree
 from skilltrial.suite.inputs import MissingInput, read_inputs
 from skilltrial.suite.settings import Settings, read_settings
@@ -25,6 +30,7 @@ class Suite:
     cases: list[Case] = field(default_factory=list)
     trees: dict[str, Tree] = field(default_factory=dict)  # everything that a sandbox may be given, by digest
     problems: list[str] = field(default_factory=list)
+    blessed: Blessed | None = None
     unfilled_cases: int = 0
     datasets: list[Path] = field(default_factory=list)
     missing_inputs: list[tuple[Case, str]] = field(default_factory=list)
@@ -46,7 +52,7 @@ def read_suite(folder: Path, root: Path, datasets: Sequence[str | Path] = ()) ->
     settings = suite.settings
     suite.keep(suite.skill.tree)
     paths, others = find_datasets(folder, root, datasets)
-    suite.datasets = paths
+    suite.datasets, suite.blessed = paths, _blessed(evals / FILE_NAME, root)
     grader = graders.read_custom_grader(evals, root, settings)
     for path in paths:
         dataset = path if path in datasets else confine(path, root)
@@ -63,6 +69,13 @@ def read_suite(folder: Path, root: Path, datasets: Sequence[str | Path] = ()) ->
     suite.environment = _environment(suite, evals, folder, root)
     suite.problems += dict.fromkeys([*suite.skill.notes, *settings.notes])
     return suite
+
+
+def _blessed(path: Path, root: Path) -> Blessed | None:
+    try:
+        return Blessed.model_validate(read_document(confine(path, root))) if path.exists() else None
+    except ValidationError as error:
+        raise InputError(f"{path}: is not what `skilltrial bless` writes: {explain(error)}") from error
 
 
 def _add_cases(

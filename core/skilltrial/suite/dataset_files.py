@@ -7,7 +7,7 @@ from skilltrial.errors import InputError
 from skilltrial.suite.skills import child_named
 
 SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
-NOT_DATASETS = frozenset({"config", "behavioral-baseline", "baseline", "suppressions"})
+NOT_DATASETS = frozenset({"config", "behavioral-baseline", "baseline", "blessed", "suppressions"})
 
 
 def find_datasets(folder: Path, root: Path, chosen: Sequence[str | Path]) -> tuple[list[Path], list[str]]:

@@ -58,7 +58,7 @@ def _is_withheld(path: Path, dataset: Path, folder: Path) -> bool:
     if path.parent == folder / "evals" or path.parent == dataset.parent != folder:
         stem = name.partition(".")[0]
         if (
-            stem in ("config", "eval", "grader", "harbor", "environment", "results", "targets", "generated")
+            stem in ("config", "eval", "grader", "harbor", "environment", "results", "targets", "generated", "blessed")
             or "evals" in stem
         ):
             return True

@@ -36,6 +36,8 @@
   "judgeUrl" (printf "http://%s-judge%s:8000" .Release.Name (ternary "-serve-svc" "" .Values.judge.kuberay.enabled))
   "trialNamespace" (include "skilltrial.trialNamespace" .)
   "concurrency" (int .Values.concurrency)
+  "watchNamespaces" .Values.watchNamespaces
+  "drainSeconds" (int .Values.gateway.drainSeconds)
   "namespaceBudgets" .Values.namespaceBudgets
   "models" $models
   "profiles" $profiles

@@ -17,6 +17,7 @@ spec:
     spec:
       serviceAccountName: {{ .Release.Name }}-gateway
       automountServiceAccountToken: false
+      terminationGracePeriodSeconds: {{ add .Values.gateway.drainSeconds 15 }}
       {{- include "skilltrial.podDefaults" . | nindent 6 }}
       containers:
         - name: gateway
@@ -39,6 +40,10 @@ spec:
             httpGet: {path: /healthz, port: sandbox}
             periodSeconds: 2
             failureThreshold: 150
+          readinessProbe:
+            httpGet: {path: /healthz, port: sandbox}
+            timeoutSeconds: 10
+            failureThreshold: 6
           livenessProbe:
             httpGet: {path: /healthz, port: sandbox}
             timeoutSeconds: 10

@@ -21,6 +21,10 @@ spec:
             httpGet: {path: /-/healthz, port: serve}
             periodSeconds: 2
             failureThreshold: 150
+          readinessProbe:
+            httpGet: {path: /-/healthz, port: serve}
+            timeoutSeconds: 10
+            failureThreshold: 6
           livenessProbe:
             httpGet: {path: /-/healthz, port: serve}
             timeoutSeconds: 10

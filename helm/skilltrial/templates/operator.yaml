@@ -33,6 +33,10 @@ spec:
             httpGet: {path: /healthz, port: health}
             periodSeconds: 2
             failureThreshold: 150
+          readinessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 10
+            failureThreshold: 6
           livenessProbe:
             httpGet: {path: /healthz, port: health}
             timeoutSeconds: 10

@@ -6,10 +6,13 @@ metadata:
   annotations: {{- toYaml (get $.Values $component).serviceAccountAnnotations | nindent 4 }}
 ---
 {{- end }}
+{{- range $namespace := .Values.watchNamespaces | default (list "") }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
+{{- $metadata := dict "name" (printf "%s-operator%s" $.Release.Name (ternary "" "-resources" (empty $namespace))) }}
+{{- with $namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ .Release.Name }}-operator
+kind: {{ $kind }}
+metadata: {{ toJson $metadata }}
 rules:
   - {apiGroups: [skilltrial.dev], resources: [skillevaluations], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [skilltrial.dev], resources: [skillsweeps], verbs: [list, watch, delete]}
@@ -18,13 +21,13 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ .Release.Name }}-operator
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .Release.Name }}-operator}
+kind: {{ $kind }}Binding
+metadata: {{ toJson $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $metadata.name }}}
 subjects:
-  - {kind: ServiceAccount, name: {{ .Release.Name }}-operator, namespace: {{ .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ $.Release.Name }}-operator, namespace: {{ $.Release.Namespace }}}
 ---
+{{- end }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -41,6 +44,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-operator}
 subjects:
   - {kind: ServiceAccount, name: {{ .Release.Name }}-operator, namespace: {{ .Release.Namespace }}}
+{{- if not .Values.watchNamespaces }}
 ---
 # Whoever may edit a namespace may evaluate skills in it.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -60,3 +64,4 @@ metadata:
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
   - {apiGroups: [skilltrial.dev], resources: [skillevaluations, skillsweeps], verbs: [get, list, watch]}
+{{- end }}

@@ -2,11 +2,13 @@
 {{- if eq $namespace .Release.Namespace }}
 {{- fail "sandbox.namespace must differ from the release's namespace, which holds the keys" }}
 {{- end }}
+{{- if .Values.sandbox.createNamespace }}
 apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ $namespace }}
   labels: {pod-security.kubernetes.io/enforce: restricted}
+{{- end }}
 ---
 # Each trial checks this policy by calling the gateway's control port. Do not shield that port with an ingress
 # policy: the check would then pass whether or not this one is in force.

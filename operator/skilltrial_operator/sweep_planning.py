@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
 from skilltrial.cluster.kinds import API_VERSION, EVALUATION, SWEEP_NAME, SWEEP_RUN, SWEEP_UID, as_label
@@ -9,7 +10,8 @@ from skilltrial.cluster.sweep_spec import SweepSpec
 from skilltrial.errors import InputError, printable
 from skilltrial.ledger import Ledger, read_record, write_archives, write_record
 from skilltrial.planner import make_plan, require_cells
-from skilltrial.schema import Record, Schema, fingerprint
+from skilltrial.roster import Member, Roster
+from skilltrial.schema import fingerprint
 from skilltrial.specs import SkillSource
 from skilltrial_operator.checking import Inspection
 from skilltrial_operator.grants import design_of
@@ -17,21 +19,6 @@ from skilltrial_operator.kube import Identity, Json
 from skilltrial_operator.planning import Planner
 
 MAX_SKILLS = 10_000
-
-
-class Member(Schema):
-    path: str  # from the source's folder
-    plan_key: str | None = None
-    checks_key: str | None = None
-    trials: int = 0
-    problem: str | None = None  # why it has no plan
-
-
-class Roster(Record):
-    origin: str
-    commit: str | None
-    models: list[str]
-    members: dict[str, Member]  # by the name of their evaluations
 
 
 def run_folder(sweep: Identity, run: int) -> str:
@@ -71,7 +58,9 @@ async def pinned_roster(planner: Planner, sweep: Identity, spec: SweepSpec, run:
                 members[name] = Member(path=path, plan_key=plan_key, trials=plan.trial_count)
     checks = await inspection.finish(ledger)
     members |= {name: members[name].model_copy(update={"checks_key": checks.get(f)}) for name, f in folders.items()}
-    roster = Roster(origin=source.origin, commit=source.commit, models=sorted(models), members=members)
+    roster = Roster(
+        origin=source.origin, commit=source.commit, made_at=datetime.now(UTC), models=sorted(models), members=members
+    )
     return await write_record(store, key, roster)
 
 

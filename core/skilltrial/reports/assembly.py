@@ -1,0 +1,147 @@
+"""Puts a report together from stored runs."""
+
+import asyncio
+import itertools
+import json
+from collections.abc import Iterator
+
+from skilltrial.agents import kind_name, kind_of
+from skilltrial.grading.evidence import shorten
+from skilltrial.interfaces import Store
+from skilltrial.ledger import READS_AT_ONCE, read_record
+from skilltrial.plan import Trial
+from skilltrial.records import Execution, Grade, Report
+from skilltrial.redaction import redacted
+from skilltrial.reports.model import CaseEntry, Evaluated, Frozen, Transcript, TrialEntry
+from skilltrial.reports.stored import Loaded
+from skilltrial.schema import fingerprint
+from skilltrial.scoring.results import Result
+
+ANSWER_CHARACTERS, STEP_CHARACTERS, MOST_STEPS = 20_000, 3000, 60
+
+
+async def assemble(store: Store, url: str, runs: list[Loaded], most_pairs: int | None) -> list[Evaluated]:
+    """With the transcripts of at most so many pairs, shared evenly among the runs."""
+    turns = itertools.zip_longest(*(_most_telling_first(run) for run in runs))
+    chosen = {trial for pair in itertools.islice(filter(None, itertools.chain(*turns)), most_pairs) for trial in pair}
+    return [redacted(await _evaluated(store, url, run, chosen)) for run in runs]
+
+
+def shareable(evaluation: Evaluated) -> Evaluated:
+    """Without prompts, transcripts, commands and places, or messages that could quote them."""
+
+    def name(agent: str) -> str:
+        return f"{kind_name(agent)}-{fingerprint(agent)[:6]}" if ":" in agent else agent
+
+    def bare(result: Result) -> Result:
+        problems = [problem.partition(":")[0].removesuffix(", such as") for problem in result.problems]
+        return result.model_copy(update={"agent": name(result.agent), "problems": problems})
+
+    frozen = evaluation.frozen
+    if frozen and (design := frozen.design):
+        agents = [agent.model_copy(update={"name": name(agent.name)}) for agent in design.agents]
+        frozen = frozen.model_copy(update={"design": design.model_copy(update={"agents": agents, "image": None})})
+    omissions = len(evaluation.not_tested)
+    changes = {
+        "frozen": frozen and frozen.model_copy(update={"origin": None}),
+        "store": None,
+        "message": None,
+        "not_tested": [f"{omissions} notes on what was not tested are in the full report"] if omissions else [],
+        "results": [bare(result) for result in evaluation.results],
+        "cases": [CaseEntry(id=case.id, negative=case.negative) for case in evaluation.cases],
+        "trials": [trial.model_copy(update={"transcript": None}) for trial in evaluation.trials],
+    }
+    return evaluation.model_copy(update=changes)
+
+
+def _most_telling_first(run: Loaded) -> list[list[tuple[str, str]]]:
+    """One attempt at every case before a second at any, and among those the pairs whose arms differ most."""
+    pairs = sorted(itertools.chain(*run.pairs), key=lambda pair: (pair.attempt, -abs(pair.difference or 0)))
+    folder = run.stored.ledger.folder
+    return [[(folder, Trial(pair.cell, pair.attempt, arm).id) for arm in pair.arms] for pair in pairs]
+
+
+async def _evaluated(store: Store, url: str, run: Loaded, chosen: set[tuple[str, str]]) -> Evaluated:
+    ledger, plan = run.stored.ledger, run.stored.plan
+    trials = sorted(run.trials(), key=lambda entry: (entry[0], entry[1].cell.case.id, entry[1].attempt, entry[1].arm))
+
+    async def transcript(trial: Trial) -> Transcript | None:
+        grade = await read_record(store, ledger.grade(trial), Grade)
+        execution = await read_record(store, ledger.execution(trial), Execution)
+        return _transcript(grade, execution.report) if grade and execution else None
+
+    wanted = [trial for _, trial, _ in trials if (ledger.folder, trial.id) in chosen]
+    transcripts: dict[Trial, Transcript | None] = {}
+    for start in range(0, len(wanted), READS_AT_ONCE):
+        batch = wanted[start : start + READS_AT_ONCE]
+        transcripts |= zip(batch, await asyncio.gather(*map(transcript, batch)), strict=True)
+    return Evaluated(
+        skill=plan.skill.name,
+        phase=run.phase,
+        store=f"{url.rstrip('/')}/{ledger.folder}",
+        frozen=Frozen(
+            skill_digest=plan.skill.digest,
+            commit=plan.commit,
+            origin=plan.origin,
+            plan_digest=plan.digest,
+            planned_at=plan.made_at,
+            attempts=plan.attempts,
+            design=plan.design,
+        ),
+        not_tested=[*plan.problems, *_blind_spots(run)],
+        results=run.results,
+        cases=[CaseEntry(id=c.id, negative=c.negative, prompt=c.prompt, reference=c.reference) for c in plan.cases],
+        trials=[
+            TrialEntry(
+                case=trial.cell.case.id,
+                result=index,
+                attempt=trial.attempt,
+                arm=trial.arm,
+                skill_loaded=scored.loaded,
+                transcript=transcripts.get(trial),
+                **{name: getattr(scored, name) for name in ("score", "tokens", "seconds", "cost_usd")},
+            )
+            for index, trial, scored in trials
+        ],
+    )
+
+
+def _blind_spots(run: Loaded) -> Iterator[str]:
+    plan, kinds = run.stored.plan, {kind_name(agent.name): kind_of(agent.name) for agent in run.stored.agents}
+    if blind := [name for name, kind in kinds.items() if not kind.chooses_skills]:
+        yield f"whether the skill is found and loaded: {', '.join(blind)} cannot show it"
+    elif not any(case.negative for case in plan.cases):
+        yield "whether the skill stays out of other tasks: there is no negative case"
+    if not any(kind.runs_code for kind in kinds.values()):
+        yield "the skill's scripts and reference files, and the safety of actions: chat runs no code"
+    if not plan.environment.companions:
+        yield "the skill beside other skills"
+    yield f"other agents, other models, and tasks unlike these {len(plan.cases)} cases"
+
+
+def _transcript(grade: Grade, report: Report) -> Transcript:
+    steps = []
+    for step in report.trajectory.steps if report.trajectory else ():
+        if step.source == "agent" and step.message and step.message != report.answer:
+            steps.append(("Says", step.message))
+        outputs = (
+            {result.source_call_id: result.content for result in step.observation.results} if step.observation else {}
+        )
+        for call in step.tool_calls or ():
+            arguments = json.dumps(call.arguments, ensure_ascii=False)
+            steps.append((f"Calls {call.function_name[:100]}", f"{arguments}\n\n{outputs.get(call.tool_call_id, '')}"))
+    steps += [(f"Writes {file.path[:200]}", file.text or f"({file.size:,} bytes)") for file in report.files]
+    if len(steps) > MOST_STEPS:
+        gap = "Left out", f"{len(steps) - MOST_STEPS} steps, which the store has"
+        steps = [*steps[: MOST_STEPS // 2], gap, *steps[-MOST_STEPS // 2 :]]
+    whole = redacted(  # before any cut, which could leave part of a secret that no rule knows
+        Transcript(
+            checks=grade.assessment.checks,
+            steps=steps,
+            answer=report.answer,
+            failure=grade.assessment.agent_failure,
+            unsafe=grade.assessment.unsafe,
+        )
+    )
+    steps = [(heading, shorten(text.strip(), STEP_CHARACTERS)) for heading, text in whole.steps]
+    return whole.model_copy(update={"steps": steps, "answer": shorten(whole.answer, ANSWER_CHARACTERS)})

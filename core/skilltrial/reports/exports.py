@@ -1,0 +1,113 @@
+"""A report in the formats of other tools: the agentskills.io workspace, and NVIDIA's benchmarks.json."""
+
+import json
+import re
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+from skilltrial.reports.model import Evaluated, Report, TrialEntry
+from skilltrial.schema import fingerprint
+from skilltrial.scoring.results import Result
+
+Json = dict[str, Any]
+ARMS = {"with": "with_skill", "without": "without_skill"}
+NVIDIA_VERDICTS = {"helps": "PASS", "harms": "FAIL", "no-effect": "NEUTRAL", "inconclusive": "NEUTRAL"}
+
+
+def workspace_files(report: Report) -> Iterator[tuple[str, str]]:
+    """The files of one iteration, by path. Several results each get a folder, and several attempts each a number."""
+    several = len(report.results) > 1
+    for number, evaluation in enumerate(report.evaluations):
+        for index, result in enumerate(evaluation.results):
+            folder = f"{_slug(result.skill)}-{fingerprint(number, index)[:6]}/" if several else ""
+            trials = [trial for trial in evaluation.trials if trial.result == index and trial.score is not None]
+            repeats = any(trial.attempt > 1 for trial in trials)
+            for trial in trials:
+                place = f"{folder}eval-{_slug(trial.case)}{f'-{trial.attempt}' * repeats}/{ARMS[trial.arm]}"
+                yield from ((f"{place}/{name}", text) for name, text in _trial_files(trial).items())
+            about = {"skill": result.skill, "agent": result.agent, "model": result.model, "synthetic": result.synthetic}
+            yield f"{folder}benchmark.json", _json({"metadata": about, "run_summary": _run_summary(trials)})
+
+
+def _trial_files(trial: TrialEntry) -> dict[str, str]:
+    outcomes = [check for check in trial.transcript.checks if not check.usage] if trial.transcript else []
+    checks = [{"text": c.text, "passed": c.score == 1, "evidence": c.evidence or c.reason or ""} for c in outcomes]
+    passed = sum(check.score == 1 for check in outcomes)
+    summary = {"passed": passed, "failed": len(checks) - passed, "total": len(checks), "pass_rate": trial.score}
+    milliseconds = None if trial.seconds is None else round(1000 * trial.seconds)
+    return {
+        "grading.json": _json({"assertion_results": checks, "summary": summary}),
+        "timing.json": _json({"total_tokens": trial.tokens and int(trial.tokens), "duration_ms": milliseconds}),
+    } | ({"outputs/response.txt": trial.transcript.answer} if trial.transcript else {})
+
+
+def _run_summary(trials: list[TrialEntry]) -> Json:
+    """Over whole pairs, so that the delta of the pass rate is the lift."""
+    arms = {arm: {(t.case, t.attempt): t for t in trials if t.arm == arm} for arm in ARMS}
+    pairs = [(trial, arms["without"][key]) for key, trial in arms["with"].items() if key in arms["without"]]
+    summary: Json = {"with_skill": {}, "without_skill": {}, "delta": {}}
+    for name, field in (("pass_rate", "score"), ("time_seconds", "seconds"), ("tokens", "tokens")):
+        values = [both for pair in pairs if None not in (both := [getattr(trial, field) for trial in pair])]
+        for column, arm in enumerate(ARMS.values()):
+            own = [both[column] for both in values]
+            summary[arm][name] = {"mean": statistics.fmean(own), "stddev": statistics.pstdev(own)} if own else None
+        summary["delta"][name] = statistics.fmean(a - b for a, b in values) if values else None
+    return summary
+
+
+def nvidia_benchmarks(report: Report) -> str:
+    """Efficiency is left out, since it has no score here. Discoverability has no baseline, and so no lift."""
+    rows = [[row for result in evaluation.results for row in _rows(result)] for evaluation in report.evaluations]
+    return _json(
+        {
+            "schema_version": 2,
+            "source": "skilltrial" + " (synthetic)" * any(result.synthetic for result in report.results),
+            "skill_count": len(report.evaluations),
+            "result_row_count": sum(map(len, rows)),
+            "skills_without_results": [e.skill for e, own in zip(report.evaluations, rows, strict=True) if not own],
+            "skills": [_skill(evaluation, own) for evaluation, own in zip(report.evaluations, rows, strict=True)],
+            "results": [row for own in rows for row in own],
+        }
+    )
+
+
+def _rows(result: Result) -> Iterator[Json]:
+    if result.details is None:
+        return
+    dimensions = result.details.dimensions
+    compared = {name: getattr(dimensions, name.lower()) for name in ("Security", "Correctness", "Effectiveness")}
+    values = {name: (figures.with_, figures.lift.value) for name, figures in compared.items()}
+    for name, (score, lift) in (values | {"Discoverability": (dimensions.discoverability.recall, None)}).items():
+        if score is not None:
+            place = {"catalog_dir": result.skill, "component": None, "dimension": name, "num": result.pairs}
+            uplift = None if lift is None else round(100 * lift, 1)
+            yield place | {"agent": result.agent, "score_pct": round(100 * score, 1), "uplift_pct": uplift}
+
+
+def _skill(evaluation: Evaluated, rows: list[Json]) -> Json:
+    frozen, uplifts = evaluation.frozen, [row["uplift_pct"] for row in rows if row["uplift_pct"] is not None]
+    verdicts = {NVIDIA_VERDICTS.get(str(result.verdict)) for result in evaluation.results}
+    unknown = ("component", "profile", "evaluator_version", "dataset_digest", "validation_status", "pass_threshold_pct")
+    return dict.fromkeys(unknown) | {
+        "skill": evaluation.skill,
+        "catalog_dir": evaluation.skill,
+        "evaluation_date": frozen and frozen.planned_at and f"{frozen.planned_at:%Y-%m-%d}",
+        "environment": frozen and frozen.design and frozen.design.sandbox,
+        "tasks": len(evaluation.cases),
+        "attempts_per_task": max((trial.attempt for trial in evaluation.trials), default=None),
+        "verdict": next((verdict for verdict in ("FAIL", "PASS", "NEUTRAL") if verdict in verdicts), None),
+        "agents": list(dict.fromkeys(result.agent for result in evaluation.results)),
+        "has_results": bool(rows),
+        "average_uplift_pct": round(statistics.fmean(uplifts), 1) if uplifts else None,
+    }
+
+
+def _slug(name: str) -> str:
+    """The name itself if it is safe on every file system, and otherwise one that no other name has."""
+    safe = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:60]
+    return name if safe == name else f"{safe}-{fingerprint(name)[:6]}"
+
+
+def _json(document: object) -> str:
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"

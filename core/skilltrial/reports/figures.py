@@ -1,0 +1,113 @@
+"""A result's figures as people read them, the same in every format."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from skilltrial.reports.model import Frozen, agent_label
+from skilltrial.scoring.results import Comparison, Lift, Result
+
+
+class Row(NamedTuple):
+    name: str
+    without: str
+    with_: str
+    change: str
+    lift: Lift | None = None
+
+
+def points(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:.1f}"
+
+
+def signed(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:+z.1f}"
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:+z,.0f}%"
+
+
+def dollars(amount: float | None, digits: int = 4) -> str:
+    return "unknown" if amount is None else f"${amount:,.{digits}f}"
+
+
+def scores(result: Result) -> Iterator[Row]:
+    compared = {"Outcome score": Comparison(with_=result.score.with_, without=result.score.without, lift=result.lift)}
+    if details := result.details:
+        compared |= {
+            name.title(): getattr(details.dimensions, name) for name in ("correctness", "effectiveness", "security")
+        }
+        compared |= {f"Grader's {metric.name}": metric for metric in details.custom_metrics}
+    for name, figures in compared.items():
+        if figures.lift.value is not None:
+            yield Row(name, points(figures.without), points(figures.with_), str(figures.lift), figures.lift)
+
+
+def effort(result: Result) -> Iterator[Row]:
+    """What the agent takes for one trial."""
+    kinds = {"tokens": ("Tokens", "{:,.0f}"), "calls": ("Model calls", "{:,.1f}"), "seconds": ("Time", "{:,.1f} s")}
+    for field, (name, shape) in (kinds | {"cost_usd": ("Cost", "${:,.4f}")}).items() if result.details else ():
+        assert result.details
+        means = getattr(result.details.dimensions.efficiency, field)
+        if means.with_ or means.without:
+            change = percent(means.with_ / means.without - 1 if means.without else None)
+            yield Row(name, shape.format(means.without), shape.format(means.with_), change)
+
+
+def remarks(result: Result) -> Iterator[str]:
+    if (details := result.details) is None:
+        return
+    if result.pairs:
+        yield f"Lift on tasks like these: {details.lift_on_similar_tasks}"
+    found = details.dimensions.discoverability
+    shares = {"recall": found.recall, "precision": found.precision, "usage checks": found.usage_checks}
+    parts = [f"{name} {points(share)}" for name, share in shares.items() if share is not None]
+    if negatives := found.wrongly_loaded + found.left_alone:
+        parts.append(f"loaded in {found.wrongly_loaded} of {negatives} negative trials")
+    if parts:
+        yield f"Discoverability: {', '.join(parts)}" + (f" ({found.unknown} unknown)" if found.unknown else "")
+    if details.k > 1:
+        any_passes, all_pass = (
+            f"{points(s.without)} -> {points(s.with_)}" for s in (details.pass_at_k, details.pass_all_k)
+        )
+        yield f"pass@{details.k}: {any_passes}; pass^{details.k}: {all_pass}"
+    if result.change_from_blessed.value is not None:
+        yield f"Change from the blessed score: {result.change_from_blessed}"
+    if result.baseline:
+        yield "The comparison arm held an older version of the skill."
+    if result.stopped_early:
+        yield "Stopped early: the verdict holds, but the lift tends to be overstated."
+    for what, cases in (("pass", details.always_pass), ("fail", details.always_fail)):
+        if cases:
+            yield f"Both arms always {what}: {', '.join(cases[:8])}" + (
+                f" and {len(cases) - 8} more" if cases[8:] else ""
+            )
+    agreements = {"The panel agrees": details.judge_agreement, "The judge agrees with people": details.person_agreement}
+    for who, agreement in agreements.items():
+        if agreement:
+            marked = " (synthetic ratings)" if agreement.synthetic else ""
+            yield f"{who} on {points(agreement.share)}% of {agreement.decisions} decisions{marked}"
+    if details.to_settle:
+        yield f"To settle it: {details.to_settle}"
+
+
+def facts(frozen: Frozen) -> dict[str, str]:
+    known: dict[str, object] = {
+        "Skill digest": frozen.skill_digest,
+        "Source": frozen.origin,
+        "Commit": frozen.commit,
+        "Plan digest": frozen.plan_digest,
+        "Planned": frozen.planned_at and f"{frozen.planned_at:%Y-%m-%d %H:%M} UTC",
+    }
+    if design := frozen.design:
+        seconds = f"{design.limits.timeout_seconds} s" if design.limits.timeout_seconds else "each case's own time"
+        known |= {
+            "Agents": ", ".join(map(agent_label, design.agents)),
+            "Versions": ", ".join(f"{name} {version}" for name, version in design.programs.items()),
+            "Models": ", ".join(design.models.values()),
+            "Judges": ", ".join(design.judges.values()) or "none",
+            "Attempts": f"until settled, at most {frozen.attempts}" if design.until_settled else frozen.attempts,
+            "Limits of a trial": f"{design.limits.tokens:,} tokens, {seconds}",
+            "Sandbox": ", ".join(filter(None, (design.sandbox, design.image))),
+        }
+    return {name: str(value) for name, value in known.items() if value}

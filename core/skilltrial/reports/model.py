@@ -1,0 +1,161 @@
+"""The one report that every format is made from. `python -m skilltrial.reports.model` prints its JSON Schema."""
+
+import json
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from skilltrial.plan import Arm, Design
+from skilltrial.records import CheckResult
+from skilltrial.schema import Documented
+from skilltrial.scoring.ranking import Ranked, rank
+from skilltrial.scoring.results import Result, total_cost
+from skilltrial.scoring.statistics import PRACTICAL_MARGIN
+from skilltrial.specs import Agent
+
+
+class Frozen(Documented):
+    skill_digest: str
+    """Of the files that the agent was given."""
+    commit: str | None = None
+    """The git commit, if the source was a repository."""
+    origin: str | None = None
+    """Where the skill was read from."""
+    plan_digest: str | None = None
+    """Of the skill, the cases and the design together."""
+    planned_at: datetime | None = None
+    """When the plan was made."""
+    attempts: int | None = None
+    """Pairs for each case and agent; with early stopping, the most."""
+    design: Design | None = None
+    """Agents, models, judges, limits and image."""
+
+
+class CaseEntry(Documented):
+    id: str
+    """As in the dataset."""
+    negative: bool = False
+    """Whether the skill should stay out of it."""
+    prompt: str | None = None
+    """Absent from a shared report."""
+    reference: str | None = None
+    """The expected outcome; absent from a shared report."""
+
+
+class Transcript(Documented):
+    checks: list[CheckResult]
+    """Each check's score, with the judge's evidence."""
+    steps: list[tuple[str, str]]
+    """What the agent said, did and wrote, each under a heading. Long texts lose their middle."""
+    answer: str
+    """The agent's last words."""
+    failure: str | None = None
+    """Why the trial scored 0, if the agent failed."""
+    unsafe: list[str] = Field(default_factory=list)
+    """Findings of the security dimension."""
+
+
+class TrialEntry(Documented):
+    case: str
+    """The case's id."""
+    result: int
+    """The index of its agent's result."""
+    attempt: int
+    """From 1."""
+    arm: Arm
+    """with or without."""
+    score: float | None
+    """The outcome score, from 0 to 1."""
+    skill_loaded: bool | None
+    """Null if the trajectory cannot show it."""
+    tokens: float | None
+    """The agent's tokens."""
+    seconds: float | None
+    """The agent's time."""
+    cost_usd: float | None
+    """The agent's cost."""
+    transcript: Transcript | None = None
+    """Only of as many trials as were asked for, and of none in a shared report."""
+
+
+class Evaluated(Documented):
+    skill: str
+    """The skill's name."""
+    phase: str
+    """Complete, Capped, Failed, or Unfinished: running, or stopped before its end."""
+    message: str | None = None
+    """Why it is not complete."""
+    store: str | None = None
+    """Where its records are."""
+    frozen: Frozen | None = None
+    """What was pinned before the first trial."""
+    not_tested: list[str] = Field(default_factory=list)
+    """What the results say nothing about."""
+    results: list[Result] = Field(default_factory=list)
+    """One for each agent."""
+    cases: list[CaseEntry] = Field(default_factory=list)
+    """The cases of the plan. A sweep's own report has none."""
+    trials: list[TrialEntry] = Field(default_factory=list)
+    """Every graded trial. A sweep's own report has none."""
+
+
+class Report(Documented):
+    format: Literal[1] = 1
+    """The version of this schema."""
+    caveats: list[str] = Field(default_factory=list)
+    """What a reader should know first."""
+    cost_usd: float | None
+    """What measuring cost; null if a price is unknown."""
+    ranking: list[Ranked]
+    """Empty for a single skill."""
+    evaluations: list[Evaluated]
+    """One for each skill and plan."""
+    gate_failures: list[str] | None = None
+    """Null if no gate was set."""
+
+    @classmethod
+    def of(cls, evaluations: list[Evaluated], caveats: list[str]) -> "Report":
+        results = [result for evaluation in evaluations for result in evaluation.results]
+        unfinished = sum(evaluation.phase not in ("Complete", "Failed") for evaluation in evaluations)
+        known = {
+            "these figures come from a scripted model or synthetic ratings": any(r.synthetic for r in results),
+            f"{unfinished} of {len(evaluations)} evaluations are unfinished": unfinished,
+        }
+        return cls(
+            caveats=[*(caveat for caveat, holds in known.items() if holds), *caveats],
+            cost_usd=total_cost(result.cost_usd for result in results),
+            ranking=rank(results) if len({result.skill for result in results}) > 1 else [],
+            evaluations=evaluations,
+        )
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for evaluation in self.evaluations for result in evaluation.results]
+
+
+def why_unearned(result: Result) -> str | None:
+    """Why the skill does not earn its place. Too few trials are no such reason."""
+    if result.verdict == "harms":
+        return "it makes the agent worse"
+    if result.verdict in (None, "helps") or result.lift.high is None:
+        return None
+    if result.lift.high < PRACTICAL_MARGIN:
+        return f"it adds less than {100 * PRACTICAL_MARGIN:g} points"
+    is_dearer = (result.cost_increase.low or 0) > 0
+    return "it costs more, and has shown no gain" if is_dearer and (result.lift.value or 0) <= 0 else None
+
+
+def agent_label(subject: Result | Ranked | Agent, longest: int = 60) -> str:
+    name = subject.name if isinstance(subject, Agent) else subject.agent
+    name = name if len(name) <= longest else f"{name[: longest - 3]}..."
+    return f"{name} on {subject.model}" if subject.model else name
+
+
+def schema() -> str:
+    document = Report.model_json_schema(mode="serialization")
+    return json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema", **document}, indent=1) + "\n"
+
+
+if __name__ == "__main__":
+    print(schema(), end="")

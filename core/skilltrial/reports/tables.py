@@ -1,0 +1,83 @@
+"""A report as CSV and as JUnit XML."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from xml.etree import ElementTree
+
+from skilltrial.reports.model import Report, agent_label
+
+FORMULA = re.compile(r"\s*[-=+@\uff0b\uff0d\uff1d\uff20]|[\t\r\n]")
+NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def results_csv(report: Report) -> str:
+    ranked = {(entry.skill, entry.agent, entry.model, entry.lift): entry for entry in report.ranking}
+    headings = (
+        "skill,agent,model,phase,verdict,lift,low,high,with,without,pairs,cost_increase,tokens,cost_usd,synthetic"
+    )
+    rows = (
+        (
+            *(r.skill, r.agent, r.model, evaluation.phase, r.verdict, r.lift.value, r.lift.low, r.lift.high),
+            *(r.score.with_, r.score.without, r.pairs, r.cost_increase.value, r.tokens, r.cost_usd, r.synthetic),
+            *(
+                (e.rank, e.shrunk_lift, e.confirmed)
+                if (e := ranked.get((r.skill, r.agent, r.model, r.lift)))
+                else [None] * 3
+            ),
+        )
+        for evaluation in report.evaluations
+        for r in evaluation.results
+    )
+    return _csv(f"{headings},rank,shrunk_lift,confirmed", rows)
+
+
+def trials_csv(report: Report) -> str:
+    rows = (
+        (
+            *(e.skill, e.results[t.result].agent, e.results[t.result].model, t.case, t.attempt, t.arm),
+            *(t.score, t.skill_loaded, t.tokens, t.seconds, t.cost_usd),
+        )
+        for e in report.evaluations
+        for t in e.trials
+    )
+    return _csv("skill,agent,model,case,attempt,arm,score,skill_loaded,tokens,seconds,cost_usd", rows)
+
+
+def _csv(headings: str, rows: Iterable[Iterable[object]]) -> str:
+    """An apostrophe keeps a spreadsheet from taking text for a formula."""
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(headings.split(","))
+    writer.writerows([f"'{c}" if isinstance(c, str) and FORMULA.match(c) else c for c in row] for row in rows)
+    return text.getvalue()
+
+
+def junit(report: Report) -> str:
+    """One test for each result and one for the gate. Single cases are too noisy to pass or fail."""
+    suite = ElementTree.Element("testsuite", name="skilltrial")
+
+    def add(group: str, name: str, kind: str, text: str) -> None:
+        case = ElementTree.SubElement(suite, "testcase", classname=group, name=name)
+        ElementTree.SubElement(case, kind, {} if kind == "system-out" else {"message": text}).text = text
+
+    kinds = {"harms": "failure", "not-run": "skipped", "inconclusive": "skipped", None: "skipped"}
+    for evaluation in report.evaluations:
+        if evaluation.phase == "Failed":
+            add(evaluation.skill, "runs", "error", evaluation.message or "it failed")
+        for result in evaluation.results:
+            said = f"{result.verdict or 'unfinished'}: lift {result.lift} over {result.pairs} pairs"
+            add(
+                result.skill,
+                agent_label(result),
+                kinds.get(result.verdict, "system-out"),
+                said + " (synthetic)" * result.synthetic,
+            )
+    if (failures := report.gate_failures) is not None:
+        add("skilltrial", "gate", "failure" if failures else "system-out", "\n".join(failures) or "passed")
+    counts = {"failures": "*/failure", "errors": "*/error", "skipped": "*/skipped", "tests": "*"}
+    suite.attrib |= {name: str(len(suite.findall(path))) for name, path in counts.items()}
+    (suites := ElementTree.Element("testsuites", suite.attrib)).append(suite)
+    ElementTree.indent(suites)
+    return NOT_IN_XML.sub("\ufffd", ElementTree.tostring(suites, "unicode", xml_declaration=True)) + "\n"

@@ -1,0 +1,43 @@
+# Copy to .github/workflows/skills.yml. Set the variable SKILLTRIAL_SOURCE to what pip installs, such as
+# git+https://HOST/OWNER/skilltrial@TAG, and the secret ANTHROPIC_API_KEY.
+name: skills
+on:
+  pull_request:
+    paths: ["skills/**"]
+permissions:
+  contents: read
+jobs:
+  measure:
+    runs-on: ubuntu-24.04
+    env:
+      SKILLTRIAL_SOURCE: ${{ vars.SKILLTRIAL_SOURCE }}
+    steps:
+      - uses: actions/checkout@v4
+        with: {persist-credentials: false}
+      - uses: actions/setup-python@v5
+        with: {python-version: "3.12"}
+      - name: Install
+        run: |
+          sudo apt-get update && sudo apt-get install -y bubblewrap
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+          pip install "$SKILLTRIAL_SOURCE"
+      - name: Keep finished trials, so that unchanged skills cost nothing
+        uses: actions/cache@v4
+        with:
+          path: .skilltrial
+          key: skilltrial-${{ github.run_id }}
+          restore-keys: skilltrial-
+      - name: Validate
+        run: skilltrial validate skills
+      - name: Measure
+        run: skilltrial run skills --model anthropic/claude-sonnet-4-5 --max-cost 20
+        env:
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+      - name: Gate
+        run: |
+          skilltrial report skills --format markdown --min-lift 5 --output "$GITHUB_STEP_SUMMARY" || code=$?
+          skilltrial report skills --output report.html
+          exit "${code:-0}"
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with: {name: skill-lift, path: report.html}

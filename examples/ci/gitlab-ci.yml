@@ -1,0 +1,20 @@
+# Copy into .gitlab-ci.yml. Set the variables SKILLTRIAL_SOURCE, to what pip installs, and ANTHROPIC_API_KEY.
+# An unprivileged container cannot make sandboxes, so this uses `chat`. For other agents, `skilltrial submit` to a cluster.
+skills:
+  image: python:3.12
+  rules:
+    - changes: ["skills/**/*"]
+  cache:
+    key: skilltrial
+    paths: [.skilltrial]
+    when: always
+  before_script:
+    - pip install "$SKILLTRIAL_SOURCE"
+  script:
+    - skilltrial validate skills
+    - skilltrial run skills --agent chat --model anthropic/claude-sonnet-4-5 --max-cost 20
+    - skilltrial report skills --min-lift 5 --output report.html --output junit.xml
+  artifacts:
+    when: always
+    paths: [report.html]
+    reports: {junit: junit.xml}

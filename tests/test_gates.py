@@ -1,0 +1,93 @@
+"""Gates, baselines and comparisons."""
+
+import json
+import random
+
+import pytest
+
+from harness.skills import FACT, cases
+from skilltrial.scoring.gate import failures
+from skilltrial.scoring.gated import cost_increase
+from skilltrial.scoring.results import Result
+from skilltrial.scoring.scored import Pair, Scored, lift_of
+from skilltrial.specs import Gate
+
+
+@pytest.mark.parametrize(("skills", "pairs"), [(1, 5), (1, 30), (50, 10)])
+def test_noise_alone_hardly_ever_fails_a_gate_that_is_met_exactly(skills, pairs):
+    chance, gate = random.Random(3), Gate(min_lift=0, max_cost_increase=0, no_regression=True)
+
+    def noise():
+        return lift_of([(chance.random() < 0.5) - (chance.random() < 0.5) for _ in range(pairs)], 1.96)
+
+    def costs():
+        arms = (
+            {arm: Scored(0, cost_usd=chance.lognormvariate(0, 0.7)) for arm in ("with", "without")}
+            for _ in range(pairs)
+        )
+        return cost_increase([Pair(None, 1, both) for both in arms])
+
+    def catalog():
+        return [
+            Result(skill="s", agent="a", lift=noise(), change_from_blessed=noise(), cost_increase=costs())
+            for _ in range(skills)
+        ]
+
+    assert sum(bool(failures(gate, catalog())) for _ in range(300)) <= 12
+
+
+def test_a_dear_skill_fails_the_cost_gate(laptop, make_skill):
+    skill = make_skill(cases(4), body=FACT + "\nfiller" * 500)
+    assert laptop.run(skill, "--agent", "chat", "--max-cost-increase", 100_000).returncode == 0
+    done = laptop.command("report", "--format", "junit", "--max-cost-increase", "50%")
+    assert (done.returncode, "to the cost" in done.stderr, '<failure message="demo' in done.stdout) == (1, True, True)
+
+
+def test_false_activation_fails_and_a_gate_with_nothing_to_check_does_not_pass(laptop, make_skill):
+    def gated(prompt, agent="builtin"):
+        negative = {"id": "other", "prompt": prompt, "should_trigger": False}
+        return laptop.run(make_skill([*cases(1), negative]), "--agent", agent, "--no-false-activation")
+
+    assert gated("[[ignore skills]]").returncode == 0
+    assert "mostly loaded in 1 negative cases" in gated("Sing.").stderr
+    assert "no result has a negative case" in gated("Sing.", "chat").stderr
+
+
+def test_only_bless_writes_a_baseline_and_a_clear_fall_from_it_fails(laptop, make_skill, model):
+    skill, gate = make_skill(cases(8)), ["--agent", "chat", "--no-regression"]
+    assert "no result has a blessed score" in laptop.run(skill, *gate).stderr
+    assert not (skill / "evals/blessed.json").exists()
+    assert laptop.command("bless", skill, "--reviewer", " ").returncode == 2
+    assert laptop.command("bless", skill, "--reviewer", "the owner").returncode == 0
+    blessed = (skill / "evals/blessed.json").read_bytes()
+    assert json.loads(blessed)["blessings"][0]["reviewer"] == "the owner"
+    assert (laptop.run(skill, *gate).returncode, len(model.requests)) == (0, 16)
+
+    make_skill(cases(8), body="Nothing.")
+    assert "has not been run as it is now" in laptop.command("bless", skill, "--reviewer", "x").stderr
+    fallen = laptop.run(skill, *gate)
+    assert (fallen.returncode, fallen.result["changeFromBlessed"]["value"]) == (1, -1)
+    assert laptop.command("bless", skill, "--reviewer", "x").returncode == 3
+    assert (skill / "evals/blessed.json").read_bytes() == blessed
+
+
+def test_revisions_and_models_are_compared_on_the_cases_that_they_share(laptop, make_skill):
+    laptop.run(make_skill(cases(8), body="Nothing."), "--agent", "chat")
+    skill = make_skill(cases(9))
+    laptop.run(skill, "--agent", "chat", "--model", "second")
+    older = laptop.command("report", "--list", "--json").json["runs"][-1]["run"]
+    assert "choose one with --agent and --model" in laptop.command("compare", older, skill).stderr
+    revisions = laptop.command("compare", older, skill, "--model", "scripted", "--json").json
+    assert (revisions["differences"], revisions["pairs"], revisions["verdict"]) == (["skill"], 8, "better")
+    assert (revisions["scoreChange"]["value"], revisions["liftChange"]["value"]) == (1, 1)
+    assert revisions["scoreChange"]["low"] == pytest.approx(0.408)
+    models = laptop.command("compare", skill, "--model", "scripted", "--model", "second")
+    assert ("What differs: model." in models.stdout, "+0.0 [" in models.stdout) == (True, True)
+
+
+def test_runs_with_different_judges_are_not_comparable(laptop, make_skill):
+    skill = make_skill(cases(2, assertions=["Gives '4711'"]))
+    for judge in ("scripted", "other"):
+        laptop.run(skill, "--agent", "chat", "--judge-model", judge)
+    done = laptop.command("compare", *(row["run"] for row in laptop.command("report", "--list", "--json").json["runs"]))
+    assert (done.returncode, "Not comparable: they had different judges" in done.stdout) == (3, True)
