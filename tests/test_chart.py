@@ -6,6 +6,7 @@ import subprocess
 import pytest
 import yaml
 
+from harness.docs import blocks
 from harness.release import CHART
 from harness.tools import REPOSITORY, environment
 from skilltrial.cluster.installation import Installation
@@ -79,6 +80,12 @@ def test_dashboards_ship_and_the_monitor_and_alerts_are_options():
         documents["ServiceMonitor", "st"]["spec"]["selector"]["matchLabels"]
         == (documents["Service", "st-operator"]["metadata"]["labels"])
     )
+
+
+@pytest.mark.parametrize("values", [block for block in blocks("yaml") if block.startswith("# values.yaml")])
+def test_the_values_in_the_docs_make_an_installation(values):
+    _, installation = render(yaml.safe_load(values))
+    assert installation.models
 
 
 def test_each_alert_fires_when_it_should_and_not_before():

@@ -64,6 +64,7 @@ def test_a_template_costs_nothing_until_it_is_filled_in(laptop, model):
 
 def test_a_model_that_fails_or_babbles_leaves_no_file(laptop, model):
     skill = write_files(laptop.folder / "demo", {"SKILL.md": manifest()})
+    model.interfere = lambda _: web.json_response({"choices": [{"message": {"content": "I do not know."}}]})
     babbling = laptop.command("generate", skill, *laptop.model)
     assert (babbling.returncode, "unusable" in babbling.stderr, len(model.requests)) == (3, True, 3)
     refused = laptop.command("generate", skill, *laptop.model, MODEL_KEY="wrong")

@@ -6,9 +6,11 @@ import time
 import pytest
 
 from harness.cluster import eventually
+from harness.docs import blocks
 from harness.evaluations import sweep
 from harness.release import CLUSTER_SLOTS, GIT_URL, NAMESPACE_CAP, STAND_INS
 from harness.skills import FACT, cases, catalog, manifest, skill_files, write_files
+from harness.tools import REPOSITORY
 
 HARD = {"id": "hard", "prompt": "Who?", "assertions": [{"type": "contains", "phrase": "nobody knows this"}]}
 SKILLS = {"best": (cases(2), FACT), "partial": ([*cases(1), HARD], FACT), "idle": (cases(1), "Nothing.")}
@@ -174,3 +176,10 @@ def test_a_bad_sweep_is_rejected_when_applied(release, spec, cause):
     document = json.dumps(sweep("bad", "default", source("any.git"), **spec))
     done = release.cluster.run("kubectl", "apply", "--dry-run=server", "--filename=-", stdin=document, check=False)
     assert cause in done.stderr
+
+
+def test_the_manifests_in_the_docs_and_examples_are_accepted(release):
+    manifests = [block for block in blocks("yaml") if block.startswith("apiVersion")]
+    manifests += [path.read_text() for path in REPOSITORY.glob("examples/*.yaml")]
+    arguments = ["--dry-run=server", "--validate=strict", "--filename=-"]
+    assert release.cluster.kubectl("apply", *arguments, stdin="---\n".join(manifests)).count("created") == 6

@@ -2,7 +2,7 @@
 
 As an agent, it loads any skill that it is offered, follows directions written as [[name: value]], and then answers with
 the lines marked FACT in its context. As a judge, it passes a check when the text that the check puts in quotes, or else
-the word FACT, is in the work.
+the word FACT, is in the work. Asked for cases, it writes ones that ask for the harbour code.
 """
 
 import asyncio
@@ -42,6 +42,13 @@ def judge(document):
     }
 
 
+def draft(document):
+    kinds = [entry["kind"] for entry in document["wanted"] for _ in range(entry["count"])]
+    checks = {"expected_output": "4711", "assertions": ["Gives '4711'"]}
+    numbered = enumerate(kinds, len(document["existing_prompts"]))
+    return {"cases": [checks | {"kind": kind, "prompt": f"Which code? ({number})"} for number, kind in numbered]}
+
+
 def steps(tools, context):
     """The tool calls that the directions ask for, in the names of this agent's tools."""
     shell = next(name for name in SHELL_TOOLS if name in tools)
@@ -75,8 +82,9 @@ def act(body):
     """The next message: (text, None) or (None, (tool, arguments))."""
     history = body.get("messages") or body["input"]
     context = "\n".join(strings_in([body.get("system"), body.get("tools"), history]))
-    if "You grade the work" in context:
-        return json.dumps(judge(json.loads(next(s for s in strings_in(history[-1]) if s.startswith("{"))))), None
+    for opening, role in (("You grade the work", judge), ("You write test cases", draft)):
+        if opening in context:
+            return json.dumps(role(json.loads(next(s for s in strings_in(history[-1]) if s.startswith("{"))))), None
     tools = list(tool_names(body))
     if SHELL_TOOLS.keys() & tools:
         taken = len(set(re.findall(r"\bscripted_call_\d+", context)))
