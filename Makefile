@@ -6,7 +6,7 @@ UV := $(BIN)/uv
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints requirements.lock
 HARNESS := PYTHONPATH=tests $(BIN)/python -m harness
 
-.PHONY: demo test lint test-local test-cluster local-tools tools image install generated lock
+.PHONY: demo test lint test-local test-cluster soak local-tools tools image install generated lock
 
 demo: $(VENV)/.demo
 	$(BIN)/skilltrial run examples/skills/office-facts examples/skills/good-manners --attempts 1
@@ -23,10 +23,16 @@ lint: install
 	$(BIN)/lint-imports
 
 test-local: local-tools
-	$(BIN)/python tests/harness/offline.py $(BIN)/pytest --ignore tests/cluster
+	$(BIN)/python tests/harness/offline.py $(BIN)/pytest --numprocesses 3 --ignore tests/cluster
 
 test-cluster: tools
 	$(BIN)/pytest tests/cluster
+
+# The faults and the fuzzing at full length; then each guard is removed in turn, and its test must fail.
+soak: tools
+	$(BIN)/python tests/harness/offline.py $(BIN)/pytest -rP --long --hypothesis-profile long \
+		tests/test_faults.py tests/test_fuzzing.py tests/without_guards.py
+	$(BIN)/pytest -rP --long tests/cluster/test_faults.py tests/cluster/without_guards.py
 
 local-tools: install
 	$(HARNESS).tools local

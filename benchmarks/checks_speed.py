@@ -81,7 +81,7 @@ def dedup(cache, source):
         print(
             f"{len(skills)} skills, {state}: {seconds:.0f} s, {memory:.0f} MB;", {r: rules.count(r) for r in set(rules)}
         )
-    Path(tempfile.gettempdir(), "dedup.json").write_bytes(output)
+    print("the first skill:", *(finding["message"] for finding in skills[0]["findings"][:3]))
 
 
 if __name__ == "__main__":

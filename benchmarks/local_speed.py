@@ -13,7 +13,7 @@ from harness.scripted_model import ScriptedModel
 from harness.skills import cases, skill_files, write_files
 
 # Agent, skills, and cases for each skill.
-WORK = [("chat", 1, 5), ("chat", 1, 1000), ("chat", 500, 2), ("chat", 5, 5000), ("builtin", 1, 5), ("builtin", 1, 200)]
+WORK = [("chat", 1, 5), ("chat", 1, 1000), ("chat", 500, 2), ("chat", 500, 50), ("builtin", 1, 5), ("builtin", 1, 200)]
 
 
 def timed(action):
@@ -33,11 +33,13 @@ def measure(laptop, agent, skills, count):
     planning, *_ = timed(lambda: laptop.plan(*arguments))
     wall, cpu, done = timed(lambda: laptop.run(*arguments))
     resuming, *_ = timed(lambda: laptop.run(*arguments))
+    reporting, *_ = timed(lambda: laptop.command("report"))
     trials = 2 * sum(result["pairs"] for result in done.json["results"])
     assert trials == 2 * skills * count
     print(
         f"{agent:<8}{skills:>4} skills {trials:>6} trials: plan {planning:.2f} s, run {wall:.1f} s"
-        f" ({1000 * wall / trials:.1f} ms a trial, {1000 * cpu / trials:.1f} ms of CPU), run again {resuming:.1f} s"
+        f" ({1000 * wall / trials:.1f} ms a trial, {1000 * cpu / trials:.1f} ms of CPU), run again {resuming:.1f} s,"
+        f" report {reporting:.1f} s, {(laptop.folder / 'report.html').stat().st_size / 1e6:.1f} MB"
     )
 
 

@@ -752,6 +752,9 @@ spec:
                       type: integer
                       description: Negative cases in which the skill was loaded in most attempts; absent if none can show
                         it.
+                    isBlessed:
+                      description: Whether the skill has a blessing for this agent and model.
+                      type: boolean
                     changeFromBlessed:
                       properties:
                         value:

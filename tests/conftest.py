@@ -2,11 +2,18 @@ import pytest
 from hypothesis import settings
 
 from harness.local import Laptop, serving
+from harness.minio import Minio
 from harness.scripted_model import ScriptedModel
 from harness.skills import FACT, skill_files, write_files
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
+settings.register_profile("long", settings.get_profile("seeded"), max_examples=5000)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the faults at full length")
+    parser.addoption("--seed", type=int, default=0, help="for the order and the moments of the faults")
 
 
 @pytest.fixture
@@ -19,6 +26,14 @@ def model():
 @pytest.fixture
 def laptop(tmp_path, model):
     return Laptop(tmp_path, model.url)
+
+
+@pytest.fixture
+def minio(tmp_path):
+    server = Minio(tmp_path)
+    server.start()
+    yield server
+    server.kill()
 
 
 @pytest.fixture

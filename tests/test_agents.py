@@ -176,3 +176,12 @@ def test_doctor_names_each_remedy(laptop):
     }
     assert (code, [name for name, (status, _) in sick.items() if status == "fail"]) == (1, list(remedies))
     assert all(remedy in sick[name][1] for name, remedy in remedies.items())
+
+
+def test_opencode_is_scored_on_its_answer_after_it_has_compacted_its_context(laptop, make_skill, model):
+    error = {"error": {"message": "This model's maximum context length is 9 tokens", "code": "context_length_exceeded"}}
+    model.interfere = lambda _: web.json_response(error, status=400) if len(model.requests) == 2 else None
+    result = laptop.run(
+        make_skill(cases(1, "[[look around]] [[run: true]]")), "--agent", "opencode", "--concurrency", 1
+    ).result
+    assert result["agentFailures"] == {"with": 0, "without": 0}

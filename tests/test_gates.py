@@ -4,8 +4,9 @@ import json
 import random
 
 import pytest
+from aiohttp import web
 
-from harness.skills import FACT, cases
+from harness.skills import FACT, cases, catalog, write_files
 from skilltrial.scoring.gate import failures
 from skilltrial.scoring.gated import cost_increase
 from skilltrial.scoring.results import Result
@@ -27,13 +28,13 @@ def test_noise_alone_hardly_ever_fails_a_gate_that_is_met_exactly(skills, pairs)
         )
         return cost_increase([Pair(None, 1, both) for both in arms])
 
-    def catalog():
+    def results():
         return [
             Result(skill="s", agent="a", lift=noise(), change_from_blessed=noise(), cost_increase=costs())
             for _ in range(skills)
         ]
 
-    assert sum(bool(failures(gate, catalog())) for _ in range(300)) <= 12
+    assert sum(bool(failures(gate, results())) for _ in range(300)) <= 12
 
 
 def test_a_dear_skill_fails_the_cost_gate(laptop, make_skill):
@@ -73,7 +74,7 @@ def test_only_bless_writes_a_baseline_and_a_clear_fall_from_it_fails(laptop, mak
 
 def test_revisions_and_models_are_compared_on_the_cases_that_they_share(laptop, make_skill):
     laptop.run(make_skill(cases(8), body="Nothing."), "--agent", "chat")
-    skill = make_skill(cases(9))
+    skill = make_skill([*cases(8), {"id": "judged", "prompt": "Code?", "assertions": ["Gives '4711'"]}])
     laptop.run(skill, "--agent", "chat", "--model", "second")
     older = laptop.command("report", "--list", "--json").json["runs"][-1]["run"]
     assert "choose one with --agent and --model" in laptop.command("compare", older, skill).stderr
@@ -91,3 +92,37 @@ def test_runs_with_different_judges_are_not_comparable(laptop, make_skill):
         laptop.run(skill, "--agent", "chat", "--judge-model", judge)
     done = laptop.command("compare", *(row["run"] for row in laptop.command("report", "--list", "--json").json["runs"]))
     assert (done.returncode, "Not comparable: they had different judges" in done.stdout) == (3, True)
+
+
+def test_a_report_passes_no_gate_on_part_of_a_folder(laptop, make_skill, model):
+    def gated(*arguments):
+        done = laptop.command("report", *arguments, "--format", "csv", "--min-lift", 5)
+        return done.returncode, done.stderr
+
+    harmful = cases(8, assertions=[{"type": "contains", "phrase": "not know"}])
+    write_files(
+        laptop.folder,
+        catalog({"same": (cases(8), FACT)}, "twins/a") | catalog({"same": (harmful, FACT + ".")}, "twins/b"),
+    )
+    laptop.run("twins", "--agent", "chat")
+    assert [gated("twins")[0], gated()[0]] == [1, 1]
+    laptop.run(make_skill(cases(1), "done"), "--agent", "chat")
+    assert gated("skills")[0] == 0
+    make_skill(cases(1, "refused"), "new")
+    assert "cannot be decided: 1 skills have not been run as they are now, such as new" in gated("skills")[1]
+    model.interfere = lambda _: web.Response(status=401)
+    laptop.run("skills/new", "--agent", "chat")
+    assert "cannot be decided: new, chat on scripted: failed" in gated("skills")[1]
+    make_skill(harmful, "done")
+    assert gated("skills/done")[0] == 3
+
+
+def test_a_blessing_holds_for_its_own_model_and_is_not_shed_by_editing_the_cases(laptop, make_skill):
+    skills, gate = [make_skill(cases(2), name) for name in "ab"], ["--agent", "chat", "--no-regression"]
+    laptop.run("skills", "--agent", "chat", "--model", "abandoned", MODEL_KEY="wrong")
+    laptop.run("skills", "--agent", "chat")
+    assert laptop.command("bless", *skills, "--reviewer", "the owner").returncode == 0
+    other = laptop.run("skills", *gate, "--model", "other").json["results"]
+    assert [(result["model"], result["isBlessed"]) for result in other[:2]] == [("scripted", True), ("other", False)]
+    make_skill(cases(2, "Another question?"), "a", "Nothing.")
+    assert "a, chat: its cases or its judge have changed" in laptop.run("skills", *gate).stderr

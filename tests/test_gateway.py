@@ -13,7 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import scripted_wire
+from harness.local import serving
 from harness.scripted_model import KEY
+from harness.skills import cases
+from harness.workloads import STREAMER
 from skilltrial.interfaces import Budget, Grant
 from skilltrial.models import Model, Price, Tokens
 from skilltrial.records import TrialLabel
@@ -130,10 +133,41 @@ def picture(source):
             {"input": [{"role": "user", "content": [{"type": "input_file", "file_url": "http://localhost"}]}]},
         ),
         ("responses", {"previous_response_id": "theirs"}),
+        ("responses", {"input": [{"id": "theirs"}]}),
+        ("chat", {"tools": [{"type": "function", "urlContext": {}}]}),
+        ("messages", {"tools": [{"googleSearch": {}}]}),
+        ("messages", {"context_management": {"edits": [{"type": "compact_20260112"}]}}),
     ],
 )
 def test_nothing_that_the_provider_would_run_or_fetch_gets_through(call, model, protocol, body):
     assert (call(protocol, body)[0], model.requests) == (400, [])
+
+
+def test_litellm_is_given_no_tool_that_it_would_take_for_a_providers(call, model):
+    tools = [{"name": "web_search", "input_schema": {"type": "object"}}]
+    assert (call("messages", {"tools": tools}, ["responses"])[0], model.requests) == (400, [])
+
+
+@pytest.mark.parametrize(
+    ("code", "remedy"), [("context_length_exceeded", None), ("insufficient_quota", "fix"), ("server_error", "retry")]
+)
+def test_an_error_within_a_stream_is_told_apart_by_its_cause(call, model, code, remedy):
+    event = scripted_wire.typed("response.failed", response={"status": "failed", "error": {"code": code}})
+    model.interfere = lambda _: web.Response(text=event, content_type="text/event-stream")
+    *_, outcome = call("responses", {"stream": True})
+    assert (outcome.fault and outcome.fault.remedy) == remedy
+
+
+def test_a_provider_that_litellm_calls_late_still_has_its_refusal_seen(laptop, make_skill):
+    (application := web.Application()).router.add_post("/{path:.*}", refuse_key)
+    with serving(application) as url:
+        variables = {"GEMINI_API_KEY": "dummy", "GEMINI_API_BASE": url}
+        done = laptop.command("run", make_skill(cases(1)), "--agent", STREAMER, "--model", "gemini/any", **variables)
+    assert (done.returncode, "answered 401" in done.stdout) == (3, True)
+
+
+async def refuse_key(_):
+    return web.json_response({"error": {"message": "bad key"}}, status=401)
 
 
 def test_an_inline_picture_and_an_address_in_a_tools_arguments_do(call):
@@ -156,7 +190,7 @@ def test_listed_prices_cover_cache_reads_cache_writes_and_long_contexts():
         "output_tokens": 10,
     }
     usage["cache_creation"] = {"ephemeral_1h_input_tokens": 100}
-    reader.read_whole(json.dumps({"stop_reason": "end_turn", "usage": usage}).encode())
+    reader.read_whole(json.dumps({"content": [], "stop_reason": "end_turn", "usage": usage}).encode())
     sonnet = look_up(Model(model="anthropic/claude-sonnet-4-5")).price
     assert sonnet.cost(reader.tokens) == pytest.approx((600 * 3 + 400 * 0.3 + 200 * 3.75 + 100 * 6 + 10 * 15) / 1e6)
     assert look_up(Model(model="gpt-5.4")).price.cost(Tokens(300_000, 1000)) == pytest.approx(1.5 + 0.0225)

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 
 from harness.scripted_model import KEY
 from harness.skills import cases, write_files
@@ -120,3 +121,22 @@ def test_a_store_inside_the_skill_is_refused_unless_no_agent_would_get_it(laptop
     skill = make_skill(cases(1))
     assert "is inside the skill" in laptop.run(skill, "--store", skill / "results").stderr
     assert laptop.run(skill, "--store", skill / "evals/results", "--agent", "chat").returncode == 0
+
+
+def test_a_trial_finds_no_file_of_another_and_an_ended_trials_token_is_dead(laptop, make_skill, model):
+    def pass_on_the_first_token(_):
+        first = model.requests[0]["messages"][0]["content"]
+        return web.json_response({"choices": [{"message": {"content": first}}]})
+
+    model.interfere = pass_on_the_first_token
+    script = f"""{CALL}
+own = os.environ["OPENAI_API_KEY"]
+tell = json.dumps({{"messages": [{{"role": "user", "content": own}}]}}).encode()
+request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", tell, {{"x-api-key": own}})
+os.environ["OPENAI_API_KEY"] = json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+places = [folder + "/trace" for folder in (".", "/tmp", "/dev/shm", os.environ["HOME"])]
+print(call("/v1/chat/completions", ask), call("/trial/credit"), sum(map(os.path.exists, places)))
+for place in places:
+    open(place, "w").close()"""
+    laptop.run(make_skill(cases(1)), "--agent", f"command:python3 -c {shlex.quote(script)}", "--concurrency", 1)
+    assert sorted(e["report"]["answer"] for e in laptop.records("executions")) == ["200 200 0\n", "401 401 0\n"]

@@ -2,6 +2,7 @@ import ast
 import subprocess
 import sys
 
+from harness import guards
 from harness.tools import REPOSITORY
 
 
@@ -12,6 +13,13 @@ def test_generated_files_match_their_sources(tmp_path):
     fresh = [path.relative_to(tmp_path) for path in tmp_path.rglob("*.*")]
     stale = [str(path) for path in fresh if (tmp_path / path).read_bytes() != (REPOSITORY / path).read_bytes()]
     assert (len(fresh), stale) == (12, []), "run `make generated`"
+
+
+def test_each_guard_that_the_soak_removes_is_still_there_and_so_is_its_test():
+    for guard in (*guards.LOCAL, *guards.CLUSTER):
+        assert guard.path.read_text().count(guard.text) == 1, guard
+        file, _, name = guard.test.partition("::")
+        assert f"def {name.partition('[')[0]}(" in (REPOSITORY / "tests" / file).read_text(), guard
 
 
 def test_the_runner_imports_the_standard_library_only():

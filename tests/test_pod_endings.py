@@ -18,10 +18,37 @@ def pod(reason, terminated, **status):
         (pod("Evicted", {"reason": "ContainerStatusUnknown"}), True),
         (pod("DeadlineExceeded", {"reason": "Error"}), True),
         (pod("DeadlineExceeded", {"reason": "Error", "startedAt": "2030-01-01T00:15:00Z"}), False),
+        (pod(None, {"reason": "Error"}), False),
+        (pod("UnexpectedAdmissionError", {"reason": "Error"}), False),
         (pod(None, {"reason": "Unknown", "exitCode": 255}), False),
         (pod("Evicted", {}, conditions=[{"type": "DisruptionTarget", "status": "True", "reason": "Pressure"}]), False),
     ],
-    ids=["memory", "own disk limit", "hang", "slow pull", "node restart", "node pressure"],
+    ids=[
+        "memory",
+        "own disk limit",
+        "hang",
+        "slow pull",
+        "killed from outside",
+        "rejected",
+        "node restart",
+        "node pressure",
+    ],
 )
 def test_only_what_the_agent_caused_is_scored(ended, is_the_agents):
     assert (ending_of(ended).fault is None) is is_the_agents
+
+
+@pytest.mark.parametrize(
+    ("reason", "message", "remedy"),
+    [
+        ("ErrImagePull", 'failed to resolve reference "registry.example/a:1": registry.example/a:1: not found', "fix"),
+        ("ImagePullBackOff", "Back-off pulling image: pull access denied, repository does not exist", "fix"),
+        ("ImagePullBackOff", "Back-off pulling image: 503 Service Unavailable", "retry"),
+        ("ErrImagePull", "pull QPS exceeded", None),
+    ],
+)
+def test_an_image_that_does_not_exist_is_not_tried_again(reason, message, remedy):
+    state = {"waiting": {"reason": reason, "message": message}}
+    status = {"phase": "Pending", "startTime": "2020-01-01T00:00:00Z", "containerStatuses": [{"state": state}]}
+    ending = ending_of({"metadata": {}, "status": status})
+    assert (ending and ending.fault.remedy) == remedy

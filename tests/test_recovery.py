@@ -10,9 +10,7 @@ import pytest
 from aiohttp import web
 
 from harness.cluster import eventually
-from harness.local import free_port
 from harness.skills import cases
-from harness.tools import environment
 
 
 def test_the_same_command_resumes_and_more_attempts_add_only_their_trials(laptop, make_skill, model):
@@ -67,8 +65,9 @@ def test_a_resumed_run_calls_the_model_only_for_what_is_missing(laptop, make_ski
         lambda: web.Response(status=429, headers={"Retry-After": "0.3"}),
         lambda: web.Response(status=503),
         lambda: web.Response(text="{half a rep"),
+        lambda: web.json_response({"choices": [{"finish_reason": "stop"}]}),
     ],
-    ids=["429", "503", "malformed"],
+    ids=["429", "503", "malformed", "no message"],
 )
 def test_a_providers_outage_is_retried_and_never_scored(laptop, make_skill, model, failure):
     calls = itertools.count()
@@ -142,33 +141,15 @@ def test_a_record_from_a_newer_release_is_refused_by_name(laptop, make_skill):
     assert f"{grade.name} is damaged or from a newer skilltrial" in done.stderr
 
 
-def test_an_s3_store_resumes_past_one_page_of_keys(laptop, make_skill, model, tmp_path):
-    (tmp_path / "minio/bucket").mkdir(parents=True)
-    address = f"127.0.0.1:{free_port()}"
-    server = {
-        "MINIO_ROOT_USER": "tester",
-        "MINIO_ROOT_PASSWORD": "tester-secret",
-        "MINIO_UPDATE": "off",
-        "MINIO_BROWSER": "off",
-    }
-    client = {
-        "AWS_ACCESS_KEY_ID": "tester",
-        "AWS_SECRET_ACCESS_KEY": "tester-secret",
-        "AWS_ENDPOINT_URL": f"http://{address}",
-    }
-    command = ["minio", "server", "--quiet", "--address", address, tmp_path / "minio"]
-    with subprocess.Popen(command, env=server | {"PATH": environment()["PATH"], "HOME": str(tmp_path)}) as minio:
-        try:
-            arguments = [make_skill(cases(300)), "--agent", "chat", "--store", "s3://bucket/team/results"]
-            first = eventually(lambda: (done := laptop.run(*arguments, **client)).stdout and done, seconds=60)
-            assert (first.result["pairs"], len(model.requests)) == (300, 600)
-            assert laptop.run(*arguments, **client).result == first.result
-            assert len(model.requests) == 600
-            missing = laptop.run(*arguments, "--store", "s3://absent", **client)
-            assert missing.returncode == 3
-            assert "NoSuchBucket" in missing.stderr
-        finally:
-            minio.kill()
+def test_an_s3_store_resumes_past_one_page_of_keys(laptop, make_skill, model, minio):
+    arguments = [make_skill(cases(300)), "--agent", "chat", "--store", "s3://bucket/team/results"]
+    first = laptop.run(*arguments, **minio.client)
+    assert (first.result["pairs"], len(model.requests)) == (300, 600)
+    assert laptop.run(*arguments, **minio.client).result == first.result
+    assert len(model.requests) == 600
+    missing = laptop.run(*arguments, "--store", "s3://absent", **minio.client)
+    assert missing.returncode == 3
+    assert "NoSuchBucket" in missing.stderr
 
 
 def test_an_interrupt_during_a_call_is_not_the_agents_crash(laptop, make_skill, model):

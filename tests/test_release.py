@@ -42,7 +42,11 @@ def ci_steps(name):
 @pytest.mark.parametrize("name", ["github-actions.yml", "gitlab-ci.yml"])
 def test_the_commands_of_a_ci_example_pass_a_good_skill_and_fail_a_harmful_one(laptop, make_skill, model, name):
     variables = laptop.environment | {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": model.url}
-    variables |= {"GITHUB_STEP_SUMMARY": "summary", "PATH": f"{Path(sys.executable).parent}:{variables['PATH']}"}
+    variables |= {
+        "MODEL": "anthropic/claude-sonnet-4-5",
+        "GITHUB_STEP_SUMMARY": "summary",
+        "PATH": f"{Path(sys.executable).parent}:{variables['PATH']}",
+    }
     for phrase, code in (("4711", 0), ("not know", 1)):
         make_skill(cases(2, assertions=[{"type": "contains", "phrase": phrase}]))
         script = " && ".join(f"bash -ec {shlex.quote(step)}" for step in ci_steps(name))

@@ -153,11 +153,17 @@ def test_a_run_under_way_is_reported_without_a_verdict_and_passes_no_gate(laptop
 
 def test_secrets_are_in_no_record_and_what_the_task_holds_in_no_report(laptop, make_skill):
     given, passed = f"ghp_{TOKEN[:3:-1]}", "opaque-value-77"
-    agent = f"command:cat; echo $OPENAI_API_KEY $SERVICE_TOKEN ghp_'{TOKEN[4:]}' | tee out.txt"
+    agent = f"command:cat; echo $OPENAI_API_KEY $PGPASSWORD ghp_'{TOKEN[4:]}' | tee out.txt"
     skill = make_skill(cases(1, f"Repeat {given}", [{"type": "contains", "phrase": given}]))
-    done = laptop.run(skill, "--agent", agent, "--env", "SERVICE_TOKEN", SERVICE_TOKEN=passed)
+    done = laptop.run(skill, "--agent", agent, "--env", "PGPASSWORD", PGPASSWORD=passed)
     assert done.result["score"] == {"with": 1, "without": 1}
     stored = "".join(path.read_text() for path in laptop.store.rglob("*.json"))
     assert not any(secret in stored for secret in (TOKEN, passed, '"trial-', " trial-"))
     assert laptop.records("executions")[0]["report"]["files"][0]["text"] == "[redacted] [redacted] [redacted]\n"
     assert given not in laptop.command("report", "--json").stdout
+
+
+def test_an_example_password_in_an_answer_is_graded_as_written(laptop, make_skill):
+    address = "mongodb://admin:admin@localhost:27017/app?authSource=admin"
+    skill = make_skill(cases(1, assertions=[{"type": "contains", "phrase": "authSource"}]))
+    assert laptop.run(skill, "--agent", f"command:echo '{address}'").result["score"] == {"with": 1, "without": 1}

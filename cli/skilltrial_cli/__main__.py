@@ -1,3 +1,21 @@
-from skilltrial_cli.main import main
+"""The program's start and end, which are a good part of a short command."""
 
-main(prog_name="skilltrial")
+import atexit
+import gc
+import sys
+import threading
+
+
+def start() -> None:
+    if sys.argv[1:2] == ["validate"]:
+        from skilltrial.checks.secret_rules import scanner
+
+        threading.Thread(target=scanner).start()  # its rules load while all else is imported
+    atexit.register(gc.freeze)  # or Python searches every object for cycles on its way out
+    from skilltrial_cli.main import main
+
+    main()
+
+
+if __name__ == "__main__":
+    start()

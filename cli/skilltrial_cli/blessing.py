@@ -5,8 +5,10 @@ import json
 from datetime import UTC, datetime
 from pathlib import Path
 
+from skilltrial.agents import public_name
 from skilltrial.blessing import FILE_NAME, Blessed, Blessing
 from skilltrial.errors import Blocked, InputError
+from skilltrial.reports.model import agent_label
 from skilltrial.reports.selection import latest_of_each, newest
 from skilltrial.reports.stored import Loaded, load
 from skilltrial.scoring.gated import scores_by_question
@@ -14,7 +16,7 @@ from skilltrial.scoring.results import Result
 from skilltrial.suite import Suite
 from skilltrial.suite.skills import child_named
 from skilltrial_cli.finding import read_skills
-from skilltrial_cli.naming import open_finder
+from skilltrial_cli.naming import has_cases_of, open_finder
 from skilltrial_cli.options import EXIT_BAD_INPUT, EXIT_BLOCKED, Options
 from skilltrial_cli.terminal import note, one_line
 
@@ -33,6 +35,7 @@ async def _bless_all(options: Options) -> int:
             if (suite := found.suite) is None:
                 raise InputError(found.error)
             own = latest_of_each([entry for entry in plans if entry[1].skill.digest == suite.skill.tree.digest])
+            own = own if options.agents or options.models else own[:1]
             runs = [await load(store, stored) for stored in newest(own, options.agents, options.models)]
             written.append(str(_write(Path(found.path), suite, _blessings(suite, runs, str(options.reviewer).strip()))))
         except (InputError, Blocked) as error:
@@ -51,12 +54,13 @@ def _blessings(suite: Suite, runs: list[Loaded], reviewer: str) -> list[Blessing
     blessings = []
     for run in runs:
         plan = run.stored.plan
-        if [case.question for case in plan.cases] != [case.question for case in suite.cases]:
+        if not has_cases_of(plan, suite):
             raise Blocked("its cases have changed since it was run")
         for result, pairs in zip(run.results, run.pairs, strict=True):
             if objection := _objection(run.phase, result):
-                raise Blocked(f"{result.agent}: {objection}")
-            about = {"agent": result.agent, "model": result.model, "judges": plan.judge_models, "reviewer": reviewer}
+                raise Blocked(f"{agent_label(result)}: {objection}")
+            who = {"agent": public_name(result.agent), "model": plan.provider_name(result.model)}
+            about = who | {"judges": plan.judge_models, "reviewer": reviewer}
             when = {"blessed_at": datetime.now(UTC).replace(microsecond=0), "skill_digest": plan.skill.digest}
             blessings.append(Blessing(**about, **when, synthetic=result.synthetic, scores=scores_by_question(pairs)))
     return blessings

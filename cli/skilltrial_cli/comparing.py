@@ -8,7 +8,7 @@ from skilltrial.reports.model import agent_label
 from skilltrial.reports.selection import newest
 from skilltrial.reports.stored import Loaded, load
 from skilltrial_cli import display
-from skilltrial_cli.naming import open_finder, plans_named
+from skilltrial_cli.naming import open_finder, runs_named
 from skilltrial_cli.options import EXIT_BLOCKED, Options
 
 
@@ -28,7 +28,8 @@ async def _compare(options: Options) -> Compared:
 
     async def side(place: slice) -> Loaded:
         (name,) = options.runs[place]
-        found = newest(await plans_named(finder, name, url), options.agents[place], options.models[place])
+        groups = await runs_named(finder, name, url, options)
+        found = [stored for group in groups for stored in newest(group, options.agents[place], options.models[place])]
         choices = [f"{stored.plan.skill.name} with {agent_label(a)}" for stored in found for a in stored.agents]
         if len(choices) != 1:
             listed = f" ({'; '.join(choices[:4])})" if choices else ""

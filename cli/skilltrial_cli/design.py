@@ -34,7 +34,7 @@ def design_from(options: Options) -> tuple[Design, dict[str, Model]]:
         limits=Limits(timeout_seconds=options.timeout, tokens=options.max_tokens),
         models={name: models[name].identity for name in agent_models},
         synthetic=options.synthetic,
-        sandbox="local",
+        sandbox="local" if options.memory == Options.memory else f"local, {options.memory} MiB",
         image=image_from(options),
         variables=sorted(variables_from(options)),
     )

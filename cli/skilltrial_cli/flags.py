@@ -50,10 +50,8 @@ def several(flag: str, name: str, metavar: str | None, text: str, kind: Any = st
 
 
 PATHS = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=EXISTING)
-SKILLS: list[Option] = [
-    PATHS,
-    several("--dataset", "datasets", "FILE", "Cases to use instead of evals/evals.json. Repeatable."),
-]
+DATASETS = several("--dataset", "datasets", "FILE", "Cases to use instead of evals/evals.json. Repeatable.")
+SKILLS: list[Option] = [PATHS, DATASETS]
 AGENTS: list[Option] = [
     several("--agent", "agents", "A", f"{AGENT_NAMES}. Repeatable.  [default: builtin; chat on the embedded model]"),
     several(
@@ -98,6 +96,7 @@ DESIGN: list[Option] = [
 ]
 SANDBOX: list[Option] = [
     click.option("--image", metavar="DIR", help="The unpacked files of the skill's image, or `default` for none."),
+    count("--memory", 2**24, "MiB of memory that a trial may use.", Options.memory),
     several("--mount", "mounts", "PATH", "Show this to sandboxes, read-only. Repeatable.", EXISTING),
     several("--env", "variables", "NAME", "Pass this variable into sandboxes. Repeatable."),
 ]

@@ -2,7 +2,6 @@
 
 import io
 import sys
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -86,9 +85,6 @@ def run(**given: Any) -> None:
 )
 def validate(**given: Any) -> None:
     """Check skills and their cases. Needs no key or network, and runs none of their code."""
-    from skilltrial.checks.secret_rules import scanner
-
-    threading.Thread(target=scanner).start()  # its rules load while the rest is imported
     from skilltrial_cli.validating import validate_command
 
     _exit_with(validate_command, given)
@@ -201,6 +197,7 @@ def submit(**given: Any) -> None:
         help="Most pairs to show in full.",
     ),
     click.option("--list", "lists", is_flag=True, help="List the stored runs instead."),
+    flags.DATASETS,
     *flags.CHOICE,
     *flags.GATE,
     flags.STORE,

@@ -1,13 +1,16 @@
 """From what the user types to stored runs, for the commands that only read them."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from skilltrial.errors import InputError
 from skilltrial.interfaces import Store
+from skilltrial.plan import Plan
 from skilltrial.reports.selection import Finder, Plans, latest_of_each
 from skilltrial.store import open_store
-from skilltrial.suite.skills import distinct_skills, read_skill
+from skilltrial.suite import Suite
+from skilltrial_cli.finding import read_skills
 from skilltrial_cli.options import Options
 
 IN_A_STORE = re.compile(r"(s3://.+?)/(?:evaluations|reports|local/skills)/.+")
@@ -20,26 +23,34 @@ async def open_finder(options: Options) -> tuple[Store, Finder, str]:
     return store, Finder(store, url), url
 
 
-async def plans_named(finder: Finder, name: str, store: str) -> Plans:
-    """A folder names the runs of its skills as they are now."""
+async def runs_named(finder: Finder, name: str, store: str, options: Options) -> list[Plans]:
+    """Groups of plans, in each of which a newer one replaces an older. A folder names its skills as they are now."""
     path = Path(name)
     if not path.exists() or path.resolve().is_relative_to(Path(store).resolve()):
-        return await finder.named(name)
-    plans, found, stale = await finder.everything(), [], []
+        return [await finder.named(name)]
     by_digest: dict[str, Plans] = {}
-    for entry in plans:
+    for entry in await finder.everything():
         by_digest.setdefault(entry[1].skill.digest, []).append(entry)
-    for folder, root in distinct_skills([path]):
-        try:
-            own = by_digest.get(read_skill(folder, root.resolve()).tree.digest, [])
-        except InputError:
-            own = []
-        found += latest_of_each(own)
-        stale += [] if own else [folder.resolve().name]
-    if not found:
+    groups, stale = [], []
+    for found in read_skills(replace(options, paths=(path,))):
+        suite = found.suite
+        own = by_digest.get(suite.skill.tree.digest, []) if suite else []
+        current = [entry for entry in own if suite and _is_current(entry[1], suite, options)]
+        groups += [latest_of_each(current or own)] if own else []
+        can_run = not suite or (suite.cases and not suite.settings.unsupported and not suite.settings.dockerfiles)
+        stale += [found.name] if not current and (own or can_run) else []
+    if not groups:
         raise InputError(
             f"{name}: has not been run as it is now; use `skilltrial run`, or see `skilltrial report --list`"
         )
     if stale:
-        finder.caveats.append(f"{len(stale)} skills have not been run as they are now, such as {stale[0]}")
-    return found
+        finder.gaps.append(f"{len(stale)} skills have not been run as they are now, such as {stale[0]}")
+    return groups
+
+
+def _is_current(plan: Plan, suite: Suite, options: Options) -> bool:
+    return has_cases_of(plan, suite) and (plan.blessed == suite.blessed or not options.no_regression)
+
+
+def has_cases_of(plan: Plan, suite: Suite) -> bool:
+    return [case.question for case in plan.cases] == [case.question for case in suite.cases]

@@ -34,6 +34,7 @@ class Options:
     until_settled: bool = False
     timeout: int | None = None
     max_tokens: int = 1_000_000
+    memory: int = 4096
     image: str | None = None
     mounts: tuple[Path, ...] = ()
     variables: tuple[str, ...] = ()

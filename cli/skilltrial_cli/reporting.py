@@ -8,16 +8,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from skilltrial.errors import Blocked, InputError
+from skilltrial.planner import NOTHING_TO_GRADE
 from skilltrial.reports import exports, tables
 from skilltrial.reports.assembly import assemble, shareable
 from skilltrial.reports.html import html
 from skilltrial.reports.markdown import markdown
-from skilltrial.reports.model import Report, agent_label
+from skilltrial.reports.model import Evaluated, Report, agent_label
 from skilltrial.reports.selection import latest_of_each, newest
 from skilltrial.reports.stored import Stored, load
 from skilltrial.scoring.gate import failures
 from skilltrial.specs import Gate
-from skilltrial_cli.naming import open_finder, plans_named
+from skilltrial_cli.naming import open_finder, runs_named
 from skilltrial_cli.options import EXIT_BLOCKED, EXIT_FAILED_CHECK, Options
 from skilltrial_cli.terminal import note, one_line
 
@@ -32,6 +33,7 @@ WRITERS: dict[str, Callable[[Report], str]] = {
 }
 FORMAT_OF = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json", ".xml": "junit", ".csv": "csv"}
 RUNS_AT_ONCE = 8
+MOST_GAPS = 5
 
 
 def report_command(options: Options) -> int:
@@ -39,8 +41,10 @@ def report_command(options: Options) -> int:
         return asyncio.run(_list(options))
     targets = _targets(options)
     formats = set(targets.values())
+    if options.share and "agentskills" in formats:
+        raise InputError("--share: the agentskills workspace is made of checks and answers, which it leaves out")
     has_transcripts = not options.share and formats & {"html", "json", "agentskills"}
-    report = asyncio.run(
+    report, gaps = asyncio.run(
         _read(options, 0 if not has_transcripts else None if "agentskills" in formats else options.transcripts)
     )
     for path, kind in targets.items():
@@ -50,8 +54,9 @@ def report_command(options: Options) -> int:
             note(f"Wrote {_write(path, kind, report)}")
     for failure in report.gate_failures or ():
         note(f"gate failed: {failure}")
-    if options.gate and any(evaluation.phase not in ("Complete", "Failed") for evaluation in report.evaluations):
-        note("error: the gate cannot be decided while a run is unfinished")
+    for gap in gaps[:MOST_GAPS]:
+        note(f"error: the gate cannot be decided: {gap}" if options.gate else f"Note: {gap}")
+    if options.gate and gaps:
         return EXIT_BLOCKED
     return EXIT_FAILED_CHECK if report.gate_failures else 0
 
@@ -68,22 +73,29 @@ def _targets(options: Options) -> dict[Path | None, str]:
     return {path: kind or FORMAT_OF[path.suffix.lower()] for path in options.outputs}
 
 
-async def _read(options: Options, most_pairs: int | None) -> Report:
+async def _read(options: Options, most_pairs: int | None) -> tuple[Report, list[str]]:
+    """The report, and what is missing from it."""
     store, finder, url = await open_finder(options)
-    plans = [entry for name in options.runs for entry in await plans_named(finder, name, url)]
-    chosen = newest(
-        plans if options.runs else latest_of_each(await finder.everything()), options.agents, options.models
-    )
+    groups = [group for name in options.runs for group in await runs_named(finder, name, url, options)]
+    groups = groups or [latest_of_each(await finder.everything())]
+    distinct = {stored.id: stored for group in groups for stored in newest(group, options.agents, options.models)}
+    chosen = sorted(distinct.values(), key=lambda stored: stored.plan.skill.name)
     if not chosen:
         raise InputError("--agent, --model: no such run is among those named")
     runs = []
     for start in range(0, len(chosen), RUNS_AT_ONCE):
         runs += await asyncio.gather(*(load(store, stored) for stored in chosen[start : start + RUNS_AT_ONCE]))
     evaluations = [*await assemble(store, url, runs, most_pairs), *finder.without_trials]
-    report = Report.of(list(map(shareable, evaluations)) if options.share else evaluations, finder.caveats)
-    if options.gate and all(evaluation.phase in ("Complete", "Failed") for evaluation in evaluations):
-        return report.model_copy(update={"gate_failures": failures(Gate.model_validate(options.gate), report.results)})
-    return report
+    report = Report.of(list(map(shareable, evaluations)) if options.share else evaluations, finder.gaps)
+    gaps = [*finder.gaps, *filter(None, map(_gap_in, evaluations))]
+    failed = failures(Gate.model_validate(options.gate), report.results) if options.gate and not gaps else None
+    return report.model_copy(update={"gate_failures": failed}), gaps
+
+
+def _gap_in(evaluation: Evaluated) -> str | None:
+    if evaluation.phase == "Complete" or NOTHING_TO_GRADE in (evaluation.message or ""):
+        return None
+    return f"{', '.join([evaluation.skill, *map(agent_label, evaluation.results)])}: {evaluation.phase.lower()}"
 
 
 def _write(path: Path, kind: str, report: Report) -> Path:

@@ -38,7 +38,10 @@ class LocalSandbox:
     @contextlib.asynccontextmanager
     async def for_code(self, options: Options, programs: dict[str, Program]) -> AsyncIterator[None]:
         """Serve the gateway on a socket that sandboxes are given. Raises Blocked if there can be no sandbox."""
-        image, self._variables = image_from(options), variables_from(options)
+        image, self._variables = (
+            image_from(options),
+            variables_from(options) | {"SKILLTRIAL_MEMORY": str(options.memory)},
+        )
         server = web.AppRunner(SandboxApi(self._gateway).application(), access_log=None, shutdown_timeout=0.1)
         await server.setup()
         with tempfile.TemporaryDirectory(prefix="skilltrial-", dir="/tmp") as folder:  # a socket's path must be short
@@ -75,7 +78,7 @@ class LocalSandbox:
         except TimeoutError:
             return Ending(message="the sandbox outlived its deadline")
         message = f"the sandbox ended with exit code {code}: {errors.decode(errors='replace').strip()}"
-        if code == os.EX_TEMPFAIL or code < 0:  # only something outside can signal bubblewrap itself
+        if code in (os.EX_TEMPFAIL, 128 + signal.SIGKILL) or code < 0:  # no signal from inside reaches the runner
             return Ending(message=message, fault=Fault(phase="agent", reason="SandboxLost", message=message))
         return Ending(message=message)
 

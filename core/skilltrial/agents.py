@@ -1,5 +1,6 @@
 """The kinds of agent, and what each can do."""
 
+import hashlib
 from typing import Literal, NamedTuple
 
 Protocol = Literal["chat", "messages", "responses"]
@@ -33,6 +34,11 @@ AGENT_PATTERN = r"^(chat|builtin|claude-code|codex|opencode|(command|adapter):\s
 
 def kind_name(agent: str) -> str:
     return agent.partition(":")[0]
+
+
+def public_name(agent: str) -> str:
+    """Without the text of a command, which may be private."""
+    return f"{kind_name(agent)}-{hashlib.sha256(agent.encode()).hexdigest()[:6]}" if ":" in agent else agent
 
 
 def kind_of(agent: str) -> Kind:

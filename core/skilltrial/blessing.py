@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from skilltrial.agents import public_name
 from skilltrial.schema import Record, Schema
 
 FILE_NAME = "blessed.json"
@@ -24,7 +25,6 @@ class Blessing(Schema):
 class Blessed(Record):
     blessings: list[Blessing]
 
-    def of(self, agent: str, model: str | None) -> Blessing | None:
-        """A model has other names on a laptop and on a cluster, so an agent's only blessing serves for any."""
-        own = [blessing for blessing in self.blessings if blessing.agent == agent]
-        return next((blessing for blessing in own if blessing.model == model or len(own) == 1), None)
+    def of(self, agent: str, model: str | None, synthetic: bool) -> Blessing | None:
+        wanted = public_name(agent), model, synthetic
+        return next((each for each in self.blessings if (each.agent, each.model, each.synthetic) == wanted), None)

@@ -12,7 +12,7 @@ from skilltrial.records import NO_USAGE, Assessment, Execution, Fault, Report, T
 from skilltrial.schema import Schema
 
 HOME = "/home/agent"
-PREEMPTED = "Preempted"
+PREEMPTED, MODEL_OUTAGE = "Preempted", "ModelOutage"  # faults that say nothing against a trial
 Period = Literal["day", "week", "month"]
 PERIOD_NAMES: dict[Period, str] = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 

@@ -96,6 +96,10 @@ class Plan(Record):
             return Counter(trial.cell for pair in self.pairs() for trial in pair)
         return {cell: self.attempts * len(cell.arms) for cell in self.cells}
 
+    def provider_name(self, model: str | None) -> str | None:
+        """A model has other names on a laptop and on each cluster."""
+        return model and self.design.models[model].rpartition("@")[0]
+
     @property
     def judge_models(self) -> list[str]:
         """Without the address that serves them."""

@@ -11,14 +11,22 @@ from skilltrial.checks.secret_rules import secrets_in
 M = TypeVar("M", bound=BaseModel)
 MARK = "[redacted]"
 UNLIKE_A_WORD = re.compile(r".{16}|(?=.*\d)(?=.*\D).{8}", re.DOTALL)  # a dummy key such as "password" is no secret
+# A key of a known form has such a word. Without one, the rules need not even be loaded.
+LONG_WORD, KEY_LIKE = re.compile(rb"[\w+/=-]{20,}"), re.compile(rb"\d|^(?:[^A-Z]*+[A-Z]){8}")
 
 
-def redacted(document: M, known: Iterable[str] = (), is_given: Callable[[str], bool] = lambda _: False) -> M:
-    """Without the `known` secrets, and those that the rules find, unless the task itself `is_given` them."""
+def redacted(
+    document: M, known: Iterable[str] = (), is_given: Callable[[str], bool] = lambda _: False, guesses: bool = True
+) -> M:
+    """Without the `known` secrets, and those that the rules find, unless the task itself `is_given` them.
+
+    `guesses` are what merely stands where a secret could, such as the password in a database's address.
+    """
     plain = document.model_dump()
     text = "\n".join(dict.fromkeys(_strings(plain)))
     data = text.encode(errors="replace")
-    found = {data[secret.start : secret.end].decode(errors="ignore") for secret in secrets_in(data)}
+    scanned = secrets_in(data) if guesses or any(map(KEY_LIKE.search, LONG_WORD.findall(data))) else ()
+    found = {data[s.start : s.end].decode(errors="ignore") for s in scanned if guesses or s.is_certain}
     secrets = {secret for secret in found if secret and not is_given(secret)}
     secrets |= {secret for secret in known if UNLIKE_A_WORD.match(secret) and secret in text}
     if not secrets:

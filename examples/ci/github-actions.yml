@@ -2,6 +2,9 @@
 # git+https://HOST/OWNER/skilltrial@TAG, and the secret ANTHROPIC_API_KEY.
 name: skills
 on:
+  push:  # pull requests start from the cache of the default branch
+    branches: [main]
+    paths: ["skills/**"]
   pull_request:
     paths: ["skills/**"]
 permissions:
@@ -10,6 +13,7 @@ jobs:
   measure:
     runs-on: ubuntu-24.04
     env:
+      MODEL: anthropic/claude-sonnet-4-5
       SKILLTRIAL_SOURCE: ${{ vars.SKILLTRIAL_SOURCE }}
     steps:
       - uses: actions/checkout@v4
@@ -21,23 +25,28 @@ jobs:
           sudo apt-get update && sudo apt-get install -y bubblewrap
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
           pip install "$SKILLTRIAL_SOURCE"
-      - name: Keep finished trials, so that unchanged skills cost nothing
-        uses: actions/cache@v4
+      - name: Restore finished trials, so that unchanged skills cost nothing
+        uses: actions/cache/restore@v4
         with:
           path: .skilltrial
-          key: skilltrial-${{ github.run_id }}
+          key: skilltrial-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: skilltrial-
       - name: Validate
         run: skilltrial validate skills
       - name: Measure
-        run: skilltrial run skills --model anthropic/claude-sonnet-4-5 --max-cost 20
+        run: skilltrial run skills --model "$MODEL" --max-cost 20
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
       - name: Gate
         run: |
-          skilltrial report skills --format markdown --min-lift 5 --output "$GITHUB_STEP_SUMMARY" || code=$?
-          skilltrial report skills --output report.html
+          skilltrial report skills --model "$MODEL" --format markdown --min-lift 5 --output "$GITHUB_STEP_SUMMARY" || code=$?
+          skilltrial report skills --model "$MODEL" --output report.html
           exit "${code:-0}"
+      - uses: actions/cache/save@v4
+        if: always()
+        with:
+          path: .skilltrial
+          key: skilltrial-${{ github.run_id }}-${{ github.run_attempt }}
       - uses: actions/upload-artifact@v4
         if: always()
         with: {name: skill-lift, path: report.html}

@@ -2,6 +2,7 @@
 # An unprivileged container cannot make sandboxes, so this uses `chat`. For other agents, `skilltrial submit` to a cluster.
 skills:
   image: python:3.12
+  variables: {MODEL: anthropic/claude-sonnet-4-5}
   rules:
     - changes: ["skills/**/*"]
   cache:
@@ -12,8 +13,8 @@ skills:
     - pip install "$SKILLTRIAL_SOURCE"
   script:
     - skilltrial validate skills
-    - skilltrial run skills --agent chat --model anthropic/claude-sonnet-4-5 --max-cost 20
-    - skilltrial report skills --min-lift 5 --output report.html --output junit.xml
+    - skilltrial run skills --agent chat --model "$MODEL" --max-cost 20
+    - skilltrial report skills --model "$MODEL" --min-lift 5 --output report.html --output junit.xml
   artifacts:
     when: always
     paths: [report.html]

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from skilltrial import logs
 from skilltrial.errors import Blocked, Unavailable
+from skilltrial.interfaces import MODEL_OUTAGE
 from skilltrial.records import Usage
 from skilltrial_gateway.protocols import Dialect, ReplyReader
 from skilltrial_gateway.screening import Refused, Request, screen
@@ -25,9 +26,16 @@ PAYMENT_REQUIRED = 402
 SHORTEST_LIMIT = 256
 BYTES_IN_A_TOKEN = 4  # for limits only, never for a reported figure
 OUT_OF_CREDIT = re.compile(
-    rb'credit balance|"insufficient_quota"|API usage limits?|"billing_(?:hard_limit|not_active)', re.IGNORECASE
+    rb'credit balance|"insufficient_quota"|API usage limits?|"billing_(?:hard_limit|not_active)|Request too large for',
+    re.IGNORECASE,
 )
 TOO_LONG = re.compile(rb"context.?(length|window|size)|too (long|large)|content.?(policy|filter)", re.IGNORECASE)
+# An error within a stream has no status of its own.
+STATUS_OF_ERROR = {
+    OUT_OF_CREDIT: 400,
+    re.compile(rb"context.?(length|window)|content.?(policy|filter)|invalid_(prompt|request)", re.IGNORECASE): 400,
+    re.compile(rb"authentication.?error", re.IGNORECASE): 401,
+}
 
 Forward = Callable[[bytes], Awaitable[None]]  # hands one chunk of a stream to the caller
 
@@ -61,7 +69,8 @@ def _blames_length_limit(reply: Reply, request: Request) -> bool:
 
 
 async def _send_patiently(session: Session, upstream: Upstream, request: Request, forward: Forward) -> Reply:
-    for sends in range(1, SENDS + 1):
+    sends, outage = 0, None
+    while True:
         if session.fault and session.fault.remedy != "retry":
             return error_reply(PAYMENT_REQUIRED if session.refused_under is not None else 403, session.fault.message)
         try:
@@ -69,6 +78,8 @@ async def _send_patiently(session: Session, upstream: Upstream, request: Request
         except (Unavailable, Blocked) as error:
             session.fail("GatewayBlocked", str(error), "fix" if isinstance(error, Blocked) else "retry")
             reply = error_reply(503, "the gateway cannot make this call")
+        earlier, outage = outage, session.outage.since
+        sends += outage is None or outage != earlier  # all failures in one outage count as one
         if not _is_transient(reply.status) or sends == SENDS or not session.is_live:
             break
         backoff = FIRST_PAUSE_SECONDS * 2 ** (sends - 1) * random.uniform(1, 1.5)
@@ -84,9 +95,10 @@ async def _send(session: Session, upstream: Upstream, request: Request, forward:
     price, most = session.price, request.most_output_tokens
     hold = Hold(price.worst_case(request.most_input_tokens, most) if price else 0.0)
     expected_tokens = request.most_input_tokens // BYTES_IN_A_TOKEN
-    async with session.turns, contextlib.AsyncExitStack() as stack:
+    async with contextlib.AsyncExitStack() as stack:
         stack.callback(hold.settle, 0.0)
         with session.queueing():
+            await session.outage.await_turn(session.grant.key, session.may_call)
             # Money first: a call that waits for it must not keep other namespaces from the model.
             max_tokens = await _reserve(session, request, hold) if session.may_call() else most
             if max_tokens is None:
@@ -102,13 +114,20 @@ async def _send(session: Session, upstream: Upstream, request: Request, forward:
     if reply.status != 200:
         return _failed(session, upstream, reply)
     if not reader.reading.is_whole:
-        broken = _failed(session, upstream, error_reply(502, f"its reply is broken: {reply.body[:200]!r}"))
+        broken = _failed(session, upstream, _broken(reader.reading.error, reply))
         return Reply(200) if reply.stream else broken  # what has been forwarded cannot be taken back
     session.tokens_charged += tokens
     if max_tokens < most and reader.reading.hit_length_limit:
         return _cut_short(session, hold)
     session.answered(sent_at)
     return reply
+
+
+def _broken(error: bytes, reply: Reply) -> Reply:
+    status = next((status for pattern, status in STATUS_OF_ERROR.items() if pattern.search(error)), 502)
+    return Reply(
+        status, error or error_reply(502, f"its reply is broken: {reply.body[:200]!r}").body, may_be_billed=True
+    )
 
 
 async def _reserve(session: Session, request: Request, hold: Hold) -> int | None:
@@ -189,7 +208,9 @@ def _failed(session: Session, upstream: Upstream, reply: Reply) -> Reply:
         session.fail("ModelRefused", f"{message} (check its key, credit, name and address)", "fix")
         return error_reply(403, "the model's provider refused the gateway")
     if _is_transient(reply.status):
-        session.fail("ModelUnavailable", message)
+        session.outage.failed(session.grant.key, may_be_its_own=reply.status == 500 or reply.may_be_billed)
+        # A try that got some way is too dear to repeat freely.
+        session.fail(MODEL_OUTAGE if session.outage.since and not session.was_answered else "ModelUnavailable", message)
     elif not session.was_answered and not TOO_LONG.search(reply.body):
         session.fail("ModelRefused", message)  # a first request is rejected for a setting, not for the agent's work
     return reply

@@ -62,9 +62,11 @@ def _price(entry: Json) -> Price | None:
         return {name: round(rate * 1e6, 9) for name, key in RATE_KEYS.items() if (rate := entry.get(key + suffix))}
 
     usual = rates("")
-    if not {"input", "output"} <= set(usual):
+    tiers = list(filter(None, (re.fullmatch(r"input_cost_per_token(_above_(\d+)k_tokens)", key) for key in entry)))
+    reasoning = entry.get("output_cost_per_reasoning_token") or 0
+    # A Price has one rate for output and one further tier. Anything else would be understated.
+    if not {"input", "output"} <= set(usual) or tiers[1:] or reasoning > entry[RATE_KEYS["output"]]:
         return None
-    tiers = (re.fullmatch(r"input_cost_per_token(_above_(\d+)k_tokens)", key) for key in entry)
-    tier = next(filter(None, tiers), None)
+    tier = next(iter(tiers), None)
     long_context = LongContext(**usual | rates(tier[1]), above_tokens=int(tier[2]) * 1000) if tier else None
     return Price(**usual, long_context=long_context)

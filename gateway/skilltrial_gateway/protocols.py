@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeGuard
 
 from skilltrial.agents import Protocol
 from skilltrial.models import Tokens
@@ -19,6 +20,7 @@ class Reading:
     usage: Json | None = None
     is_whole: bool = False
     hit_length_limit: bool = False
+    error: bytes = b""  # the event in which a stream gave up
 
 
 class Dialect(NamedTuple):
@@ -31,6 +33,7 @@ class Dialect(NamedTuple):
     own_tools: re.Pattern[str]  # the types of tool that the agent itself runs
     read: Callable[[Json, Reading], None]  # takes a whole reply, or one event of a stream
     tokens: Callable[[Json], Tokens]
+    parts: Callable[[Json], object]  # of a whole reply: a list of objects, unless it is malformed
 
 
 def _read_chat(document: Json, reading: Reading) -> None:
@@ -39,6 +42,11 @@ def _read_chat(document: Json, reading: Reading) -> None:
         if choice.get("finish_reason") not in (None, "", "error") or isinstance(choice.get("message"), dict):
             reading.is_whole = choice.get("finish_reason") != "error"
             reading.hit_length_limit = choice.get("finish_reason") == "length"
+
+
+def _chat_parts(document: Json) -> object:
+    message = document["choices"][0]["message"]
+    return [message, *(call["function"] for call in message.get("tool_calls") or ())]
 
 
 def _read_messages(document: Json, reading: Reading) -> None:
@@ -85,6 +93,7 @@ CHAT = Dialect(
     re.compile("function"),
     _read_chat,
     _openai_tokens("prompt_tokens", "completion_tokens"),
+    _chat_parts,
 )
 MESSAGES = Dialect(
     "messages",
@@ -95,6 +104,7 @@ MESSAGES = Dialect(
     re.compile(r"|custom|(bash|text_editor|memory|computer)_\d+"),
     _read_messages,
     _anthropic_tokens,
+    itemgetter("content"),
 )
 RESPONSES = Dialect(
     "responses",
@@ -105,11 +115,15 @@ RESPONSES = Dialect(
     re.compile("function|custom|namespace|local_shell|apply_patch"),
     _read_responses,
     _openai_tokens("input_tokens", "output_tokens"),
+    itemgetter("output"),
 )
 DIALECTS = {dialect.name: dialect for dialect in (CHAT, MESSAGES, RESPONSES)}
 
 # Only these events are parsed. The rest of a stream, nearly all of it, passes through unread.
-TELLING_EVENT = re.compile(rb'"(?:usage":\s*\{|(?:finish|stop)_reason":\s*"|response\.(?:completed|incomplete)")')
+ERROR_EVENT = re.compile(rb'"error":\s*\{|"type":\s*"error"')
+TELLING_EVENT = re.compile(
+    ERROR_EVENT.pattern + rb'|"(?:usage":\s*\{|(?:finish|stop)_reason":\s*"|response\.(?:completed|incomplete)")'
+)
 
 
 class ReplyReader:
@@ -120,7 +134,7 @@ class ReplyReader:
 
     def read_whole(self, body: bytes) -> None:
         self.size += len(body)
-        self._read(body)
+        self._read(body, is_all=True)
 
     def read_chunk(self, chunk: bytes) -> None:
         self.size += len(chunk) // 40  # nearly all of a stream is framing
@@ -140,8 +154,15 @@ class ReplyReader:
         is_sound = tokens and all(isinstance(count, int) and count >= 0 for count in tokens)
         return tokens if tokens and is_sound and tokens.input > 0 and sum(tokens[2:]) <= tokens.input else None
 
-    def _read(self, data: bytes) -> None:
+    def _read(self, data: bytes, is_all: bool = False) -> None:
         try:
-            self._dialect.read(json.loads(data), self.reading)
-        except (ValueError, TypeError, AttributeError, RecursionError):
+            self._dialect.read(document := json.loads(data), self.reading)
+            if not self.reading.is_whole and ERROR_EVENT.search(data):
+                self.reading.error = json.dumps(document.get("response", document).get("error") or document).encode()
+            self.reading.is_whole &= not is_all or is_list_of_objects(self._dialect.parts(document))
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             self.reading.is_whole = False
+
+
+def is_list_of_objects(value: object) -> TypeGuard[list[Json]]:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)

@@ -14,11 +14,11 @@ from skilltrial.interfaces import Job
 from skilltrial.records import Report
 from skilltrial.schema import explain
 from skilltrial_gateway import metering
+from skilltrial_gateway.bodies import body_of, few_values
 from skilltrial_gateway.protocols import DIALECTS, Dialect
 from skilltrial_gateway.service import GatewayService
 from skilltrial_gateway.session import Session
 
-MAX_REQUEST_BYTES = 128 * 2**20
 OBSTACLES: dict[str, Literal["retry", "fix"]] = {"NotIsolated": "fix", "AgentMissing": "fix", "SetupFailed": "retry"}
 
 
@@ -41,7 +41,7 @@ class SandboxApi:
         self._service = service
 
     def application(self) -> web.Application:
-        application = web.Application(client_max_size=MAX_REQUEST_BYTES, middlewares=[store_failures])
+        application = web.Application(middlewares=[store_failures])
         application.add_routes(
             [
                 web.get("/healthz", self.health),
@@ -89,28 +89,28 @@ class SandboxApi:
 
     async def workspace(self, request: web.Request) -> web.Response:
         session, job = self._trial(request, started=True)
-        if not job.keeps_workspace or session.workspace:
-            return web.Response(status=204)
-        await self._service.keep_workspace(session, await request.read())
+        if job.keeps_workspace and not session.workspace:
+            async with body_of(request, session) as archive:
+                await self._service.keep_workspace(session, archive)
         return web.Response(status=204)
 
     async def report(self, request: web.Request) -> web.Response:
         session, _ = self._trial(request, started=True)
+        if session.concluding.locked():  # the runner is asking again, while the store is away
+            await session.ended.wait()
+            return web.Response(status=204)
         try:
-            report = Report.model_validate_json(await request.read())
+            async with body_of(request, session) as body:
+                report = Report.model_validate_json(few_values(body))
         except ValidationError as error:
             report = Report(status="crashed", error=f"its report is not valid: {explain(error)[:1000]}")
-        except web.HTTPRequestEntityTooLarge:
-            report = Report(status="crashed", error=f"its report is larger than {MAX_REQUEST_BYTES:,} bytes")
+        except web.HTTPRequestEntityTooLarge as error:
+            report = Report(status="crashed", error=f"its report is refused: {error.text}")
         await self._service.conclude(session, report)
         return web.Response(status=204)
 
     async def complete(self, dialect: Dialect, request: web.Request) -> web.StreamResponse:
         session = self._session(request)
-        try:
-            body = from_json(await request.read(), allow_inf_nan=False)
-        except ValueError as error:
-            raise web.HTTPBadRequest(text=f"the request is not JSON: {error}") from error
         stream = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache"})
 
         async def forward(chunk: bytes) -> None:
@@ -119,7 +119,12 @@ class SandboxApi:
                     await stream.prepare(request)
                 await stream.write(chunk)
 
-        reply = await metering.complete(session, dialect, body, request.headers, forward)
+        async with session.turns, body_of(request, session) as data:
+            try:
+                body = from_json(few_values(data), allow_inf_nan=False)
+            except ValueError as error:
+                raise web.HTTPBadRequest(text=f"the request is not JSON: {error}") from error
+            reply = await metering.complete(session, dialect, body, request.headers, forward)
         if stream.prepared:
             return stream
         # The gateway has retried already, and clients that know this header then do not.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from skilltrial_gateway.protocols import CHAT, RESPONSES, Dialect, Json
+from skilltrial_gateway.protocols import CHAT, RESPONSES, Dialect, Json, is_list_of_objects
 
 LENGTH_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 FORWARDED_HEADERS = ("anthropic-beta", "anthropic-version", "x-openai-internal-codex-responses-lite")
@@ -17,6 +17,7 @@ LEAST_OUTPUT_TOKENS = 16
 LEAST_THINKING_TOKENS = 1024
 ADDRESS_KEYS = frozenset({"url", "image_url", "file_url", "video_url", "audio_url", "file_data"})
 NESTING_KEYS = ADDRESS_KEYS | {"content", "output", "source", "file"}
+NAMELESS_TOOLS = ("tool_search", "local_shell", "apply_patch")
 
 
 class Refused(Exception):
@@ -35,10 +36,13 @@ class Request(NamedTuple):
 def screen(dialect: Dialect, body: object, headers: Mapping[str, str], params: Json, longest_reply: int) -> Request:
     history = body.get(dialect.history_field) if isinstance(body, dict) else None
     is_plain_text = dialect is RESPONSES and isinstance(history, str)
-    if not isinstance(body, dict) or not history or not (is_plain_text or _is_list_of_objects(history)):
+    if not isinstance(body, dict) or not history or not (is_plain_text or is_list_of_objects(history)):
         raise Refused(f"{dialect.history_field}: must be a list of objects")
     if body.get("previous_response_id"):
         raise Refused("previous_response_id: its cost cannot be bounded; send the whole conversation")
+    if dialect is RESPONSES and any("type" not in item and "role" not in item for item in history if not is_plain_text):
+        raise Refused("input: an item that is only an id has no bounded cost; send the item itself")
+    _require_no_compaction(body.get("context_management"))
     lengths = [body[field] for field in LENGTH_FIELDS if body.get(field) is not None]
     if not all(isinstance(length, int) and length > 0 for length in lengths):
         raise Refused("max_tokens: must be a whole number above 0")
@@ -50,6 +54,8 @@ def screen(dialect: Dialect, body: object, headers: Mapping[str, str], params: J
     } | params
     if dialect is CHAT and fields.get("stream"):
         fields["stream_options"] = {"include_usage": True}
+    if dialect is RESPONSES:
+        fields["store"] = False  # or a later request could name its items
     most_output = min([*lengths, longest_reply])
     has_thinking_budget = _fit_thinking(fields, most_output)
     # No tokenizer makes more tokens than there are bytes.
@@ -73,17 +79,28 @@ def _fit_thinking(fields: Json, most_output: int) -> bool:
     return True
 
 
+def _require_no_compaction(management: object) -> None:
+    """It is a further pass of the model, which neither the reservation nor the reply's usage covers."""
+    edits = (management.get("edits") or []) if isinstance(management, dict) else management or []
+    if not is_list_of_objects(edits) or not all(str(edit.get("type")).startswith("clear_") for edit in edits):
+        raise Refused("context_management: only edits that clear are allowed")
+
+
 def _require_own_tools(tools: object, dialect: Dialect) -> None:
     """A tool that the provider runs is a way out of the sandbox."""
     if not tools:
         return
-    if not isinstance(tools, list) or not _is_list_of_objects(tools):
+    if not is_list_of_objects(tools):
         raise Refused("tools: must be a list of objects")
     for tool in tools:
         kind = tool.get("type")
         searches_own_tools = kind == "tool_search" and tool.get("execution") == "client"
         if not searches_own_tools and not dialect.own_tools.fullmatch(str(kind or "")):
             raise Refused(f"tools: {kind!r} would run at the provider; only the agent's own tools are allowed")
+        # litellm takes a nameless tool's keys for the names of a provider's own.
+        named = tool.get("function") if dialect is CHAT else tool
+        if kind not in NAMELESS_TOOLS and not (isinstance(named, dict) and named.get("name")):
+            raise Refused("tools: each must have a name")
         _require_own_tools(tool.get("tools"), dialect)
 
 
@@ -103,7 +120,3 @@ def _count_attachments(value: object, dialect: Dialect) -> int:
         raise Refused("content: pictures and files must be inline, not addresses or ids")
     nested = sum(_count_attachments(value[key], dialect) for key in NESTING_KEYS.intersection(value))
     return len(addresses) + (value.get("type") == "base64") + nested
-
-
-def _is_list_of_objects(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) for item in value)

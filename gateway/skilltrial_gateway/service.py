@@ -2,23 +2,24 @@
 
 import asyncio
 import contextlib
+import functools
 import hashlib
-import threading
 import time
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from skilltrial.agents import kind_of
-from skilltrial.checks.secret_rules import scanner
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.interfaces import Budget, Ending, Grant, Outcome, Store
 from skilltrial.ledger import archive_key, read_record, write_record
 from skilltrial.models import CallLimits, Price
+from skilltrial.patience import persist
 from skilltrial.records import GATEWAY_RESTARTED, Execution, Fault, Report, Usage
 from skilltrial.redaction import M, redacted
 from skilltrial.trajectory import FinalMetrics
 from skilltrial_gateway import metering
+from skilltrial_gateway.outage import Outage
 from skilltrial_gateway.protocols import CHAT, Json
 from skilltrial_gateway.session import Session
 from skilltrial_gateway.throttle import Throttle
@@ -29,6 +30,7 @@ CACHED_ARCHIVE_BYTES = 128 * 2**20
 LAST_CALL_SECONDS = 2
 QUIET_SECONDS = 5
 FORGOTTEN = Fault(phase="agent", reason=GATEWAY_RESTARTED, message="the gateway restarted during the trial")
+ABANDONED = Fault(phase="agent", reason="Stopped", message="the trial was closed before it had ended")
 
 
 class GatewayService:
@@ -38,8 +40,8 @@ class GatewayService:
         self._by_token: dict[str, Session] = {}
         self._wallets = Wallets(store)
         self._throttles: dict[str | None, Throttle] = {}
+        self._outages: dict[str | None, Outage] = defaultdict(Outage)
         self._secrets, self._is_draining = secrets_of_process(), False
-        threading.Thread(target=scanner).start()  # its rules load while the first trials run
         self._archives: OrderedDict[str, bytes] = OrderedDict()
 
     # The control side: skilltrial.interfaces.Gateway.
@@ -68,7 +70,7 @@ class GatewayService:
                 self._throttles[grant.model] = Throttle(upstream.model.limits if upstream else CallLimits())
             if self._throttles[grant.model].is_congested:  # one more caller would only make the others slower
                 raise Unavailable(f"the model {grant.model!r} is at its limit of calls or tokens")
-            fresh = Session(grant, upstream, self._throttles[grant.model], self._wallets)
+            fresh = Session(grant, upstream, self._throttles[grant.model], self._outages[grant.model], self._wallets)
             session = self._by_key.setdefault(grant.key, fresh)
             self._by_token[session.token] = session
         session = self._by_key[grant.key]
@@ -84,7 +86,7 @@ class GatewayService:
             execution = await read_record(self._store, key, Execution)
             return Outcome(execution=execution, fault=None if execution else FORGOTTEN)
         if session.grant.job:
-            await self._conclude_without_report(session, ending or Ending(message="the sandbox is gone"))
+            await self._conclude_without_report(session, ending or Ending(message=ABANDONED.message, fault=ABANDONED))
         session.ended.set()
         self._by_key.pop(key, None)
         self._by_token.pop(session.token, None)
@@ -136,7 +138,7 @@ class GatewayService:
 
     async def keep_workspace(self, session: Session, archive: bytes) -> None:
         digest = hashlib.sha256(archive).hexdigest()
-        await self._store.create(archive_key(digest), archive)
+        await persist(lambda: self._store.create(archive_key(digest), archive))
         session.workspace = digest
 
     async def conclude(self, session: Session, report: Report) -> None:
@@ -157,7 +159,8 @@ class GatewayService:
                     workspace=session.workspace,
                     finished_at=datetime.now(UTC),
                 )
-                session.execution = await write_record(self._store, session.grant.key, execution)
+                # The runner may give up meanwhile, but a finished trial must not run again.
+                session.execution = await persist(lambda: write_record(self._store, session.grant.key, execution))
             session.ended.set()
 
     async def _conclude_without_report(self, session: Session, ending: Ending) -> None:
@@ -175,11 +178,12 @@ class GatewayService:
     async def _without_secrets(self, session: Session, document: M) -> M:
         """What the task itself holds is left: a check may ask for it, and the store has it anyway."""
         job, known = session.grant.job, [session.token, *self._secrets]
-        clean = await asyncio.to_thread(redacted, document, known)
+        redact = functools.partial(redacted, document, known, guesses=False)  # a wrong guess would change a score
+        clean = await asyncio.to_thread(redact)
         if clean is document or job is None:
             return clean
         given = [job.prompt.encode(), *[await self.archive(archive.digest) for archive in job.archives]]
-        return await asyncio.to_thread(redacted, document, known, lambda text: any(text.encode() in g for g in given))
+        return await asyncio.to_thread(redact, lambda text: any(text.encode() in g for g in given))
 
     def _upstream(self, model: str) -> Upstream:
         if model not in self._upstreams:

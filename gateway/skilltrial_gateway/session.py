@@ -10,6 +10,7 @@ from typing import Literal
 from skilltrial.agents import kind_name, kind_of
 from skilltrial.interfaces import Grant
 from skilltrial.records import NO_USAGE, Execution, Fault, Report, Usage
+from skilltrial_gateway.outage import Outage
 from skilltrial_gateway.throttle import Throttle
 from skilltrial_gateway.upstream import Upstream
 from skilltrial_gateway.wallets import Wallets
@@ -20,8 +21,10 @@ HELD_UP_SHARE = 0.1  # of its time, beyond which running out of it is not the ag
 
 
 class Session:
-    def __init__(self, grant: Grant, upstream: Upstream | None, throttle: Throttle, wallets: Wallets) -> None:
-        self.grant, self.upstream, self.throttle, self.wallets = grant, upstream, throttle, wallets
+    def __init__(
+        self, grant: Grant, upstream: Upstream | None, throttle: Throttle, outage: Outage, wallets: Wallets
+    ) -> None:
+        self.grant, self.upstream, self.throttle, self.outage, self.wallets = grant, upstream, throttle, outage, wallets
         self.price = upstream.price if upstream else None
         self.token = f"trial-{secrets.token_urlsafe(24)}"
         self.opened_at = time.monotonic()
@@ -30,6 +33,7 @@ class Session:
         self.calls_in_flight: dict[object, float] = {}  # when each was last heard from
         self._calls_queued, self._queued_at, self._seconds_queued = 0, 0.0, 0.0
         self.turns = asyncio.Semaphore(CALLS_AT_ONCE)
+        self.bytes_received = 0
         self.calls_ended = asyncio.Event()
         self.seconds_held_up = 0.0  # by the provider
         self.tokens_charged = 0  # against the limit, which must hold even where usage goes unreported
@@ -96,6 +100,7 @@ class Session:
     def answered(self, sent_at: float) -> None:
         """A call that was made after a failure mends it: the agent has tried again. One made beside it does not."""
         self.was_answered = True
+        self.outage.answered(sent_at)
         if self.fault and self.fault.remedy == "retry" and self._failed_at < sent_at and self.is_live:
             self.fault = None
 

@@ -40,6 +40,8 @@ async def translate(request: Request, max_tokens: int, target: Json) -> Reply:
     dialect = request.dialect
     arguments = request.fields | target | {dialect.length_field: max_tokens}
     arguments |= {"timeout": CALL_SECONDS, "max_retries": 0, "drop_params": True}
+    if dialect is MESSAGES and any(tool.get("name") == "web_search" for tool in request.fields.get("tools") or ()):
+        return error_reply(400, "tools: litellm would turn one named web_search into the provider's own; rename it")
     try:
         if dialect is CHAT:
             response = await litellm.acompletion(**arguments)
@@ -48,6 +50,8 @@ async def translate(request: Request, max_tokens: int, target: Json) -> Reply:
         else:
             only_chat = target["model"].startswith("hosted_vllm/")
             response = await litellm.aresponses(**arguments, use_chat_completions_api=only_chat)
+        # Some providers are called only when the first event is asked for.
+        first = await anext(response := aiter(response), None) if request.fields.get("stream") else None
     except Exception as error:  # litellm's errors share no base class of its own
         timed_out = isinstance(error, litellm.Timeout)
         status = NO_ANSWER if timed_out else getattr(error, "status_code", 500)
@@ -58,22 +62,23 @@ async def translate(request: Request, max_tokens: int, target: Json) -> Reply:
             may_be_billed=timed_out or isinstance(error, litellm.APIConnectionError),
         )
     if request.fields.get("stream"):
-        return Reply(200, stream=_events(response, named=dialect is not CHAT))
+        return Reply(200, stream=_events(first, response, named=dialect is not CHAT))
     return Reply(200, to_json(_plain(response)))
 
 
-async def _events(stream: Any, named: bool) -> AsyncGenerator[bytes, None]:
+async def _events(event: Any, rest: Any, named: bool) -> AsyncGenerator[bytes, None]:
     try:
-        async for event in stream:
-            if isinstance(event, bytes):
-                yield event
-                continue
-            document = _plain(event)
-            yield (f"event: {document['type']}\n".encode() if named else b"") + b"data: " + to_json(document) + b"\n\n"
+        while event is not None:
+            yield event if isinstance(event, bytes) else _framed(_plain(event), named)
+            event = await anext(rest, None)
     except Exception:  # the stream ends short, and is then known to be broken
         return
     if not named:
         yield b"data: [DONE]\n\n"
+
+
+def _framed(document: Json, named: bool) -> bytes:
+    return (f"event: {document['type']}\n".encode() if named else b"") + b"data: " + to_json(document) + b"\n\n"
 
 
 def _plain(value: Any) -> Json:

@@ -14,7 +14,9 @@ from skilltrial.models import Model, Price
 from skilltrial_gateway.screening import Request
 
 CALL_SECONDS = 900
-SECRET_NAME = re.compile(r"(?:^|_)(?:API)?(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(?:$|_[0-9A-F]{12}$)")
+SECRET_NAME = re.compile(
+    r"(?:KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(?:$|_)(?!(?:.*_)?(?:FILE|PATH|DIR|NAME|ID|UR[LI])$)"
+)
 NOT_SENT = 503
 NO_ANSWER = 504
 

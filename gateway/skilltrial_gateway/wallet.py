@@ -1,11 +1,13 @@
 """The hard money cap: no call is sent before its worst case is covered by money on record."""
 
 import asyncio
+import functools
 import math
 import uuid
 
 from skilltrial.interfaces import Budget, Store
 from skilltrial.ledger import read_record, write_record
+from skilltrial.patience import persist
 from skilltrial.schema import Record
 
 # A block covers a few more calls and a share of the spend so far: few records, and little stranded by a crash.
@@ -71,7 +73,7 @@ class Wallet:
                     return amount
                 block = (1 + BLOCK_CALLS) * amount + BLOCK_SHARE * self._ceiling
                 drawn = min(block, room) - self._balance
-                if await self._record(drawn):
+                if await persist(functools.partial(self._record, drawn)):
                     self._balance += drawn
 
     def settle(self, held: float, cost: float) -> None:

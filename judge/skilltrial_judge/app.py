@@ -31,15 +31,16 @@ class JudgeReplica:
     async def __call__(self, request: Request) -> Response:
         if not hmac.compare_digest(request.headers.get("authorization", "").encode(), self._authorization):
             return Response(status_code=401)
-        if check := CHECKS.get(request.url.path):
-            body = await request.body()
-            try:
-                reports = await asyncio.to_thread(lambda: check.model_validate_json(body).run())
-            except Exception as error:  # a 500 would be asked for again without end
-                return Response(f"the check failed: {error!r}", status_code=422)
-            return Response(to_json(reports), media_type="application/json")
-        judgement = await self._grader.grade(Submission.model_validate_json(await request.body()))
-        return Response(judgement.model_dump_json(), media_type="application/json")
+        body = await request.body()
+        try:
+            return Response(to_json(await self._answer(request.url.path, body)), media_type="application/json")
+        except Exception as error:  # a 500 stands for a replica that has died
+            return Response(repr(error), status_code=422)
+
+    async def _answer(self, path: str, body: bytes) -> object:
+        if check := CHECKS.get(path):
+            return await asyncio.to_thread(lambda: check.model_validate_json(body).run())
+        return await self._grader.grade(Submission.model_validate_json(body))
 
     async def _complete(self, token: str, body: dict[str, Any]) -> tuple[int, bytes]:
         self._http = self._http or aiohttp.ClientSession(

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 from typing import Any
 
@@ -15,7 +16,9 @@ from skilltrial.engine import Engine
 from skilltrial.patience import persist
 from skilltrial.store import open_store
 from skilltrial_operator.controller import Controller
+from skilltrial_operator.fence import Fence
 from skilltrial_operator.kube import Kube
+from skilltrial_operator.lease import Lease
 from skilltrial_operator.metrics import Metrics
 from skilltrial_operator.planning import Planner
 from skilltrial_operator.pods import Pods
@@ -25,7 +28,7 @@ METRICS_PORT = 9090
 LIVENESS = "http://0.0.0.0:8081/healthz"
 
 
-def handlers(controller: Controller) -> kopf.OperatorRegistry:
+def handlers(controller: Controller, lease: Lease) -> kopf.OperatorRegistry:
     """Event handlers only: kopf's other kinds write annotations and finalizers, and the store is the only state."""
     registry = kopf.OperatorRegistry()
     kopf.on.login(registry=registry)(kopf.login_with_service_account)
@@ -34,13 +37,15 @@ def handlers(controller: Controller) -> kopf.OperatorRegistry:
     async def configure(settings: kopf.OperatorSettings, **_: Any) -> None:
         settings.posting.enabled = False
         settings.scanning.disabled = True  # it would need the right to watch every CRD
+        settings.networking.error_backoffs = itertools.repeat(3)  # by default it gives up within a minute
         settings.watching.server_timeout = 300
         settings.watching.client_timeout = 330
 
     @kopf.on.event(GROUP, VERSION, SWEEP.plural, registry=registry)
     @kopf.on.event(GROUP, VERSION, EVALUATION.plural, registry=registry)
     async def on_event(event: kopf.RawEvent, **_: Any) -> None:
-        await controller.handle(dict(event["object"]), is_deleted=event["type"] == "DELETED")
+        if lease.is_ours.is_set():  # on taking over, it lists everything
+            await controller.handle(dict(event["object"]), is_deleted=event["type"] == "DELETED")
 
     return registry
 
@@ -49,22 +54,29 @@ async def operate() -> None:
     installation = load_installation()
     config.load_incluster_config()
     store = await persist(lambda: open_store(installation.store))
-    gateway_url = f"http://{installation.gateway_host}:{CONTROL_PORT}"
-    gateway = Service("gateway", gateway_url, os.environ["SKILLTRIAL_SECRET"], seconds=90)
-    judge = Service("judge", installation.judge_url, os.environ["SKILLTRIAL_JUDGE_SECRET"], seconds=3600)
+    gateway_url, fence = f"http://{installation.gateway_host}:{CONTROL_PORT}", Fence()
+    gateway = Service("gateway", gateway_url, os.environ["SKILLTRIAL_SECRET"], 90, fence)
+    judge = Service("judge", installation.judge_url, os.environ["SKILLTRIAL_JUDGE_SECRET"], 3600, fence)
     async with client.ApiClient() as api, contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
         stack.push_async_callback(gateway.close)
         stack.push_async_callback(judge.close)
-        pods = Pods(Kube(api, installation.watch_namespaces), installation)
+        pods = Pods(Kube(api, installation.watch_namespaces, fence), installation)
+        lease = Lease(await stack.enter_async_context(client.ApiClient()), pods.namespace, fence)
+        stack.push_async_callback(lease.hand_over)
         engine = Engine(store, RemoteGateway(gateway), RayJudge(judge), installation.concurrency)
         planner = Planner(installation, engine, pods, judge)
         controller = Controller(planner, pods)
-        prometheus_client.REGISTRY.register(Metrics(controller, engine.cluster, planner.namespaces.scopes))
+
+        async def lead() -> None:
+            await lease.is_ours.wait()
+            prometheus_client.REGISTRY.register(Metrics(controller, engine.cluster, planner.namespaces.scopes))
+            await asyncio.gather(pods.watch(), controller.run())
+
         prometheus_client.start_http_server(METRICS_PORT)
-        background = [tasks.create_task(pods.watch()), tasks.create_task(controller.run())]
+        background = [tasks.create_task(lease.keep()), tasks.create_task(lead())]
         # Trials are left running on exit: the next operator adopts their pods.
         await kopf.operator(
-            registry=handlers(controller),
+            registry=handlers(controller, lease),
             standalone=True,
             clusterwide=not installation.watch_namespaces,
             namespaces=installation.watch_namespaces,

@@ -62,10 +62,10 @@ def acknowledged(status: S, generation: int) -> S:
     return status.model_copy(update=seen | {"conditions": [c.model_copy(update=seen) for c in status.conditions]})
 
 
-def with_gate(status: S, before: Status, gate: Json | None, results: Iterable[Result]) -> S:
+def with_gate(status: S, before: Status, gate: Json | None, results: Iterable[Result], gaps: Iterable[str] = ()) -> S:
     conditions = [condition for condition in status.conditions if condition.type != "GatePassed"]
     if gate is not None and status.phase == "Complete":
-        failed = "; ".join(failures(Gate.model_validate(gate), results))[:MOST_CHARACTERS]
+        failed = "; ".join([*failures(Gate.model_validate(gate), results), *gaps])[:MOST_CHARACTERS]
         reason = "GateFailed" if failed else "GatePassed"
         conditions.append(_condition(before, status.observed_generation, "GatePassed", not failed, reason, failed))
     return status.model_copy(update={"conditions": conditions})

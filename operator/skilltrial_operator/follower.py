@@ -60,7 +60,8 @@ class Follower(ABC, Generic[S]):
         expiry = self._expiry
         due = min(filter(None, (until, expiry)), default=None)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.woken.wait(), (due - datetime.now(UTC)).total_seconds() if due else None)
+            async with asyncio.timeout((due - datetime.now(UTC)).total_seconds() if due else None):
+                await self.woken.wait()
         if expiry and expiry <= datetime.now(UTC) and not self.woken.is_set():
             await persist(lambda: self._kube.delete(self.identity))
             await self.woken.wait()

@@ -12,13 +12,19 @@ from skilltrial.errors import InputError, Unavailable
 from skilltrial.specs import GitSource
 
 SECONDS = 600
+MAX_ENTRIES, MAX_BYTES = 1_000_000, 4 * 2**30
+BLOCK = 512  # the unit of ulimit
 INHERITED = re.compile(r"PATH|(HTTPS?|NO)_PROXY|GIT_SSL_CAINFO|SSL_CERT_(FILE|DIR)", re.IGNORECASE)
-TRANSIENT = re.compile(r"error: (5\d\d|429)|resolve host|Failed to connect|timed out|early EOF|reset by peer")
+TRANSIENT = re.compile(
+    r"error: (5\d\d|429)|resolve (host|proxy)|Failed to connect|timed out|early EOF|reset by peer"
+    r"|Empty reply|non-properly terminated|too slow|recv error|unexpected disconnect"
+)
 
 
 async def check_out(source: GitSource, credentials: Path | None, scratch: Path, files: Path) -> str:
     """Put the source's commit in `files`, and return its id. Redirects and submodules are not followed."""
     settings = {"http.followRedirects": "false", "http.lowSpeedLimit": "1000", "http.lowSpeedTime": "60"}
+    settings |= {"fetch.unpackLimit": "1", "core.bigFileThreshold": "16m"}  # one file to limit, and little memory
     if credentials:
         login = b":".join((credentials / name).read_bytes().strip() for name in ("username", "password"))
         settings["http.extraHeader"] = f"Authorization: Basic {base64.b64encode(login).decode()}"
@@ -33,8 +39,9 @@ async def check_out(source: GitSource, credentials: Path | None, scratch: Path, 
     for index, (key, value) in enumerate(settings.items()):
         environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
 
-    async def git(*arguments: str) -> str:
-        return await _run(arguments, environment, f"{source.url} at {source.ref}")
+    async def git(*arguments: str, into: str = "") -> str:
+        line = ("sh", "-c", f'ulimit -c 0; ulimit -f {MAX_BYTES // BLOCK}; git "$@" {into}', "sh", *arguments)
+        return await _run(line, environment, f"{source.url} at {source.ref}")
 
     await git("init", "--quiet")
     try:
@@ -47,14 +54,22 @@ async def check_out(source: GitSource, credentials: Path | None, scratch: Path, 
         await git("fetch", "--quiet", "--tags", "--", source.url, "+refs/heads/*:refs/remotes/origin/*")
         revision = source.ref
     commit = await git("rev-parse", "--verify", f"{revision}^{{commit}}")
+    # A few objects can name each other so often that they would fill any disk.
+    listing = await git("ls-tree", "-rt", "--format=%(objectsize)", commit, into=f"| head -n {MAX_ENTRIES + 1}")
+    if listing.count("\n") >= MAX_ENTRIES or sum(map(int, listing.replace("-", "").split())) > MAX_BYTES:
+        raise InputError(f"{source.url} at {source.ref}: {_too_large()}")
     await git("checkout", "--quiet", "--detach", commit)
     return commit
 
 
-async def _run(arguments: tuple[str, ...], environment: dict[str, str], what: str) -> str:
+def _too_large() -> str:
+    return f"holds more than the limit of {MAX_ENTRIES:,} files and folders or {MAX_BYTES:,} bytes"
+
+
+async def _run(line: tuple[str, ...], environment: dict[str, str], what: str) -> str:
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
-        "git", *arguments, env=environment, stdout=pipe, stderr=pipe, start_new_session=True
+        *line, env=environment, stdout=pipe, stderr=pipe, start_new_session=True
     )
     try:
         output, errors = await asyncio.wait_for(process.communicate(), SECONDS)
@@ -68,5 +83,9 @@ async def _run(arguments: tuple[str, ...], environment: dict[str, str], what: st
         cause = " ".join(errors.decode(errors="replace").split())[-500:]
         if "could not read Username" in cause:
             cause = "the repository does not exist, or is private and this source has no valid credentials"
+        elif any(
+            pack.stat().st_size > MAX_BYTES - BLOCK for pack in Path(environment["GIT_DIR"]).glob("objects/pack/*")
+        ):
+            cause = _too_large()
         raise (Unavailable if TRANSIENT.search(cause) else InputError)(f"{what}: {cause}")
     return output.decode().strip()

@@ -1,5 +1,6 @@
 """The operator's calls to the Kubernetes API, as plain JSON, with one rule for what deserves a retry."""
 
+import re
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
@@ -9,10 +10,14 @@ from pydantic_core import from_json
 
 from skilltrial.cluster.kinds import API_VERSION, Kind
 from skilltrial.errors import Blocked, Unavailable
+from skilltrial_operator.fence import Fence
 
 Json = dict[str, Any]
 SECONDS = 30
 WATCH_SECONDS = 300
+# A full or new quota, a namespace that has yet to get its service account, and a server that has yet to read its roles.
+PASSING_REFUSAL = re.compile(r"exceeded quota|unknown for quota|looking up service account|cannot \w+ resource")
+LEASES = "/apis/coordination.k8s.io/v1/namespaces"
 
 
 class Identity(NamedTuple):
@@ -29,9 +34,10 @@ class Identity(NamedTuple):
 class Kube:
     """The client's typed calls are not used: they refuse `cpu: 1`, which the server takes, and cost more CPU."""
 
-    def __init__(self, api: Any, namespaces: list[str]) -> None:
-        """With no `namespaces`, resources are listed in all."""
+    def __init__(self, api: Any, namespaces: list[str], fence: Fence | None, seconds: float = SECONDS) -> None:
+        """With no `namespaces`, resources are listed in all. Every write must pass the `fence`."""
         self._api, self._places = api, [f"/namespaces/{namespace}" for namespace in namespaces] or [""]
+        self._fence, self._seconds = fence, seconds
 
     async def create_pod(self, namespace: str, pod: Json) -> Json | None:
         """None if a pod of that name exists."""
@@ -59,6 +65,18 @@ class Kube:
                     yield event
         except (aiohttp.ClientError, TimeoutError, ValueError):
             return
+
+    async def list_warnings(self, namespace: str) -> list[Json]:
+        listing = await self._call("GET", f"{_core(namespace, 'events')}?fieldSelector=type%3DWarning")
+        return listing["items"] if listing else []
+
+    async def read_lease(self, namespace: str, name: str) -> Json | None:
+        return await self._call("GET", f"{LEASES}/{namespace}/leases/{name}", None, "NotFound")
+
+    async def write_lease(self, namespace: str, lease: Json) -> None:
+        """Raises Unavailable if another has written it since it was read."""
+        path, metadata = f"{LEASES}/{namespace}/leases", lease["metadata"]
+        await self._call(*(("PUT", f"{path}/{metadata['name']}") if "uid" in metadata else ("POST", path)), lease)
 
     async def read_config_map(self, namespace: str, name: str) -> Json | None:
         return await self._call("GET", _core(namespace, "configmaps", name), None, "NotFound")
@@ -105,8 +123,10 @@ class Kube:
 
     async def _call(self, method: str, path: str, body: object = None, *expected: str) -> Json | None:
         """The response's document, or None if it failed for an expected reason."""
+        if method != "GET" and self._fence:
+            self._fence.require_open()
         try:
-            async with await self._send(method, path, body, SECONDS) as response:
+            async with await self._send(method, path, body, self._seconds) as response:
                 document: Json = from_json(await response.read())
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise Unavailable(f"the Kubernetes API is unavailable: {str(error) or 'no answer'}") from error
@@ -115,11 +135,8 @@ class Kube:
         if document.get("reason") in expected:
             return None
         message = str(document.get("message", response.reason))
-        # A full quota shows as 403, 409 or 500, and a new namespace has yet to get its service account.
-        waits = any(cause in message for cause in ("exceeded quota", "error looking up service account"))
-        raise (Unavailable if waits or response.status in (401, 409, 429) or response.status >= 500 else Blocked)(
-            message
-        )
+        waits = PASSING_REFUSAL.search(message) or response.status in (401, 409, 429) or response.status >= 500
+        raise (Unavailable if waits else Blocked)(message)
 
 
 def _core(namespace: str, *steps: str) -> str:

@@ -1,5 +1,6 @@
 """Prometheus metrics. Totals are gauges of what the store holds, so a restart loses nothing."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from prometheus_client.core import GaugeMetricFamily
@@ -51,9 +52,14 @@ class Metrics(Collector):
             name: GaugeMetricFamily(f"skilltrial_{name}", text, labels=labels)
             for name, (text, labels) in GAUGES.items()
         }
+        sums: dict[tuple[str, tuple[str, ...]], float] = defaultdict(
+            float
+        )  # one judge may serve an agent on two models
         for name, labels, value in self._samples():
             if value is not None:
-                families[name].add_metric(labels, value)
+                sums[name, labels] += value
+        for (name, labels), value in sums.items():
+            families[name].add_metric(labels, value)
         yield from families.values()
 
     def _samples(self) -> Iterator[Sample]:
@@ -85,9 +91,14 @@ class Metrics(Collector):
 
 
 def _agent_labels(results: list[Result]) -> list[str]:
-    """An agent's kind, numbered where several share it. A command's text is unbounded, and may be private."""
-    kinds = [kind_name(result.agent) for result in results]
-    return [kind if kinds.count(kind) == 1 else f"{kind}-{number}" for number, kind in enumerate(kinds, 1)]
+    """An agent's kind, with a number from its second use. A command's text is unbounded, and may be private."""
+    names = list(dict.fromkeys(result.agent for result in results))
+    kinds = [kind_name(name) for name in names]
+    labels = {
+        name: f"{kind}-{n}" if (n := kinds[: at + 1].count(kind)) > 1 else kind
+        for at, (name, kind) in enumerate(zip(names, kinds, strict=True))
+    }
+    return [labels[result.agent] for result in results]
 
 
 def _result_samples(labels: tuple[str, ...], result: Result) -> Iterator[Sample]:

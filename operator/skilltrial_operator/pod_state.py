@@ -1,7 +1,9 @@
 """What a pod's status means for its trial."""
 
 import os
-from datetime import datetime
+import re
+import signal
+from datetime import UTC, datetime
 from typing import Literal
 
 from skilltrial.interfaces import PREEMPTED, Ending
@@ -9,11 +11,13 @@ from skilltrial.records import Fault
 from skilltrial_operator.kube import Json
 from skilltrial_operator.pod_spec import KUEUE_QUEUE, START_UP_SECONDS
 
-NEVER_STARTS = frozenset({"ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError"})
-MAY_START_LATER = frozenset({"ImagePullBackOff", "CreateContainerError"})
+NEVER_STARTS = frozenset({"ErrImageNeverPull", "InvalidImageName"})
+MAY_START_LATER = frozenset({"ImagePullBackOff", "CreateContainerError", "CreateContainerConfigError"})
+PATIENCE_SECONDS = 90  # for the kubelet's own retries
+NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|access denied|unauthorized|no such host", re.IGNORECASE)
 
 
-def not_the_agents(reason: str, message: str, remedy: Literal["retry", "fix"] = "retry") -> Ending:
+def not_the_agents(reason: str, message: str, remedy: Literal["retry", "raise-cap", "fix"] = "retry") -> Ending:
     return Ending(message=message, fault=Fault(phase="setup", reason=reason, message=message, remedy=remedy))
 
 
@@ -31,10 +35,12 @@ def ending_of(pod: Json | None) -> Ending | None:
     states = [state for state in preparing if state.get("terminated", {}).get("exitCode") != 0]
     state: Json = next(iter([*states, *(c["state"] for c in status.get("containerStatuses", []))]), {})
     waiting, ended = state.get("waiting", {}), state.get("terminated", {})
-    if (reason := waiting.get("reason")) in NEVER_STARTS | MAY_START_LATER:
-        message = f"the trial's pod cannot start: {waiting.get('message', reason)}"
-        return not_the_agents(reason, message, "fix" if reason in NEVER_STARTS else "retry")
-    if not ended and status.get("phase") not in ("Succeeded", "Failed"):
+    reason = waiting.get("reason", "")
+    message = f"the trial's pod cannot start: {waiting.get('message', reason)}"
+    is_final = reason in NEVER_STARTS or ("ImagePull" in reason and NO_SUCH_IMAGE.search(message))
+    if is_final or (reason in MAY_START_LATER and _seconds_from_start(pod, datetime.now(UTC)) > PATIENCE_SECONDS):
+        return not_the_agents(reason, message, "fix" if is_final else "retry")
+    if status.get("phase") not in ("Succeeded", "Failed"):
         return None
     facts = (status.get("reason"), status.get("message"), ended.get("reason"), ended.get("message", "")[-500:])
     message = f"the trial's pod ended with exit code {ended.get('exitCode')}: {'; '.join(filter(None, facts))}"
@@ -42,7 +48,19 @@ def ending_of(pod: Json | None) -> Ending | None:
         return not_the_agents("GatewayUnreachable", message)
     # An eviction without DisruptionTarget means that the pod overran its own disk limit.
     node_lost_it = ended.get("reason") in ("Unknown", "ContainerStatusUnknown") and status.get("reason") != "Evicted"
-    if node_lost_it or (status.get("reason") == "DeadlineExceeded" and _started_late(pod, state)):
+    # No signal from inside reaches the runner, and the kubelet gives a reason when it sends one.
+    was_killed = (ended.get("exitCode"), ended.get("reason"), status.get("reason")) == (
+        128 + signal.SIGKILL,
+        "Error",
+        None,
+    )
+    was_rejected = status.get("reason") not in (None, "Evicted", "DeadlineExceeded")  # by a restarted kubelet
+    if (
+        node_lost_it
+        or was_killed
+        or was_rejected
+        or (status.get("reason") == "DeadlineExceeded" and _started_late(pod, state))
+    ):
         return not_the_agents("PodDisrupted", message)
     return Ending(message=message)
 
@@ -50,10 +68,11 @@ def ending_of(pod: Json | None) -> Ending | None:
 def _started_late(pod: Json, state: Json) -> bool:
     """Whether pulling the image ate into the agent's time."""
     started = next((part["startedAt"] for part in state.values() if part.get("startedAt")), None)
-    if started is None:
-        return True
-    waited = datetime.fromisoformat(started) - datetime.fromisoformat(pod["status"]["startTime"])
-    return waited.total_seconds() > START_UP_SECONDS / 2
+    return started is None or _seconds_from_start(pod, datetime.fromisoformat(started)) > START_UP_SECONDS / 2
+
+
+def _seconds_from_start(pod: Json, moment: datetime) -> float:
+    return (moment - datetime.fromisoformat(pod["status"]["startTime"])).total_seconds()
 
 
 def is_placed(pod: Json) -> bool:

@@ -3,17 +3,19 @@
 import asyncio
 import contextlib
 import socket
+import time
 from collections.abc import Iterator
 
 from skilltrial.cluster.installation import Installation, Profile
-from skilltrial.errors import Unavailable
+from skilltrial.errors import Blocked, Unavailable
 from skilltrial.interfaces import Ending, Launch
 from skilltrial.patience import persist
 from skilltrial_operator.kube import Json, Kube
 from skilltrial_operator.pod_spec import SELECTOR, pod_name, token_of, trial_pod
-from skilltrial_operator.pod_state import ending_of, is_placed, why_waiting
+from skilltrial_operator.pod_state import ending_of, is_placed, not_the_agents, why_waiting
 
 Updates = asyncio.Queue[Json | None]  # None: the pod may be gone
+SLOW_START_SECONDS = 10
 
 
 class Pods:
@@ -24,6 +26,8 @@ class Pods:
         self._gateway_host = installation.gateway_host
         self._gateway_address: str | None = None
         self._followers: dict[str, Updates] = {}
+        self._warnings: dict[str, str] = {}  # by uid
+        self._warnings_due = 0.0
 
     async def list(self) -> Json:
         return await persist(lambda: self.kube.list_pods(self.namespace, SELECTOR))
@@ -48,6 +52,17 @@ class Pods:
             if self._followers.get(name) is updates:
                 del self._followers[name]
 
+    async def warning_about(self, uid: str) -> str | None:
+        """Why a node cannot start a pod is in its Events alone. Listing them is dear, so all pods share one list."""
+        if time.monotonic() > self._warnings_due:
+            self._warnings_due = time.monotonic() + SLOW_START_SECONDS / 2
+            with contextlib.suppress(Unavailable, Blocked):
+                events = sorted(await self.kube.list_warnings(self.namespace), key=lambda e: e["lastTimestamp"] or "")
+                self._warnings = {
+                    e["involvedObject"].get("uid"): f"{e['reason']}: {e['message'][:500]}" for e in events
+                }
+        return self._warnings.get(uid)
+
     async def gateway_address(self) -> str:
         """Pods are given an address, not a name, so that they need no DNS: it would be a way out."""
         if self._gateway_address is None:
@@ -70,18 +85,31 @@ class PodSandbox:
         name = pod_name(launch.key)
         with self._pods.following(name) as updates:
             pod: Json | None = await self._create_or_adopt(name, launch)
+            warning = None
             while (ending := ending_of(pod)) is None:
                 assert pod
+                uid, is_starting = pod["metadata"]["uid"], is_placed(pod) and pod["status"]["phase"] == "Pending"
                 if is_placed(pod):
                     launch.placed()
-                elif reason := why_waiting(pod):
+                if (
+                    reason := (warning and f"a trial's pod does not start: {warning}")
+                    if is_starting
+                    else why_waiting(pod)
+                ):
                     launch.waiting(reason)
-                uid, update = pod["metadata"]["uid"], await updates.get()
+                try:
+                    async with asyncio.timeout(SLOW_START_SECONDS if is_starting else None):
+                        update = await updates.get()
+                except TimeoutError:
+                    warning = await self._pods.warning_about(uid)
+                    continue
                 if update is None:  # perhaps old news, about an earlier pod of this name
                     update = await self._kube.read_pod(self._namespace, name)
                     pod = update if update and update["metadata"]["uid"] == uid else None
                 elif update["metadata"]["uid"] == uid:
                     pod = update
+            if warning and ending.fault:
+                return not_the_agents(ending.fault.reason, f"{ending.message}. Before: {warning}", ending.fault.remedy)
             return ending
 
     async def remove(self, key: str) -> None:
@@ -95,7 +123,11 @@ class PodSandbox:
             creating = self._creating[launch.key] = asyncio.ensure_future(
                 self._kube.create_pod(self._namespace, wanted)
             )
-            pod = await asyncio.shield(creating) or await self._kube.read_pod(self._namespace, name)
+            try:
+                pod = await asyncio.shield(creating) or await self._kube.read_pod(self._namespace, name)
+            except Unavailable:  # a full quota refuses even a pod that exists
+                if (pod := await self._kube.read_pod(self._namespace, name)) is None:
+                    raise
             if pod and token_of(pod) == launch.token:
                 return pod
             await self.remove(launch.key)

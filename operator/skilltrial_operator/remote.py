@@ -1,5 +1,7 @@
 """The gateway and the judge, as the engine reaches them on a cluster."""
 
+import asyncio
+
 import aiohttp
 from prometheus_client import Histogram
 from pydantic import TypeAdapter
@@ -8,6 +10,7 @@ from pydantic_core import to_json
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.interfaces import Budget, Ending, Grant, Judgement, Outcome, Submission
 from skilltrial.models import Price
+from skilltrial_operator.fence import Fence
 
 START_UP = Histogram(
     "skilltrial_start_up_seconds",
@@ -16,11 +19,16 @@ START_UP = Histogram(
 )
 PRICE: TypeAdapter[Price | None] = TypeAdapter(Price | None)
 TOKEN: TypeAdapter[str | None] = TypeAdapter(str | None)
+SECOND_CHANCE_SECONDS = 3
+
+
+class Crashed(Blocked):
+    """The request itself seems to end whatever serves it."""
 
 
 class Service:
-    def __init__(self, name: str, url: str, secret: str, seconds: float) -> None:
-        self._name = name
+    def __init__(self, name: str, url: str, secret: str, seconds: float, fence: Fence) -> None:
+        self._name, self._fence = name, fence
         self._http = aiohttp.ClientSession(
             url,
             connector=aiohttp.TCPConnector(limit=0),
@@ -29,7 +37,9 @@ class Service:
         )
 
     async def post(self, path: str, document: object) -> bytes:
+        has_crashed = False
         while True:
+            self._fence.require_open()
             try:
                 async with self._http.post(path, data=to_json(document)) as response:
                     body = await response.read()
@@ -37,7 +47,14 @@ class Service:
                 raise Unavailable(f"the {self._name} is unavailable: {str(error) or 'no answer'}") from error
             if response.status == 200:
                 return body
-            if response.status != 202:
+            if response.status == 500:
+                if has_crashed:
+                    raise Crashed(
+                        f"the {self._name} failed twice on one request: {body[:300].decode(errors='replace')}"
+                    )
+                has_crashed = True
+                await asyncio.sleep(SECOND_CHANCE_SECONDS)
+            elif response.status != 202:
                 # Ray answers 404 until the application is deployed.
                 failure = Unavailable if response.status >= 500 or response.status == 404 else Blocked
                 raise failure(f"the {self._name} answered {response.status}: {body[:500].decode(errors='replace')}")
@@ -77,4 +94,7 @@ class RayJudge:
         self._post = service.post
 
     async def grade(self, submission: Submission) -> Judgement:
-        return Judgement.model_validate_json(await self._post("/", submission))
+        try:
+            return Judgement.model_validate_json(await self._post("/", submission))
+        except Crashed as error:
+            return Judgement(error=str(error))

@@ -114,7 +114,9 @@ class Sweep(Follower[SweepStatus]):
         if status.phase in AT_REST:
             status = await self._publisher.publish(status, spec, standing, self._planner.store_url)
             await self._release()
-        await self._write(with_gate(status, self.status, self.body["spec"].get("gate"), standing.results))
+        await self._write(
+            with_gate(status, self.status, self.body["spec"].get("gate"), standing.results, standing.gaps)
+        )
         return _after(SHARD_SECONDS) if spec.shard.count > 1 else None
 
     async def _keep_schedule(self) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 
 from skilltrial.cluster.status import SkillCounts, Summary, SweepStatus, TrialCounts
 from skilltrial.engine.run import Phase
+from skilltrial.planner import NOTHING_TO_GRADE
 from skilltrial.reports.figures import dollars
 from skilltrial.roster import Roster
 from skilltrial.scoring.results import total_cost
@@ -53,6 +54,12 @@ class Standing:
         stages = [stage for child in self.children.values() for stage in child.status.checks]
         has_all = len(self.children) == total and all(c.status.skill or c.is_at_rest for c in self.children.values())
         return with_checks(status, previous, stages if has_all else [])
+
+    @property
+    def gaps(self) -> list[str]:
+        """A skill that could not be measured has passed no gate."""
+        failed = (n for n, s in self._resting.items() if s.phase == "Failed" and NOTHING_TO_GRADE not in str(s.message))
+        return [f"{self.roster.members[name].path}: it was not measured" for name in failed]
 
     def _count_trials(self) -> TrialCounts:
         counts: Counter[str] = Counter()

@@ -12,13 +12,14 @@ from skilltrial_runner import preparation, workspace
 from skilltrial_runner.gateway import Gateway, GatewayLost, forward_from_loopback
 from skilltrial_runner.isolation import NOT_ISOLATED, is_isolated
 from skilltrial_runner.trial import AgentFailure, CannotStart, Trial
+from skilltrial_runner.watchdog import Watchdog
 
 
 def run_trial(gateway: Gateway, probe_port: str | None) -> None:
     job = gateway.fetch_job()
     if probe_port and not is_isolated(gateway.host, gateway.port, int(probe_port)):
         raise CannotStart("NotIsolated", NOT_ISOLATED)
-    trial = Trial(job, gateway.ask_credit)
+    trial, watchdog = Trial(job, gateway.ask_credit), Watchdog(os.environ.pop("SKILLTRIAL_MEMORY", None))
     agent = importlib.import_module(f"skilltrial_runner.agents.{trial.kind.replace('-', '_')}")
     preparation.prepare(trial, gateway)
     before = workspace.survey(Path.cwd())
@@ -28,6 +29,8 @@ def run_trial(gateway: Gateway, probe_port: str | None) -> None:
         agent.run(trial, gateway)
     except AgentFailure as failure:
         trial.failure = failure
+    if watchdog.complaint:
+        trial.failure = AgentFailure(watchdog.complaint)
     with contextlib.suppress(ProcessLookupError):
         os.kill(-1, signal.SIGKILL)  # whatever the agent left behind must not change files or spend
     if job["keepsWorkspace"] and not trial.failure:

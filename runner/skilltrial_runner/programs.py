@@ -11,6 +11,7 @@ from skilltrial_runner.trial import CannotStart, Json, Trial, exit_failure
 
 FOLDER = Path("/opt/skilltrial/agents")
 MAX_EVENT_BYTES = 64 * 2**20
+PATIENCE_MILLISECONDS = 2 * 86_400_000  # a CLI must not give up on a call that waits at the gateway
 
 
 class Pin(NamedTuple):

@@ -1,11 +1,13 @@
+import sys
 import uuid
 
 import pytest
 
+from harness import pod_log
 from harness.cluster import eventually, start_cluster
 from harness.evaluations import Team, watching_pods
 from harness.prometheus import scraping_operator
-from harness.release import Release, resource
+from harness.release import TRIALS, Release, resource
 
 
 @pytest.fixture(scope="session")
@@ -57,3 +59,14 @@ def team(new_team):
 def history(release):
     with watching_pods(release.cluster) as watched:
         yield watched
+
+
+@pytest.fixture
+def pod_changes(cluster, tmp_path):
+    if not cluster.is_nested:
+        pytest.skip("faults are injected on the nested cluster's own node")
+    path = tmp_path / "pods"
+    with path.open("w") as log, cluster.background(sys.executable, "-I", pod_log.__file__, TRIALS, output=log):
+        yield lambda: [
+            (float(at), name, int(step)) for at, name, step in map(str.split, path.read_text().split("\n")[:-1])
+        ]

@@ -3,6 +3,8 @@
 import json
 import shlex
 
+from harness.cluster import eventually
+from harness.evaluations import evaluation
 from harness.release import NAME, PYTHON, STAND_INS, SYSTEM, TRIALS
 from harness.scripted_model import KEY
 from harness.skills import cases, skill_files
@@ -69,3 +71,39 @@ def test_the_operator_can_reach_no_secret_and_holds_no_litellm(release):
     python = ["/opt/skilltrial/operator/bin/python", "-c", "import kopf, litellm"]
     done = release.cluster.run("kubectl", "exec", "-n", SYSTEM, f"deploy/{NAME}-operator", "--", *python, check=False)
     assert "No module named 'litellm'" in done.stderr
+
+
+def test_a_namespace_cannot_use_what_is_anothers(release, new_team, history):
+    owner, other = new_team(), new_team()
+    owner.submit("theirs", skill_files(cases(1)))
+    paying = owner.sweep("paying", {"configMap": {"name": "theirs"}}, suspend=True)
+    owner.wait("theirs")
+    labels = eventually(lambda: [e["metadata"]["labels"] for e in owner.evaluations() if "labels" in e["metadata"]])[0]
+    attempts = {
+        "model": ({"agents": [{"name": "chat", "model": "reserved"}]}, "no model 'reserved'"),
+        "profile": ({"sandbox": {"profile": "reserved"}}, "no sandbox profile 'reserved'"),
+        "source": ({"skill": {"s3": {"url": "s3://reserved/skill"}}}, "is not an allowed source"),
+        "config-map": ({"skill": {"configMap": {"name": "theirs"}}}, "there is no ConfigMap"),
+        "results": ({"reuse": {"evaluation": "theirs", "trials": "all"}}, "theirs"),
+    }
+    for name, (spec, _) in attempts.items():
+        other.submit(name, skill_files(cases(1)), **spec)
+    forged = evaluation("budget", other.namespace)
+    forged["metadata"]["labels"] = labels
+    release.cluster.apply(forged)
+    for name, (_, cause) in attempts.items():
+        assert cause in other.failure(name)["message"]
+    assert "no longer exists" in other.wait("budget", "Failed")["message"]
+    assert (len(history.created), owner.status(paying)["skills"]["total"]) == (2, 1)
+
+
+def test_ray_refuses_a_client_without_its_token(release):
+    script = """
+import glob, os, re, grpc
+from ray.core.generated import gcs_service_pb2 as messages, gcs_service_pb2_grpc as services
+lines = b" ".join(open(name, "rb").read() for name in glob.glob("/proc/[0-9]*/cmdline")).decode()
+nodes = services.NodeInfoGcsServiceStub(grpc.insecure_channel(re.search(r"--gcs-address=([0-9.:]+)", lines)[1]))
+for headers in ([], [("authorization", "Bearer " + os.environ["RAY_AUTH_TOKEN"])]):
+    print(nodes.GetClusterId.future(messages.GetClusterIdRequest(), 10, headers).code().name)"""
+    said = release.cluster.kubectl("exec", "-n", SYSTEM, f"deploy/{NAME}-judge", "--", PYTHON, "-c", script)
+    assert said.split() == ["UNAUTHENTICATED", "OK"]

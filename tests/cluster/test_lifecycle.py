@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from harness.cluster import eventually
-from harness.release import CLUSTER_SLOTS, TRIALS
+from harness.release import CLUSTER_SLOTS, resource
 from harness.skills import cases, skill_files
 
 SLEEPER = [{"name": "command:sleep 600"}]
@@ -31,18 +31,6 @@ def test_killing_the_operator_halfway_loses_no_trial_repeats_none_and_keeps_the_
     assert history.most_at_once() == 4
     kinds = Counter(key.partition("/")[0] for key in release.records(status["store"]))
     assert (kinds["executions"], kinds["grades"], kinds["faults"]) == (32, 32, 0)
-
-
-def test_killing_the_gateway_reruns_its_trials_and_scores_none_of_the_damage(release, team):
-    team.submit("crash", skill_files(cases(2, "[[sleep: 4]]")), budget={"usd": 1})
-    eventually(lambda: started(team.pods()))
-    release.kill("gateway")
-    status = team.wait("crash", seconds=240)
-    assert (status["results"][0]["pairs"], status["results"][0]["score"]) == (2, {"with": 1, "without": 0})
-    reasons = {
-        record["fault"]["reason"] for key, record in release.records(status["store"]).items() if "fault" in record
-    }
-    assert reasons == {"GatewayRestarted"}
 
 
 def test_evaluations_share_the_clusters_budget(new_team, history):
@@ -85,18 +73,16 @@ def test_deleting_an_evaluation_stops_its_pods_even_while_the_operator_is_down(r
     eventually(lambda: not team.pods())
 
 
-def test_a_deleted_pod_is_retried_but_running_out_of_memory_is_the_agents_failure(team):
-    hungry = "command:sleep 4; echo 4711; if [ -e .agents/skills/demo ]; then python3 -c 'b\"x\" * 2**30'; fi"
-    team.submit("pods", skill_files(cases(1)), agents=[{"name": hungry}], sandbox={"profile": "small"})
-    eventually(lambda: len(started(team.pods())) == 2)
-    team.cluster.kubectl("delete", "pods", "--all", "-n", TRIALS, "--wait=false")
-    (result,) = team.wait("pods")["results"]
-    assert (result["score"], result["agentFailures"]) == ({"with": 0, "without": 1}, {"with": 1, "without": 0})
-
-
 def test_a_wrong_key_or_image_fails_quickly_with_its_cause(team, history):
     team.submit("key", skill_files(cases(50)), agents=[{"name": "chat", "model": "keyless"}], budget={"concurrency": 2})
     team.submit("image", skill_files(cases(50)), sandbox={"profile": "missing-image"}, budget={"concurrency": 2})
     assert "answered 401" in team.failure("key")["message"]
     assert team.failure("image")["reason"] == "InvalidImageName"
     assert (len(history.created), team.pods()) == (4, [])
+
+
+def test_a_pod_that_its_node_cannot_start_shows_its_events(cluster, team):
+    cluster.apply(resource("RuntimeClass", "unknown", handler="absent") | {"apiVersion": "node.k8s.io/v1"})
+    team.submit("stuck", skill_files(cases(1)), sandbox={"profile": "unknown-runtime"})
+    status = team.until("stuck", lambda status: status["trials"]["waiting"])
+    assert ["FailedCreatePodSandBox" in status["message"], "absent" in status["message"]] == [True, True]

@@ -29,8 +29,8 @@ def test_in_a_sweep_only_the_skills_that_fail_a_blocking_stage_are_left_out(rele
     skills = {"best": (cases(1), guidance), "copy": (cases(1), guidance), "broken": (cases(1), FACT)}
     release.commit("stages.git", catalog(skills) | broken)
     source = {"git": {"url": f"{GIT_URL}/stages.git"}}
-    status = team.wait(team.sweep("stages", source, {"deduplication": {"enabled": True}}))
+    status = team.wait(team.sweep("stages", source, {"deduplication": {"enabled": True}}, gate={"minLift": 0}))
     assert (status["skills"]["measured"], len(history.created)) == (1, 2)
-    assert conditions(status).items() >= {("Validated", "False"), ("Deduplicated", "False")}
+    assert conditions(status).items() >= {(kind, "False") for kind in ("Validated", "Deduplicated", "GatePassed")}
     assert ["python-syntax" in status["problems"][0], "dedup/duplicate" in status["problems"][1]] == [True, True]
     assert conditions(team.evaluations()[0]["status"]).items() >= {("Validated", "True"), ("Deduplicated", "True")}

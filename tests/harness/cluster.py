@@ -44,8 +44,19 @@ class Cluster:
             raise RuntimeError(f"{' '.join(map(str, command))[:300]} failed:\n{done.stdout}{done.stderr}")
         return done
 
-    def run_on_node(self, *command):
-        return self.run("nsenter", f"--mount=/proc/{self._node_process}/ns/mnt", *command)
+    @property
+    def state(self):
+        return Path(self._environment["KUBECONFIG"]).parent
+
+    def run_on_node(self, *command, **options):
+        spaces = f"/proc/{self._node_process}/ns"
+        return self.run("nsenter", f"--mount={spaces}/mnt", f"--pid={spaces}/pid_for_children", *command, **options)
+
+    def signal(self, pod, name):
+        """Signal the first process of a pod's container. False if it has gone."""
+        container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
+        command = ["ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", name, container]
+        return self.run_on_node(*command, check=False).returncode == 0
 
     @contextlib.contextmanager
     def background(self, *command, output=subprocess.DEVNULL):

@@ -33,6 +33,8 @@ def reference(name):
 class Team:
     """A name is an evaluation's, unless it is written as skillsweep/NAME."""
 
+    patience = 120
+
     def __init__(self, cluster, namespace):
         self.cluster, self.namespace = cluster, namespace
 
@@ -59,12 +61,14 @@ class Team:
     def status(self, name):
         return self.cluster.get(reference(name), "--namespace", self.namespace).get("status", {})
 
-    def until(self, name, probe, seconds=120):
-        return eventually(lambda: (status := self.status(name)) and probe(status) and status, seconds, every=0.5)
+    def until(self, name, probe):
+        return eventually(lambda: (status := self.status(name)) and probe(status) and status, self.patience, every=0.5)
 
-    def wait(self, name, condition="Complete", seconds=120):
+    def wait(self, name, condition="Complete", seconds=None):
         try:
-            self.kubectl("wait", reference(name), f"--for=condition={condition}", f"--timeout={seconds}s")
+            self.kubectl(
+                "wait", reference(name), f"--for=condition={condition}", f"--timeout={seconds or self.patience}s"
+            )
         except RuntimeError as error:
             raise AssertionError(f"not {condition}: {self.status(name)}") from error
         return self.status(name)

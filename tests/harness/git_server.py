@@ -1,4 +1,5 @@
-"""Serves the repositories in a folder over git's smart HTTP. Those under private/ need a password.
+"""Serves the repositories in a folder over git's smart HTTP. Those under private/ need a password,
+and those under moved/ redirect.
 
 Usage: git_server.py FOLDER PORT
 """
@@ -18,6 +19,8 @@ class Handler(BaseHTTPRequestHandler):
         login = "Basic " + base64.b64encode(f"{USERNAME}:{PASSWORD}".encode()).decode()
         if path.startswith("/private/") and self.headers["Authorization"] != login:
             return self.answer(401, [("WWW-Authenticate", 'Basic realm="git"')], b"")
+        if path.startswith("/moved/"):
+            return self.answer(301, [("Location", self.path.removeprefix("/moved"))], b"")
         variables = {
             "GIT_PROJECT_ROOT": sys.argv[1],
             "GIT_HTTP_EXPORT_ALL": "1",

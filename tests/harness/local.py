@@ -62,10 +62,11 @@ class Laptop:
         self.environment = {name: os.environ[name] for name in ("PATH", "HOME", "XDG_CACHE_HOME") if name in os.environ}
         self.environment |= {"MODEL_KEY": KEY, "LANG": "C.UTF-8", "AWS_EC2_METADATA_DISABLED": "true"}
         self.environment["KUBECONFIG"] = os.devnull
+        self.wrapper = []
 
     def start(self, *arguments, **variables):
         pipe = subprocess.PIPE
-        line, environment = [COMMAND, *map(str, arguments)], self.environment | variables
+        line, environment = [*self.wrapper, COMMAND, *map(str, arguments)], self.environment | variables
         return subprocess.Popen(
             line, cwd=self.folder, env=environment, stdin=pipe, stdout=pipe, stderr=pipe, encoding="utf-8"
         )

@@ -44,8 +44,10 @@ def until(line):
 
 def serve(program, **flags):
     arguments = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
+    # A test can kill it by its id, and keep it down with a file.
+    again = 'while :; do [ -e "$0.away" ] || { "$0" "$@" & echo $! > "$0.pid"; wait; }; sleep 0.2; done'
     with Path(f"{program}.log").open("w") as log:
-        subprocess.Popen([program, *arguments], stdout=log, stderr=log)
+        subprocess.Popen(["sh", "-c", again, program, *arguments], stdout=log, stderr=log)
 
 
 def write(name, document):
@@ -146,6 +148,7 @@ def start_node():
         "crashLoopBackOff": {"maxContainerRestartPeriod": "1s"},  # the tests kill the same container again and again
         "clusterDNS": [ADDRESS],
         "clusterDomain": "cluster.local",
+        "volumeStatsAggPeriod": "5s",
         "resolvConf": "",
         "evictionHard": {"nodefs.available": "200Mi"},
         "imageGCHighThresholdPercent": 100,

@@ -47,11 +47,14 @@ def values_for(image, users_image):
             {"prefix": GIT_URL},
             {"prefix": f"{GIT_URL}/private/team.git", "credentialsSecret": "git"},
             {"prefix": "s3://skilltrial"},
+            {"prefix": "s3://reserved", "namespaces": ["another-team"]},
         ],
         "sandbox": {
             "profiles": {
                 "default": {"resources": {"requests": {"cpu": "10m"}}, "images": [users_image]},
-                "small": {"resources": {"limits": {"memory": "128Mi"}}},
+                "small": {"resources": {"limits": {"memory": "128Mi", "ephemeral-storage": "32Mi"}}},
+                "unknown-runtime": {"pod": {"runtimeClassName": "unknown"}},
+                "reserved": {"namespaces": ["another-team"]},
                 "missing-image": {"image": "Not An Image"},
                 "open": {"network": "open"},
                 "gpu": {"resources": {"limits": {"nvidia.com/gpu": 1}}},
@@ -151,10 +154,11 @@ class Release:
     def on_servers(self, *command, stdin=""):
         return self.cluster.kubectl("exec", "-i", "-n", STAND_INS, "servers", "--", *command, stdin=stdin)
 
+    def ask_model(self, path):
+        return self.cluster.kubectl("get", "--raw", f"/api/v1/namespaces/{STAND_INS}/pods/servers:8000/proxy/{path}")
+
     def model_totals(self):
-        return json.loads(
-            self.cluster.kubectl("get", "--raw", f"/api/v1/namespaces/{STAND_INS}/pods/servers:8000/proxy/totals")
-        )
+        return json.loads(self.ask_model("totals"))
 
     def billed_since(self, before):
         """Dollars at the scripted model's price, by its own count."""
@@ -190,19 +194,20 @@ class Release:
 
     def kill(self, component):
         """End a component's process as a crash would, with no chance to clean up."""
-        (pod,) = self.cluster.get("pods", "-n", SYSTEM, "-l", f"app.kubernetes.io/component={component}")["items"]
-        if not self.cluster.is_nested:
-            self.cluster.kubectl("delete", "pod", "-n", SYSTEM, pod["metadata"]["name"], "--grace-period=0", "--force")
-            return
-        container = pod["status"]["containerStatuses"][0]["containerID"].removeprefix("containerd://")
-        self.cluster.run_on_node("ctr", "--namespace", "k8s.io", "tasks", "kill", "--signal", "KILL", container)
+        if self.cluster.is_nested:
+            eventually(lambda: self.cluster.signal(*self.pods(component), "KILL"))
+        else:
+            self.restart(component, "--grace-period=0", "--force")
 
-    def restart(self, component):
-        self.cluster.kubectl("delete", "pods", "-n", SYSTEM, "-l", f"app.kubernetes.io/component={component}")
+    def pods(self, component):
+        return self.cluster.get("pods", "-n", SYSTEM, "-l", f"app.kubernetes.io/component={component}")["items"]
+
+    def restart(self, component, *flags):
+        self.cluster.kubectl("delete", "pods", "-n", SYSTEM, "-l", f"app.kubernetes.io/component={component}", *flags)
 
     def usage(self, component):
         """CPU seconds of its main process, and megabytes summed over the peaks of all its processes."""
-        (pod,) = self.cluster.get("pods", "-n", SYSTEM, "-l", f"app.kubernetes.io/component={component}")["items"]
+        (pod,) = self.pods(component)
         script = "cat /proc/1/stat; grep -hs VmHWM /proc/[0-9]*/status; true"
         output = self.cluster.kubectl("exec", "-n", SYSTEM, pod["metadata"]["name"], "--", "sh", "-c", script)
         stat, *peaks = (line.split() for line in output.splitlines())

@@ -98,6 +98,7 @@ class ScriptedModel:
         self.requests, self.paths, self.spans = [], [], []
         self.totals = {"calls": 0, "input": 0, "output": 0, "cached": 0}
         self.interfere = None  # may return a response that replaces the scripted one
+        self.failing = None  # a status, "malformed", "half" or "silent"
 
     def application(self):
         application = web.Application(client_max_size=2**27)
@@ -105,7 +106,27 @@ class ScriptedModel:
             application.router.add_post(path, self.serve)
         application.router.add_get("/totals", self.report)
         application.router.add_get("/requests", self.report)
+        application.router.add_get("/failing/{how:.*}", self.fail_from_now)
         return application
+
+    async def fail_from_now(self, request):
+        self.failing = request.match_info["how"].removeprefix("no") or None
+        return web.Response()
+
+    async def fail(self, request, body):
+        how = self.failing
+        if how.isdecimal():
+            return web.json_response({"error": {"message": "as scripted"}}, status=int(how))
+        response = web.StreamResponse()
+        while self.failing == "silent":
+            await asyncio.sleep(0.1)
+        if how != "silent":
+            await response.prepare(request)
+            opening = b'{"choices": [{"index": 0, "delta": {"content": "FACT"}}]'
+            await response.write(b"data: %s}\n\n" % opening if body.get("stream") else opening)
+        if how != "malformed" and request.transport:
+            request.transport.close()
+        return response
 
     async def report(self, request):
         totals = self.totals | {"requests": len(self.requests)}
@@ -118,6 +139,8 @@ class ScriptedModel:
         key = request.headers.get("x-api-key") or request.headers.get("Authorization", "").removeprefix("Bearer ")
         if key != KEY:
             return web.json_response({"error": {"message": f"Incorrect API key: {key}"}}, status=401)
+        if self.failing:
+            return await self.fail(request, body)
         if self.interfere and (response := self.interfere(body)) is not None:
             return response
         written = json.dumps(body)

@@ -17,7 +17,8 @@ EXAMPLE = re.compile(r"(?i)x{8}|0{8}|your[-_]|example")
 PLACEHOLDER = re.compile(r"(?i)^\W?[<{$%]|your|change|x{4}|pass(?:word)?\W?$|secret|token|key\W?$|test")
 KEY_MATERIAL = re.compile(r"[A-Za-z0-9+/]{40}")
 # Kingfisher names neither half of an AWS key without the other, nor a password that is simply assigned.
-VALUE = rb"""["']?(?=[^\s"']*\d)(?=[^\s"']*[a-z])(?=[^\s"']*[A-Z])([\w!#%&*+/=?@^~$-]{10,100})(?![\w.(\[])"""
+MIXED = b"".join(rb"""(?=[^\s"']{0,99}%s)""" % kind for kind in (rb"\d", b"[a-z]", b"[A-Z]"))
+VALUE = rb"""["']?""" + MIXED + rb"([\w!#%&*+/=?@^~$-]{10,100})(?![\w.(\[])"
 OWN_RULES = {
     "aws-key-id": (b"akia", rb"\b(AKIA[A-Z2-7]{16})\b"),
     "aws-secret-key": (b"secret_access_key", rb"""(?i:secret_access_key)["']? ?[=:] ?["']?([A-Za-z0-9/+]{40})\b"""),

@@ -84,5 +84,5 @@ def run_service(service: Coroutine[None, None, None]) -> None:
     log_as_json()
     try:
         asyncio.run(service)
-    except (InputError, Blocked) as error:
-        sys.exit(f"error: {error}")
+    except* (InputError, Blocked) as errors:
+        sys.exit(f"error: {errors.exceptions[0]}")

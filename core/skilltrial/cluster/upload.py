@@ -42,6 +42,8 @@ def unpack(parts: list[bytes], origin: str) -> Iterator[tuple[str, File]]:
                 if member.issparse() or not member.isreg() or (content := archive.extractfile(member)) is None:
                     raise InputError(f"{origin}: {member.name[:200]!r} is not a regular file")
                 yield member.name.removeprefix("./"), File(content.read(), bool(member.mode & 0o100))
+            while data.read(2**16):  # its checksum is at the end
+                pass
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise InputError(f"{origin}: is not a whole .tar.gz: {error}") from error
 

@@ -10,6 +10,7 @@ from skilltrial.engine import jobs
 from skilltrial.engine.run import Run
 from skilltrial.engine.seat import Seat
 from skilltrial.interfaces import (
+    MODEL_OUTAGE,
     PREEMPTED,
     Ending,
     Gateway,
@@ -31,7 +32,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 TRIES = 3
-MOST_PREEMPTIONS = 30
+MOST_SETBACKS = 30
 JUDGE_SECONDS = 1800
 JUDGE_TOKENS = 1_000_000
 STOPPED = Ending(message="stopped", fault=Fault(phase="agent", reason="Stopped", message="the evaluation was stopped"))
@@ -81,11 +82,11 @@ class TrialSteps:
             await self._record(STOPPED.fault, NO_USAGE, (await self._close_judges())[0])
 
     async def _with_retries(self, step: Callable[[], Awaitable[T | Fault]]) -> T | Fault:
-        tries = preemptions = 0
+        tries = setbacks = 0
         while isinstance(result := await step(), Fault) and result.remedy == "retry":
-            preemptions += result.reason == PREEMPTED
-            tries += result.reason != PREEMPTED
-            if tries == TRIES or preemptions == MOST_PREEMPTIONS:
+            is_setback = result.reason in (PREEMPTED, MODEL_OUTAGE)
+            tries, setbacks = tries + (not is_setback), setbacks + is_setback
+            if tries == TRIES or setbacks == MOST_SETBACKS:
                 break
         return result
 

@@ -45,7 +45,9 @@ def simple_commands(script: str, depth: int = 0) -> list[list[str]]:
 
 
 def _without_here_documents(script: str) -> str:
-    return re.sub(r"<<-?\s*(['\"]?)(\w+)\1([^\n]*)\n.*?(?:^\s*\2$|\Z)", r"\3", script, flags=re.DOTALL | re.MULTILINE)
+    return re.sub(
+        r"<<-?\s*+(['\"]?)(\w++)\1([^\n]*+).*?(?:^[ \t]*+\2$|\Z)", r"\3", script, flags=re.DOTALL | re.MULTILINE
+    )
 
 
 def skill_loaded(report: Report, agent: str, skill_name: str) -> bool | None:
@@ -56,7 +58,7 @@ def skill_loaded(report: Report, agent: str, skill_name: str) -> bool | None:
     if not kind.chooses_skills or trajectory is None:
         return None
     offered = (trajectory.agent.extra or {}).get("skills", [])
-    if skill_name not in offered:
+    if not isinstance(offered, list) or skill_name not in offered:
         return False
     # A prompt can call a skill by name, and the agent then puts it in the context without any step.
     by_name = {"claude-code": r"\A/", "codex": r"(?<!\w)\$"}.get(kind_name(agent))

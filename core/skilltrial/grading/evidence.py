@@ -38,7 +38,7 @@ def blind_work(report: Report) -> Work:
 
 
 def _letters(text: str) -> str:
-    return re.sub(r"\\+[nt]|[\W_]", "", text.casefold())
+    return re.sub(r"\\[nt]|[\W_]", "", text.casefold())
 
 
 def _fit(items: list[str]) -> list[str]:

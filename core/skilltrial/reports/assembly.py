@@ -5,7 +5,7 @@ import itertools
 import json
 from collections.abc import Iterator
 
-from skilltrial.agents import kind_name, kind_of
+from skilltrial.agents import kind_name, kind_of, public_name
 from skilltrial.grading.evidence import shorten
 from skilltrial.interfaces import Store
 from skilltrial.ledger import READS_AT_ONCE, read_record
@@ -14,7 +14,6 @@ from skilltrial.records import Execution, Grade, Report
 from skilltrial.redaction import redacted
 from skilltrial.reports.model import CaseEntry, Evaluated, Frozen, Transcript, TrialEntry
 from skilltrial.reports.stored import Loaded
-from skilltrial.schema import fingerprint
 from skilltrial.scoring.results import Result
 
 ANSWER_CHARACTERS, STEP_CHARACTERS, MOST_STEPS = 20_000, 3000, 60
@@ -30,19 +29,19 @@ async def assemble(store: Store, url: str, runs: list[Loaded], most_pairs: int |
 def shareable(evaluation: Evaluated) -> Evaluated:
     """Without prompts, transcripts, commands and places, or messages that could quote them."""
 
-    def name(agent: str) -> str:
-        return f"{kind_name(agent)}-{fingerprint(agent)[:6]}" if ":" in agent else agent
-
     def bare(result: Result) -> Result:
         problems = [problem.partition(":")[0].removesuffix(", such as") for problem in result.problems]
-        return result.model_copy(update={"agent": name(result.agent), "problems": problems})
+        return result.model_copy(update={"agent": public_name(result.agent), "problems": problems})
 
     frozen = evaluation.frozen
     if frozen and (design := frozen.design):
-        agents = [agent.model_copy(update={"name": name(agent.name)}) for agent in design.agents]
-        frozen = frozen.model_copy(update={"design": design.model_copy(update={"agents": agents, "image": None})})
+        agents = [agent.model_copy(update={"name": public_name(agent.name)}) for agent in design.agents]
+        frozen = frozen.model_copy(
+            update={"design": design.model_copy(update={"agents": agents, "image": None, "sandbox": ""})}
+        )
     omissions = len(evaluation.not_tested)
     changes = {
+        "skill": evaluation.skill.rpartition("/")[2],
         "frozen": frozen and frozen.model_copy(update={"origin": None}),
         "store": None,
         "message": None,

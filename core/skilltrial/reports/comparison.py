@@ -35,10 +35,12 @@ def compare_runs(first: Loaded, second: Loaded) -> Compared:
     changed = [name for name in one if one[name] != other[name]]
     ours, theirs = _by_case_and_attempt(first), _by_case_and_attempt(second)
     shared = [(ours[key], theirs[key]) for key in sorted(ours.keys() & theirs.keys())]
+    judged = any(before.cell.needs_judge for before, _ in shared)
+    changed = [name for name in changed if name != "judge" or judged]
     obstacles = {
         "they had different judges; regrade one of them": "judge" in changed,
         "only one of them used a scripted model": first.results[0].synthetic != second.results[0].synthetic,
-        "no case is scored in both with the same prompt, files and checks": not shared and "judge" not in changed,
+        "no case is scored in both with the same prompt, files and checks": not shared,
         "they are the very same trials": first.stored == second.stored,
     }
     sides = [Side(run=run.stored.id, skill_digest=run.stored.plan.skill.digest, result=run.results[0]) for run in runs]
@@ -85,7 +87,7 @@ def _settings(run: Loaded) -> dict[str, object]:
         "skill": plan.skill.digest,
         "agent": (agent.name, design.programs.get(agent.name)),
         "model": design.models.get(agent.model or ""),
-        "judge": plan.judge_models if any(cell.needs_judge for cell in plan.cells) else [],
+        "judge": plan.judge_models,
         "comparison arm": plan.baseline and plan.baseline.digest,
         "limits": design.limits,
         "sandbox": (design.sandbox, design.image, plan.environment),

@@ -1,6 +1,7 @@
 """Finds the stored runs that a user names."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from pathlib import PurePath
 
 from skilltrial.errors import InputError
 from skilltrial.interfaces import Store
@@ -17,11 +18,11 @@ TOP_FOLDERS = ("local/skills", "evaluations")
 
 def newest(plans: Plans, agents: Sequence[str] = (), models: Sequence[str] = ()) -> list[Stored]:
     """For each skill, agent and model its newest plan, of these plans that come newest first."""
-    seen: set[tuple[str, str, Agent]] = set()
+    seen: set[tuple[str, Hashable, Agent]] = set()
     found = []
     for ledger, plan in plans:
         # One skill's versions share a place, which on a cluster is its evaluation's name.
-        place = ledger.folder.rpartition("/")[0], plan.skill.name
+        place = ledger.folder.rpartition("/")[0], _skill_of(plan)
         wanted = [
             a for a in plan.design.agents if (not agents or a.name in agents) and (not models or a.model in models)
         ]
@@ -33,13 +34,18 @@ def newest(plans: Plans, agents: Sequence[str] = (), models: Sequence[str] = ())
 
 def latest_of_each(plans: Plans) -> Plans:
     """Where several evaluations measured one skill with one agent, only the newest."""
-    seen: set[tuple[str, Agent]] = set()
+    seen: set[tuple[Hashable, Agent]] = set()
     kept = []
     for ledger, plan in plans:
-        if own := {(plan.skill.name, agent) for agent in plan.design.agents} - seen:
+        if own := {(_skill_of(plan), agent) for agent in plan.design.agents} - seen:
             seen |= own
             kept.append((ledger, plan))
     return kept
+
+
+def _skill_of(plan: Plan) -> Hashable:
+    """Two skills may share a name. The end of a path tells them apart, however its start was typed."""
+    return plan.skill.name, PurePath(plan.origin).parts[-2:]
 
 
 class Finder:
@@ -47,7 +53,7 @@ class Finder:
         self._store, self._url = store, url.rstrip("/")
         self._all: Plans | None = None
         self.without_trials: list[Evaluated] = []  # the skills of a named sweep that have no plan in the store
-        self.caveats: list[str] = []
+        self.gaps: list[str] = []  # what is missing from the runs that were named
 
     async def everything(self) -> Plans:
         if self._all is None:
@@ -79,7 +85,7 @@ class Finder:
         if (data := await self._store.read(key)) is None:
             return []
         report = Report.model_validate_json(data)
-        self.caveats += [caveat for caveat in report.caveats if "shard" in caveat]
+        self.gaps += [caveat for caveat in report.caveats if "shard" in caveat]
         self.without_trials += [evaluation for evaluation in report.evaluations if not evaluation.store]
         places = (evaluation.store for evaluation in report.evaluations if evaluation.store)
         return await self._pinned("/".join(place.split("/")[-4:]) for place in places)  # evaluations/NAMESPACE/NAME/UID

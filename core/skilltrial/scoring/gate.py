@@ -16,7 +16,10 @@ def failures(gate: Gate, results: Iterable[Result]) -> list[str]:
     limits = {
         "lift": (gate.min_lift, "a lift"),
         "cost_increase": (gate.max_cost_increase, "an increase in cost, which takes 3 pairs"),
-        "change_from_blessed": (0.0 if gate.no_regression else None, "a blessed score for its agent, judge and cases"),
+        "change_from_blessed": (
+            0.0 if gate.no_regression else None,
+            "a blessed score for its agent, model, judge and cases",
+        ),
     }
     found, tests = [], []
     for field, (limit, needed) in limits.items():
@@ -36,6 +39,11 @@ def failures(gate: Gate, results: Iterable[Result]) -> list[str]:
             found.append(f"{who}: its lift of {figure} is below the minimum of {100 * limit:g}")
         elif field == "change_from_blessed" and figure.high + margin < limit:
             found.append(f"{who}: its score has changed by {figure} from the blessed one")
+    if gate.no_regression:
+        changed = (r for r in results if r.is_blessed and r.change_from_blessed.value is None)
+        found += [
+            f"{r.skill}, {r.agent[:40]}: its cases or its judge have changed since it was blessed" for r in changed
+        ]
     if gate.no_false_activation:
         counts = [(result, count) for result in results if (count := result.false_activations) is not None]
         found += [f"{r.skill}, {r.agent[:40]}: it is mostly loaded in {n} negative cases" for r, n in counts if n]

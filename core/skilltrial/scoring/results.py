@@ -181,6 +181,8 @@ class Result(Documented):
     """The share that the skill adds to the agent's cost, or to its tokens if it has no price."""
     false_activations: int | None = None
     """Negative cases in which the skill was loaded in most attempts; absent if none can show it."""
+    is_blessed: bool = False
+    """Whether the skill has a blessing for this agent and model."""
     change_from_blessed: Lift = Field(default_factory=Lift)
     """The score with the skill, less the blessed one."""
     baseline: str | None = None

@@ -144,13 +144,15 @@ class Tally:
     def _final_figures(self, differences: list[float], z: float) -> dict[str, object]:
         """What rankings and gates need. They take a pass over every pair, so a run under way does without."""
         plan, pairs, lifts = self._plan, self.pairs, case_lifts(self._pairs.values())
-        blessing = plan.blessed.of(self._agent.name, self._agent.model) if plan.blessed else None
+        model = plan.provider_name(self._agent.model)
+        blessing = plan.blessed.of(self._agent.name, model, plan.design.synthetic) if plan.blessed else None
         return {
             "evidence": self._evidence(differences) if differences else None,
             "cases": len(lifts),
             "case_variance": round(variance(lifts), DIGITS) if len(lifts) > 1 else None,
             "cost_increase": gated.cost_increase(pairs),
             "false_activations": gated.false_activations(pairs),
+            "is_blessed": blessing is not None,
             "change_from_blessed": gated.change_from(blessing, plan.judge_models, pairs, z),
         }
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import boto3
 import botocore.session
+import urllib3
 from botocore import exceptions
 from botocore.config import Config
 
@@ -83,5 +84,6 @@ class S3Store:
             raise (Unavailable if transient else Blocked)(f"{self._url}: {error}") from error
         except (exceptions.NoCredentialsError, exceptions.ParamValidationError) as error:
             raise Blocked(f"{self._url}: {error}") from error
-        except exceptions.BotoCoreError as error:
+        # botocore lets a TLS error within a body through, and says with a RuntimeError that credentials are stale.
+        except (exceptions.BotoCoreError, urllib3.exceptions.HTTPError, RuntimeError) as error:
             raise Unavailable(f"{self._url}: {error}") from error

@@ -14,8 +14,8 @@ from skilltrial.schema import explain
 from skilltrial.suite import graders
 from skilltrial.suite.dataset_files import find_datasets
 from skilltrial.suite.datasets import InputEntry, WrittenCase, read_dataset
-from skilltrial.suite.documents import read_document
-from skilltrial.suite.files import Tree, confine, is_private, read_tree
+from skilltrial.suite.documents import naming, read_document
+from skilltrial.suite.files import Allowance, Tree, confine, is_private, read_tree
 from skilltrial.suite.inputs import MissingInput, read_inputs
 from skilltrial.suite.settings import Settings, read_settings
 from skilltrial.suite.skills import Skill, child_named, read_skill
@@ -34,6 +34,7 @@ class Suite:
     unfilled_cases: int = 0
     datasets: list[Path] = field(default_factory=list)
     missing_inputs: list[tuple[Case, str]] = field(default_factory=list)
+    allowance: Allowance = field(default_factory=Allowance)
 
     def keep(self, tree: Tree) -> str:
         self.trees[tree.digest] = tree
@@ -94,7 +95,8 @@ def _add_cases(
     for entry in written:
         try:
             if entry.files not in known:
-                known[entry.files] = read_inputs(entry.files, dataset, folder, root)
+                known[entry.files] = read_inputs(entry.files, dataset, folder, root, suite.allowance)
+            suite.allowance.count(len(known[entry.files].files) // 2)  # each is there twice
         except MissingInput as error:
             missing.append(f"case {entry.case.id!r} is not run: files: {error}")
             suite.missing_inputs.append((entry.case, error.path))
@@ -134,7 +136,8 @@ def _use_tasks(suite: Suite, tasks: list[Path], folder: Path, root: Path) -> Non
         if any(task.id == case.id for case in suite.cases):
             raise InputError(f"{path}: the id {task.id!r} names more than one task")
         assert task.grader
-        suite.keep(tests)
+        with naming(path):
+            suite.keep(Tree(suite.allowance.take(tests.files)))
         changes = {key: getattr(task, key) for key in ("prompt", "timeout_seconds", "workdir")}
         case = described.pop(task.id, task).model_copy(update=changes)
         suite.cases.append(graders.with_grader(case, task.grader, True, suite.settings.grading_mode == "custom_only"))
@@ -145,7 +148,8 @@ def _environment(suite: Suite, evals: Path, folder: Path, root: Path) -> Environ
     settings = suite.settings
     # Companions are the skill's neighbours, so they may lie beside a source that is this skill alone.
     reach = root if folder != root else root.parent
-    companions = [read_skill(_companion(name, folder), reach) for name in settings.companions]
+    places = dict.fromkeys(_companion(name, folder).resolve() for name in settings.companions)
+    companions = [read_skill(place, reach) for place in places]
     companions = list({skill.name: skill for skill in companions if skill.name != suite.skill.name}.values())
     for companion in companions:
         suite.keep(companion.tree)

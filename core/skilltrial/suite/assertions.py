@@ -1,6 +1,7 @@
 """Every way of writing a check."""
 
 import json
+import math
 
 import regex
 
@@ -10,6 +11,7 @@ from skilltrial.suite.fields import Fields, as_text
 
 MAX_CHECKS = 200
 MAX_PATTERN_CHARACTERS = 2_000
+MAX_REPEATS = 100_000
 LISTS = ("expected_behavior", "assertions", "expectations", "checks", "expected", "criteria", "tool_assertions")
 
 # An assertion's `type`: the kind of check, the field that holds its value, and whether it is negated.
@@ -113,6 +115,8 @@ def _tool_rule(spelled: str, fields: Fields) -> ToolRule:
 def _pattern(fields: Fields, written: str) -> str:
     if len(written) > MAX_PATTERN_CHARACTERS:
         raise InputError(f"{fields.place('pattern')}: is longer than {MAX_PATTERN_CHARACTERS:,} characters")
+    if _repeats(written) > MAX_REPEATS:
+        raise InputError(f"{fields.place('pattern')}: its counted repeats multiply to more than {MAX_REPEATS:,}")
     flags = "".join(flag for flag in fields.text("flags") or "" if flag in "ims")
     pattern = f"(?{flags}){written}" if flags else written
     try:
@@ -120,3 +124,13 @@ def _pattern(fields: Fields, written: str) -> str:
     except (regex.error, OverflowError, RecursionError) as error:
         raise InputError(f"{fields.place('pattern')}: is not a regular expression: {error}") from error
     return pattern
+
+
+def _repeats(pattern: str) -> int:
+    """Compiling writes them all out. Only those of groups can lie within each other."""
+    found = [
+        (bool(single), int("".join(least.split())))
+        for single, least in regex.findall(r"([\]\w.])?\{\s*(\d[\d\s]*)", pattern)
+    ]
+    longest = max((count for is_single, count in found if is_single), default=1)
+    return max(longest, 1) * math.prod(max(count, 1) for is_single, count in found if not is_single)

@@ -17,12 +17,15 @@ MAX_BYTES = 16 * 2**20
 MAX_YAML_BYTES = 2 * 2**20
 MAX_VALUES = 2_000_000
 MAX_DEPTH = 64
+TOO_DEEP = f"is nested too deeply; the limit is {MAX_DEPTH} levels"
+DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
 
 
 class PlainLoader(yaml.SafeLoader):
     """Reads `no`, `007`, `1.10` and dates as the text that was typed."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {}
+    _keys = 0
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
@@ -31,8 +34,9 @@ class PlainLoader(yaml.SafeLoader):
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         super().flatten_mapping(node)
-        if len(node.value) > 10_000:  # merges of merges double at each step
-            raise InputError("has a mapping with more than 10,000 keys")
+        self._keys += len(node.value)
+        if self._keys > MAX_VALUES // 2:  # a merge copies keys, and a chain of them copies the copies
+            raise InputError(f"expands to more than {MAX_VALUES:,} values")
 
 
 for tag, pattern in {
@@ -69,6 +73,8 @@ def read_document(path: Path) -> object:
             if is_yaml:
                 document = yaml.load(text, PlainLoader)
             elif suffix == ".toml":
+                if DEEP_KEY.search(text):  # tomllib's memory grows with the square of a key's length
+                    raise RecursionError
                 document = tomllib.loads(text)
             elif suffix == ".jsonl":
                 document = [_json_line(line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
@@ -79,7 +85,7 @@ def read_document(path: Path) -> object:
             language = "YAML" if is_yaml else "TOML" if suffix == ".toml" else "JSON"
             raise InputError(f"is not valid {language}: {parser_said(error)}") from error
         except RecursionError as error:
-            raise InputError("is nested too deeply") from error
+            raise InputError(TOO_DEEP) from error
     return document
 
 
@@ -123,4 +129,4 @@ def _require_bounded(document: object) -> None:
         if not below:
             return
         level, values = below, values + len(below)
-    raise InputError(f"is nested too deeply; the limit is {MAX_DEPTH} levels")
+    raise InputError(TOO_DEEP)

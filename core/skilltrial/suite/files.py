@@ -17,6 +17,7 @@ from skilltrial.schema import fingerprint
 MAX_FILES = 10_000
 MAX_BYTES = 128 * 2**20
 MAX_DEPTH = 32
+MAX_FILES_IN_ALL, MAX_BYTES_IN_ALL = 1_000_000, 512 * 2**20
 
 # Version control, local secrets and caches are never part of a skill or a case.
 PRIVATE_NAMES = frozenset({".git", ".env", ".venv", ".skilltrial", "__pycache__", ".DS_Store"})
@@ -46,6 +47,24 @@ class Tree:
                 member.size, member.mode = len(file.data), 0o755 if file.executable else 0o644
                 archive.addfile(member, io.BytesIO(file.data))
         return buffer.getvalue()
+
+
+class Allowance:
+    """For all that one skill's cases bring: a short dataset can name the same large folder in many ways."""
+
+    def __init__(self) -> None:
+        self._files = self._bytes = 0
+
+    def take(self, files: dict[str, File]) -> dict[str, File]:
+        self.count(len(files), sum(len(file.data) for file in files.values()))
+        return files
+
+    def count(self, files: int, size: int = 0) -> None:
+        self._files, self._bytes = self._files + files, self._bytes + size
+        if self._files > MAX_FILES_IN_ALL or self._bytes > MAX_BYTES_IN_ALL:
+            raise InputError(
+                f"the cases take more than {MAX_FILES_IN_ALL:,} files or {MAX_BYTES_IN_ALL:,} bytes in all"
+            )
 
 
 def is_private(path: Path) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from skilltrial.errors import InputError
 from skilltrial.suite.datasets import InputEntry
-from skilltrial.suite.files import File, Tree, is_private, read_tree
+from skilltrial.suite.files import Allowance, File, Tree, is_private, read_tree
 from skilltrial.suite.skills import manifest_of
 
 
@@ -15,7 +15,9 @@ class MissingInput(InputError):
         self.path = path
 
 
-def read_inputs(entries: tuple[InputEntry, ...] | None, dataset: Path, folder: Path, root: Path) -> Tree:
+def read_inputs(
+    entries: tuple[InputEntry, ...] | None, dataset: Path, folder: Path, root: Path, allowance: Allowance
+) -> Tree:
     """Each file under `input/`, and at the path that the case wrote: prompts cite both."""
     evals = dataset.parent
     if entries is None:
@@ -39,7 +41,7 @@ def read_inputs(entries: tuple[InputEntry, ...] | None, dataset: Path, folder: P
             if source is None:
                 raise MissingInput(entry.path, folder, evals)
             files = read_tree(source, root, lambda path: _is_withheld(path, dataset, folder))
-        for name, file in files.items():
+        for name, file in allowance.take(files).items():
             path = str(written / name)
             short = path.removeprefix("evals/").removeprefix("files/").removeprefix("input/")
             for place in (path, f"input/{short}"):

@@ -3,7 +3,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "skilltrial.metadata" $self | nindent 2 }}
 spec:
-  # One operator counts the slots.
+  # One operator counts the slots. A second, as when a node is lost, waits for its Lease.
   replicas: 1
   strategy: {type: Recreate}
   selector:

@@ -35,6 +35,8 @@ metadata:
   namespace: {{ include "skilltrial.trialNamespace" . }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, delete, get, list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

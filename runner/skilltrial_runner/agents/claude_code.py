@@ -3,7 +3,7 @@
 import json
 
 from skilltrial_runner.gateway import Gateway
-from skilltrial_runner.programs import run_cli
+from skilltrial_runner.programs import PATIENCE_MILLISECONDS, run_cli
 from skilltrial_runner.trial import AgentFailure, Json, Trial
 
 SWITCHES = (
@@ -13,6 +13,7 @@ SWITCHES = (
     "DISABLE_AUTOUPDATER",
     "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS",
 )
+TIMEOUTS = ("API_TIMEOUT_MS", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS")
 SETTINGS = {"skillOverrides": {"plugin-authoring": "off"}}  # the one built-in skill that the switch leaves
 
 
@@ -30,6 +31,8 @@ def run(trial: Trial, gateway: Gateway) -> None:
         *("--disallowedTools", "WebSearch"),  # it runs at the provider, outside the sandbox
     ]
     environment = dict.fromkeys(SWITCHES, "1") | {
+        **dict.fromkeys(TIMEOUTS, str(PATIENCE_MILLISECONDS)),
+        "API_FORCE_IDLE_TIMEOUT": "0",
         "ANTHROPIC_BASE_URL": gateway.url,
         "ANTHROPIC_API_KEY": gateway.token,
         "CLAUDE_CODE_MAX_RETRIES": "2",  # the gateway retries too; the default goes on for three minutes

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from skilltrial_runner.gateway import Gateway
-from skilltrial_runner.programs import run_cli
+from skilltrial_runner.programs import PATIENCE_MILLISECONDS, run_cli
 from skilltrial_runner.trial import AgentFailure, Json, Trial
 
 ARGUMENTS = [
@@ -24,6 +24,7 @@ def run(trial: Trial, gateway: Gateway) -> None:
         "model_providers.gateway.wire_api": "responses",
         "model_providers.gateway.request_max_retries": 1,
         "model_providers.gateway.stream_max_retries": 1,
+        "model_providers.gateway.stream_idle_timeout_ms": PATIENCE_MILLISECONDS,
         "check_for_update_on_startup": False,
         "analytics.enabled": False,
         "feedback.enabled": False,

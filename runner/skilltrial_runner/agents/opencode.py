@@ -3,10 +3,11 @@
 import json
 
 from skilltrial_runner.gateway import Gateway
-from skilltrial_runner.programs import run_cli
+from skilltrial_runner.programs import PATIENCE_MILLISECONDS, run_cli
 from skilltrial_runner.trial import AgentFailure, Json, Trial
 
 SWITCHES = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
+TIMEOUTS = dict.fromkeys(("headerTimeout", "chunkTimeout"), PATIENCE_MILLISECONDS)
 LIMITS = {"context": 128_000, "output": 32_000}  # it requires both; the gateway lowers the second to the model's
 
 
@@ -14,7 +15,7 @@ def run(trial: Trial, gateway: Gateway) -> None:
     model = trial.job["model"]
     provider = {
         "npm": "@ai-sdk/openai-compatible",
-        "options": {"baseURL": f"{gateway.url}/v1", "apiKey": gateway.token},
+        "options": {"baseURL": f"{gateway.url}/v1", "apiKey": gateway.token, **TIMEOUTS},
         "models": {model: {"limit": LIMITS}},
     }
     config = {
@@ -36,6 +37,8 @@ def run(trial: Trial, gateway: Gateway) -> None:
     # Without a title, it spends a call on making one up.
     arguments = ["run", "--format", "json", "--model", f"gateway/{model}", "--auto", "--pure", "--title", "trial"]
 
+    errors: list[Json] = []
+
     def take(event: Json) -> None:
         if event["type"] == "text":
             trial.say(event["part"]["text"])
@@ -44,6 +47,18 @@ def run(trial: Trial, gateway: Gateway) -> None:
             trial.trajectory.call(call, event["part"]["tool"], state["input"])
             trial.trajectory.observe(call, state.get("output") or state.get("error"), state["status"] != "completed")
         elif event["type"] == "error":
+            errors.append(event["error"])
             trial.failure = AgentFailure(json.dumps(event["error"])[:1000])
+        elif event["type"] == "step_finish" and event["part"]["reason"] == "stop" and _only_overflows(errors):
+            trial.failure = None
 
-    run_cli(trial, arguments, environment, gateway.token, take)
+    try:
+        run_cli(trial, arguments, environment, gateway.token, take)
+    except AgentFailure as failure:
+        if trial.failure or failure.status == "timeout" or not (errors and _only_overflows(errors)):
+            raise
+
+
+def _only_overflows(errors: list[Json]) -> bool:
+    """It compacts its context and goes on after those, yet exits with 1."""
+    return all(error["name"] == "ContextOverflowError" for error in errors)

@@ -1,0 +1,41 @@
+"""Reads what a sandbox sends, under limits: one gateway serves every namespace."""
+
+import contextlib
+import re
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+
+from skilltrial_gateway.session import Session
+
+MAX_BYTES = 128 * 2**20  # of all the requests that one token has under way
+MAX_STRINGS = 500_000
+MAX_STRUCTURE_BYTES = 2 * 2**20
+STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+
+
+@contextlib.asynccontextmanager
+async def body_of(request: web.Request, session: Session) -> AsyncIterator[bytes]:
+    chunks: list[bytes] = []
+    size = 0
+    try:
+        async for chunk in request.content.iter_any():
+            chunks.append(chunk)
+            size, session.bytes_received = size + len(chunk), session.bytes_received + len(chunk)
+            if session.bytes_received > MAX_BYTES:
+                raise _too_large(f"is larger than {MAX_BYTES:,} bytes, with the trial's other requests")
+        chunks = [b"".join(chunks)]
+        yield chunks[0]
+    finally:
+        session.bytes_received -= size
+
+
+def few_values(document: bytes) -> bytes:
+    """Parsed, a document of tiny values takes thirty times its size."""
+    if len(document) > MAX_STRUCTURE_BYTES and len(STRING.sub(b"", document, MAX_STRINGS)) > MAX_STRUCTURE_BYTES:
+        raise _too_large(f"has more than {MAX_STRINGS:,} strings, or {MAX_STRUCTURE_BYTES:,} bytes outside them")
+    return document
+
+
+def _too_large(cause: str) -> web.HTTPRequestEntityTooLarge:
+    return web.HTTPRequestEntityTooLarge(MAX_BYTES, 0, text=f"the request {cause}")

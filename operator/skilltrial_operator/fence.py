@@ -1,0 +1,17 @@
+"""Keeps an operator that was frozen or cut off from acting beside its successor."""
+
+import time
+
+from skilltrial.errors import Unavailable
+
+
+class Fence:
+    def __init__(self) -> None:
+        self._closes_at = 0.0
+
+    def open_until(self, moment: float) -> None:
+        self._closes_at = moment
+
+    def require_open(self) -> None:
+        if time.monotonic() >= self._closes_at:
+            raise Unavailable("the operator cannot renew its Lease")

@@ -1,0 +1,109 @@
+"""One run in real pods, under faults at seeded random moments. `--long` makes it 1,200 trials, and outages a minute."""
+
+import itertools
+import random
+import time
+from collections import Counter
+from datetime import datetime
+
+import pytest
+
+from harness import faults
+from harness.cluster import eventually
+from harness.release import CLUSTER_SLOTS
+from harness.skills import skill_files, write_files
+from harness.workloads import AGENTS, GREED, MISBEHAVIOUR, figures, mixed_skill, scripted_cases
+from skilltrial_operator.pod_spec import pod_name
+
+SLOTS, CAP = 4, 200
+SHORT = [
+    *("kill_the_gateway", "kill_a_ray_replica", "kill_trial_containers", "evict_trial_pods", "run_two_operators"),
+    *("take_away_s3", "take_away_the_model", "take_away_the_api_server", "model_answers_401", "model_sends_half"),
+]
+
+
+def inject(release, team, names, trials, seconds, chance):
+    """One at a time, each at a random point of its share of the run. Gives when each began and ended."""
+    injector, spans = faults.Faults(release, team, "run", seconds), []
+
+    def await_grades(count):
+        status = team.until("run", lambda s: s["trials"]["graded"] >= count or s["phase"] in ("Complete", "Failed"))
+        assert status["phase"] == "Running", status.get("message", "the run has ended before the faults")
+        return status["trials"]["graded"]
+
+    graded = SLOTS
+    for number, name in enumerate(names):
+        await_grades(max(graded, (number + chance.random()) * 0.5 * trials / len(names)))
+        time.sleep(chance.random())
+        began = time.time()
+        getattr(injector, name)()
+        ended, status = time.time(), team.status("run")["trials"]
+        graded = await_grades(status["graded"] + status["judging"] + SLOTS + 1)
+        spans.append((name, began, ended, time.time()))
+    return spans
+
+
+def submit_misbehaving(team):
+    greed = GREED | {"fills its disk": ("head -c 50M /dev/zero > large; sleep 60", "crashed")}  # evicted afterwards
+    for name, scripts, seconds in (("misbehaving", MISBEHAVIOUR, 2), ("greedy", greed, 60)):
+        spec = {"limits": {"timeoutSeconds": seconds}, "sandbox": {"profile": "small"}, "budget": {"concurrency": 2}}
+        team.submit(name, skill_files(scripted_cases(scripts)), agents=[{"name": "command:sh"}], **spec)
+
+
+def require_scored_as_their_own(release, team):
+    for name, scripts in (("misbehaving", MISBEHAVIOUR), ("greedy", GREED)):
+        executions = release.records(team.wait(name)["store"] + "/executions").values()
+        endings = Counter((e["trial"]["case"], e["report"]["status"]) for e in executions)
+        assert endings == {(case, status): 2 for case, (_, status) in scripts.items()}
+
+
+def survive(release, team, pod_changes, laptop, names, trials, seconds, seed=0, misbehaving=False):
+    files, before = mixed_skill(trials, seconds=0.3), release.model_totals()
+    agents = [{"name": name, "model": "scripted"} for name in AGENTS]
+    team.submit("run", files, agents=agents, budget={"concurrency": SLOTS, "usd": CAP})
+    if misbehaving:
+        submit_misbehaving(team)
+    spans = inject(release, team, names, trials, seconds, random.Random(seed))
+    status = team.wait("run", seconds=team.patience + trials)
+    if misbehaving:
+        require_scored_as_their_own(release, team)
+    folder, records = status["store"].removeprefix("s3://skilltrial/results/"), release.records(status["store"])
+
+    def kept(kind):
+        return {key: record for key, record in records.items() if key.startswith(f"{kind}/")}
+
+    def moment(record):
+        return datetime.fromisoformat(record["finishedAt"]).timestamp()
+
+    repeats = [moment(record) for record in kept("faults").values() if record["fault"]["phase"] != "judge"]
+    costs = {name: sum(began <= at < resumed for at in repeats) for name, began, _, resumed in spans}
+    for name, began, ended, resumed in spans:
+        print(f"{name}: {ended - began:.0f} s, going again after {resumed - ended:.0f} s, {costs[name]} tries repeated")
+    assert {name for name, count in costs.items() if count} <= faults.DESTRUCTIVE
+
+    finished = {pod_name(f"{folder}/{key}"): moment(record) for key, record in kept("executions").items()}
+    assert (len(finished), len(kept("grades"))) == (trials, trials)
+    assert [name for at, name, step in pod_changes() if step > 0 and at > finished.get(name, at) + 0.5] == []
+    assert max(itertools.accumulate(step for _, name, step in pod_changes() if name in finished)) == SLOTS
+    assert max(itertools.accumulate(step for *_, step in pod_changes())) <= CLUSTER_SLOTS
+    assert (team.pods(), sum(step for *_, step in pod_changes())) == ([], 0)
+    eventually(
+        lambda: not release.cluster.run_on_node("pgrep", "-f", "skilltrial/runner|^sleep 6001", check=False).stdout
+    )
+    billed, charged = release.billed_since(before), max(kept("spend").items())[1]["ceilingUsd"]
+    print(
+        f"{trials} trials, {len(pod_changes()) // 2} pods;"
+        f" billed {billed:.4f}, reported {status['costUsd']:.4f}, charged {charged:.4f}"
+    )
+    assert status["costUsd"] - 1e-6 <= billed <= charged + 1e-6 <= CAP
+
+    calm = write_files(laptop.folder / "demo", mixed_skill(trials))
+    assert figures(status["results"]) == figures(laptop.run(calm, *(f"--agent={a}" for a in AGENTS)).json["results"])
+
+
+@pytest.mark.timeout(3600)
+def test_faults_lose_nothing_repeat_nothing_and_leave_the_lift_as_it_was(release, team, pod_changes, laptop, request):
+    is_long, seed = request.config.getoption("--long"), request.config.getoption("--seed")
+    names, trials, seconds = (faults.ALL, 1200, 60) if is_long else (SHORT, 160, 4)
+    names = random.Random(seed).sample(names, len(names))
+    survive(release, team, pod_changes, laptop, names, trials, seconds, seed, misbehaving=True)

@@ -1,0 +1,176 @@
+"""The faults that a run on the nested cluster must survive."""
+
+import contextlib
+import json
+import time
+
+from harness.cluster import eventually
+from harness.evaluations import Team
+from harness.release import NAME, STAND_INS, SYSTEM, TRIALS, resource
+from harness.skills import cases, skill_files
+
+# These may cut trials short. No other fault may make an agent run twice.
+DESTRUCTIVE = {
+    *("kill_the_gateway", "kill_trial_containers", "delete_trial_pods", "evict_trial_pods"),
+    *("model_answers_401", "model_sends_half", "model_sends_malformed_json"),
+}
+
+
+class Faults:
+    """Each public method is one fault, and returns when its cause is gone."""
+
+    def __init__(self, release, team, name, seconds):
+        self._release, self._cluster, self._team, self._name = release, release.cluster, team, name
+        self._seconds = seconds
+
+    def kill_the_operator(self):
+        self._release.kill("operator")
+
+    def kill_the_gateway(self):
+        self._release.kill("gateway")
+
+    def kill_the_ray_head(self):
+        self._release.kill("judge")
+
+    def kill_a_ray_replica(self):
+        self._kill_in_ray("ray::ServeRepli")
+
+    def kill_rays_control_store(self):
+        self._kill_in_ray("gcs_server")
+
+    def kill_trial_containers(self):
+        eventually(lambda: [pod for pod in self._running() if self._cluster.signal(pod, "KILL")])
+
+    def delete_trial_pods(self):
+        self._cluster.kubectl("delete", "pods", "--all", "-n", TRIALS, "--wait=false")
+
+    def evict_trial_pods(self):
+        for name in (pod["metadata"]["name"] for pod in eventually(self._running)):
+            eviction = json.dumps(resource("Eviction", name, TRIALS) | {"apiVersion": "policy/v1"})
+            path = f"/api/v1/namespaces/{TRIALS}/pods/{name}/eviction"
+            self._cluster.kubectl("create", "--raw", path, "--filename=-", stdin=eviction, check=False)
+
+    def fill_the_quota(self):
+        self._cluster.apply(resource("ResourceQuota", "full", TRIALS, spec={"hard": {"pods": "0"}}))
+        time.sleep(self._seconds)
+        self._cluster.kubectl("delete", "resourcequota", "full", "-n", TRIALS)
+
+    def run_two_operators(self):
+        with self._second_operator():
+            time.sleep(self._seconds / 2)
+
+    def freeze_the_leader(self):
+        with self._second_operator() as leader:
+            self._cluster.signal(leader, "STOP")
+            try:
+                eventually(lambda: self._leader() != leader["metadata"]["name"], seconds=30)
+                time.sleep(5)
+            finally:
+                self._cluster.signal(leader, "CONT")
+            time.sleep(5)
+
+    def take_away_s3(self):
+        with self._unreachable(self._release.pods("s3")[0], 9000):
+            self._release.kill("s3")
+            time.sleep(self._seconds * 1.25)  # in the long form, longer than a runner waits
+
+    def take_away_the_model(self):
+        with self._unreachable(self._cluster.get("pod", "servers", "-n", STAND_INS), 8000):
+            time.sleep(self._seconds)
+
+    def take_away_the_api_server(self):
+        self._restart_api_server(self._seconds)
+
+    def expire_the_watch(self):
+        """A new API server cannot resume an old watch, so the operator never hears of a deletion."""
+        other = Team(self._cluster, "default")
+        other.submit("unseen", skill_files(cases(1)), agents=[{"name": "command:sleep 6001"}])
+        eventually(other.pods)
+        (operator,) = self._release.pods("operator")
+        self._cluster.signal(operator, "STOP")
+        try:
+            self._restart_api_server(0)
+            other.kubectl("delete", "skillevaluation", "unseen")
+            self._restart_api_server(0)
+        finally:
+            self._cluster.signal(operator, "CONT")
+        eventually(lambda: not other.pods(), seconds=80)
+
+    def model_answers_401(self):
+        """It stops the evaluation, which a person then resumes."""
+        with self._failing_model("401"):
+            assert "answered 401" in self._team.wait(self._name, "Failed")["message"]
+        self._team.edit(self._name, ttlSecondsAfterFinished=int(time.time()) % 10**6 + 10**6)
+        self._team.until(self._name, lambda status: status["phase"] != "Failed")
+
+    def model_answers_429(self):
+        self._fail_model("429")
+
+    def model_answers_500(self):
+        self._fail_model("500")
+
+    def model_sends_half(self):
+        self._fail_model("half")
+
+    def model_sends_malformed_json(self):
+        self._fail_model("malformed")
+
+    def model_is_silent(self):
+        self._fail_model("silent")
+
+    def _fail_model(self, how):
+        with self._failing_model(how):
+            time.sleep(self._seconds / 3)
+
+    @contextlib.contextmanager
+    def _failing_model(self, how):
+        self._release.ask_model(f"failing/{how}")
+        try:
+            yield
+        finally:
+            self._release.ask_model("failing/no")
+
+    @contextlib.contextmanager
+    def _unreachable(self, pod, port):
+        rule = f"ip daddr {pod['status']['podIP']} tcp dport {port} reject with tcp reset"
+        table = f"table inet away {{\nchain c {{\ntype filter hook forward priority -2\n{rule}\n}}\n}}\n"
+        self._cluster.run("nft", "--file", "-", stdin=table)
+        try:
+            yield
+        finally:
+            self._cluster.run("nft", "delete", "table", "inet", "away")
+
+    def _restart_api_server(self, seconds):
+        (away := self._cluster.state / "kube-apiserver.away").touch()
+        self._cluster.run_on_node("kill", "-KILL", (self._cluster.state / "kube-apiserver.pid").read_text().strip())
+        time.sleep(seconds + 0.5)
+        away.unlink()
+        eventually(lambda: self._cluster.kubectl("get", "--raw", "/readyz", check=False) == "ok")
+
+    @contextlib.contextmanager
+    def _second_operator(self):
+        """As in a rollout: the first one is then ended."""
+        (first,), deployment = self._release.pods("operator"), ["-n", SYSTEM, f"deploy/{NAME}-operator"]
+        self._cluster.kubectl("scale", *deployment, "--replicas=2")
+        try:
+            self._cluster.kubectl("rollout", "status", *deployment)
+            yield first
+        finally:
+            cheapest = "controller.kubernetes.io/pod-deletion-cost=-1"
+            self._cluster.kubectl("annotate", "pod", "-n", SYSTEM, first["metadata"]["name"], cheapest)
+            self._cluster.kubectl("scale", *deployment, "--replicas=1")
+            eventually(lambda: len(self._release.pods("operator")) == 1)
+
+    def _leader(self):
+        return self._cluster.get("lease", "skilltrial-operator", "-n", TRIALS)["spec"].get("holderIdentity")
+
+    def _kill_in_ray(self, program):
+        script = f'kill -KILL "$(grep -lsx {program} /proc/[0-9]*/comm | head -n 1 | cut -d / -f 3)"'
+        command = ["kubectl", "exec", "-n", SYSTEM, f"deploy/{NAME}-judge", "--", "sh", "-c", script]
+        eventually(lambda: self._cluster.run(*command, check=False).returncode == 0)
+
+    def _running(self):
+        return [pod for pod in self._team.pods() if pod["status"]["phase"] == "Running"]
+
+
+ALL = [name for name in vars(Faults) if not name.startswith("_")]

@@ -1,0 +1,101 @@
+"""What one token opens, and how much it may send, over HTTP as a sandbox calls it."""
+
+import asyncio
+import contextlib
+import gzip
+import io
+import json
+import tarfile
+
+import aiohttp
+import pytest
+from aiohttp import web
+
+from skilltrial.interfaces import Grant, Job, SkillEntry
+from skilltrial.ledger import archive_key
+from skilltrial.models import Model
+from skilltrial.records import TrialLabel
+from skilltrial.specs import Agent
+from skilltrial.store.folder import FolderStore
+from skilltrial_gateway.routing import Route
+from skilltrial_gateway.sandbox_api import SandboxApi
+from skilltrial_gateway.service import GatewayService
+from skilltrial_runner import workspace
+
+ASK = json.dumps({"model": "other", "messages": [{"role": "user", "content": "hi"}]})
+SKILL = SkillEntry(digest="skill", folder="demo", name="demo", description="")
+
+
+@contextlib.asynccontextmanager
+async def gateway(model, folder):
+    """With the tokens `with`, `without` and `judge`, and a function that sends a request with one of them."""
+    store, served = (
+        FolderStore(folder),
+        {name: Model(model=name, base_url=f"{model.url}/v1") for name in ("own", "other")},
+    )
+    service, tokens = GatewayService(store, {name: Route(each) for name, each in served.items()}), {}
+    await store.create(archive_key("skill"), b"the skill")
+    for name, skills in (("with", [SKILL]), ("without", []), ("judge", None)):
+        job = None if skills is None else Job(agent="builtin", timeout_seconds=60, workdir="/w", skills=skills)
+        label = TrialLabel(case="c", agent=Agent(name="builtin"), attempt=1, arm="with")
+        terms = {"model": "own", "timeout_seconds": 60, "tokens": 10**6, "budgets": []}
+        tokens[name] = await service.open(Grant(key=name, trial=label, job=job, **terms))
+    server = web.AppRunner(SandboxApi(service).application(), shutdown_timeout=0.1)
+    await server.setup()
+    await web.TCPSite(server, "127.0.0.1", 0).start()
+    async with aiohttp.ClientSession(f"http://127.0.0.1:{server.addresses[0][1]}") as http:
+
+        async def send(name, request, data=None, **headers):
+            async with http.request(
+                *request.split(), data=data, headers=headers | {"x-api-key": tokens[name]}
+            ) as reply:
+                return reply.status
+
+        yield service, send
+    await server.cleanup()
+    await service.shut_down()
+
+
+def test_a_token_opens_only_its_own_arm_model_and_trial(model, tmp_path):
+    async def statuses():
+        async with gateway(model, tmp_path) as (service, send):
+            skill = [await send(name, "GET /trial/archives/skill") for name in ("with", "without", "judge")]
+            await send("without", "POST /trial/start")
+            await send("without", "POST /v1/chat/completions", ASK)
+            reports = [await send(name, "PUT /trial/report", '{"status": "ok"}') for name in ("judge", "without")]
+            later = [await send("without", "POST /v1/chat/completions", ASK), await send("with", "GET /trial/job")]
+            return skill, reports, later, (await service.close("with", None)).execution
+
+    assert asyncio.run(statuses()) == ([200, 404, 403], [403, 204], [401, 200], None)
+    assert [request["model"] for request in model.requests] == ["own"]
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "status"),
+    [
+        (lambda: gzip.compress(bytes(2**28), 1), {"Content-Encoding": "gzip"}, 413),
+        (lambda: b'{"messages": [' + b"{}," * 10**6 + b"{}]}", {}, 413),
+        (lambda: b"[" * 10**6, {}, 400),
+        (lambda: b'"' + b'\\"' * 2**21, {}, 400),
+    ],
+    ids=["zeros", "tiny values", "deep", "open string"],
+)
+def test_a_request_past_a_limit_reaches_no_model_and_such_a_report_is_the_agents_failure(
+    model, tmp_path, body, headers, status
+):
+    async def statuses(data):
+        async with gateway(model, tmp_path) as (service, send):
+            await send("with", "POST /trial/start")
+            refusal = await send("with", "POST /v1/chat/completions", io.BytesIO(data), **headers)
+            await send("with", "PUT /trial/report", io.BytesIO(data), **headers)
+            return refusal, (await service.close("with", None)).execution.report.status
+
+    assert (asyncio.run(statuses(body())), model.requests) == ((status, "crashed"), [])
+
+
+def test_an_agents_archive_puts_nothing_outside_the_graders_folder():
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w") as archive:
+        for name in ("../tests/test.sh", "/logs/verifier/reward.txt", "a/../../escape", "kept"):
+            archive.addfile(tarfile.TarInfo(name))
+    assert list(workspace.unpack([("/app", data.getvalue())])) == ["/app/kept"]
