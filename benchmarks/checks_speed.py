@@ -14,8 +14,6 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
 from harness.local import COMMAND
 from harness.skills import PARAPHRASES, write_files
 from skilltrial.overlap.local_model import model_files

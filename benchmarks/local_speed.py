@@ -1,49 +1,56 @@
-"""Cost per trial of the installed command as a run grows, against a scripted model that answers at once."""
+"""The installed command: its start, and judged `chat` trials beside agent-skills-eval on the same files and model."""
 
-import resource
-import sys
+import json
 import tempfile
-import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from measuring import medians, quick_model, timed
+from peers import AGENT_SKILLS_EVAL
 
-from harness.local import Laptop, serving
-from harness.scripted_model import ScriptedModel
+from harness.local import COMMAND
 from harness.skills import cases, skill_files, write_files
+from harness.tools import REPOSITORY
 
-# Agent, skills, and cases for each skill.
-WORK = [("chat", 1, 5), ("chat", 1, 1000), ("chat", 500, 2), ("chat", 500, 50), ("builtin", 1, 5), ("builtin", 1, 200)]
-
-
-def timed(action):
-    """Wall seconds, CPU seconds and the result."""
-    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-    done = action()
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    assert done.returncode == 0, done.stderr
-    return time.monotonic() - began, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, done
+TRIALS = 2000
 
 
-def measure(laptop, agent, skills, count):
-    for number in range(skills):
-        files = skill_files(cases(count, assertions=["Gives '4711'"]), f"skill-{number}")
-        write_files(laptop.folder / "skills" / str(number), files)
-    arguments = ["skills", "--agent", agent, "--price", "1,1", "--concurrency", 32 if agent == "chat" else 8]
-    planning, *_ = timed(lambda: laptop.plan(*arguments))
-    wall, cpu, done = timed(lambda: laptop.run(*arguments))
-    resuming, *_ = timed(lambda: laptop.run(*arguments))
-    reporting, *_ = timed(lambda: laptop.command("report"))
-    trials = 2 * sum(result["pairs"] for result in done.json["results"])
-    assert trials == 2 * skills * count
-    print(
-        f"{agent:<8}{skills:>4} skills {trials:>6} trials: plan {planning:.2f} s, run {wall:.1f} s"
-        f" ({1000 * wall / trials:.1f} ms a trial, {1000 * cpu / trials:.1f} ms of CPU), run again {resuming:.1f} s,"
-        f" report {reporting:.1f} s, {(laptop.folder / 'report.html').stat().st_size / 1e6:.1f} MB"
-    )
+def seconds(*command):
+    assert (done := timed(COMMAND, *command)).code == 0
+    return [done.seconds]
+
+
+def with_skill(contender, *arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(Path(folder, "skills/demo"), skill_files(cases(TRIALS // 2, assertions=["Gives '4711'"])))
+        done = contender(Path(folder), *arguments)
+        return done.seconds, 1000 * done.cpu_seconds / TRIALS
+
+
+def ours(folder, *shared):
+    done = timed(COMMAND, "run", *shared, "--agent=chat", "--attempts=1", "--model=quick", "--json", folder=folder, KEY="k")
+    (result,) = json.loads(done.output)["results"]
+    assert (result["pairs"], result["lift"]["value"]) == (TRIALS // 2, 1)
+    return done
+
+
+def theirs(folder, *shared):
+    options = ["--baseline", "--target=quick", "--no-report", "--log-format=silent"]
+    done = timed(AGENT_SKILLS_EVAL, *shared, *options, folder=folder, KEY="k")
+    passed = [json.loads(path.read_bytes())["summary"]["passed"] for path in folder.glob("**/grading.json")]
+    assert (len(passed), sum(passed)) == (TRIALS, TRIALS // 2)
+    return done
 
 
 if __name__ == "__main__":
-    for work in WORK:
-        with tempfile.TemporaryDirectory() as folder, serving(ScriptedModel().application()) as url:
-            measure(Laptop(Path(folder), url), *work)
+    plan = ["plan", REPOSITORY / "examples/skills/office-facts"]
+    priced = [*plan, "--model=anthropic/claude-sonnet-4-5"]
+    figures = medians(15, *(lambda line=line: seconds(*line) for line in (["--help"], plan, priced)))
+    print("--help {:.3f} s; plan on one skill {:.3f} s, with listed prices {:.3f} s".format(*(f for (f,) in figures)))
+    with quick_model() as url:
+        for concurrency in (8, 32):
+            line = ["skills", "--base-url", url, "--api-key-env=KEY", f"--concurrency={concurrency}"]
+            (wall, cpu), peer = medians(3, *(lambda c=c, line=line: with_skill(c, *line) for c in (ours, theirs)))
+            print(
+                f"{TRIALS} trials, concurrency {concurrency}: {wall:.2f} s and {cpu:.2f} ms of CPU a trial;"
+                f" agent-skills-eval {peer[0]:.2f} s and {peer[1]:.2f} ms: {peer[0] / wall:.2f}x"
+            )

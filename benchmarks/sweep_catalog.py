@@ -5,8 +5,6 @@ import sys
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
 from harness.cluster import start_cluster
 from harness.evaluations import Team
 from harness.release import GIT_URL, STAND_INS, Release

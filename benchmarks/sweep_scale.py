@@ -10,8 +10,6 @@ import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
 from harness.cluster import eventually, start_cluster
 from harness.evaluations import Team
 from harness.release import GIT_URL, NAME, SYSTEM, TRIALS, Release

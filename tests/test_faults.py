@@ -5,6 +5,7 @@ import random
 import signal
 import subprocess
 import time
+from collections import Counter
 
 import pytest
 from aiohttp import web
@@ -49,6 +50,13 @@ def test_a_command_that_is_killed_again_and_again_ends_with_the_undisturbed_resu
     assert figures(results) == figures(Laptop(tmp_path / "calm", model.url).command(*arguments).json["results"])
 
 
+def test_an_agent_that_hangs_dies_with_the_command(laptop, make_skill):
+    with laptop.start("run", make_skill(cases(1)), "--agent=command:sleep 6002", *laptop.model) as process:
+        eventually(lambda: is_running("^sleep 6002"))
+        process.kill()
+    eventually(lambda: not is_running("^sleep 6002"), seconds=5)
+
+
 @pytest.mark.parametrize("how", ["500", "half"])
 def test_an_outage_of_a_model_that_has_worked_is_waited_out_with_few_calls(laptop, model, tmp_path, how):
     agent = AGENTS[how == "half"]
@@ -56,7 +64,10 @@ def test_an_outage_of_a_model_that_has_worked_is_waited_out_with_few_calls(lapto
     with laptop.start(*line, "--json", "--attempts=1", "--concurrency=4") as process:
         eventually(lambda: model.totals["calls"] >= 4, every=0.02)
         model.failing, before = how, len(model.requests)
-        time.sleep(8 if how == "500" else 3)
+        if how == "500":
+            time.sleep(8)
+        else:  # until some trial has failed more often than it may outside an outage
+            eventually(lambda: max(Counter(str(f["trial"]) for f in laptop.records("faults")).values(), default=0) > 2)
         model.failing, failed = None, len(model.requests) - before
         (result,) = json.loads(process.communicate()[0])["results"]
     assert (result["pairs"], result["agentFailures"]) == (8, {"with": 0, "without": 0})

@@ -80,10 +80,10 @@ def test_a_few_objects_that_expand_to_a_billion_files_are_refused(server):
         server.check_out("bomb")
 
 
-@pytest.mark.parametrize("content", [random.Random(0).randbytes(10**6), bytes(10**6)], ids=["fetched", "expanded"])
+@pytest.mark.parametrize("content", [random.Random(0).randbytes, bytes], ids=["fetched", "expanded"])
 def test_too_many_bytes_are_refused(server, monkeypatch, content):
     monkeypatch.setattr(git, "MAX_BYTES", 200_000)
-    server.commit("large", {"file": content})
+    server.commit("large", {str(number): content(100_000) for number in range(10)})
     with pytest.raises(InputError, match="200,000 bytes"):
         server.check_out("large")
     assert sum(path.stat().st_size for path in server.folder.glob("scratch/**/*")) < 400_000

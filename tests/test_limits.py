@@ -103,4 +103,4 @@ def test_work_that_makes_patterns_backtrack_is_graded_in_time(confined, make_ski
     model.interfere = misquote
     prompt = "".join(f"[[run: : <<{letter * 19_000}]]" for letter in "abcdefgh")
     prompt += "[[run: head -c 90000 /dev/zero | tr '\\0' '\\134' > slashes]]"
-    assert confined.run(make_skill(cases(2, prompt, ["Says hello"]))).result["pairs"] == 2
+    assert confined.run(make_skill(cases(5, prompt, ["Says hello"]))).result["pairs"] == 5

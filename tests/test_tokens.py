@@ -73,12 +73,12 @@ def test_a_token_opens_only_its_own_arm_model_and_trial(model, tmp_path):
 @pytest.mark.parametrize(
     ("body", "headers", "status"),
     [
-        (lambda: gzip.compress(bytes(2**28), 1), {"Content-Encoding": "gzip"}, 413),
+        (lambda: gzip.compress(b'{"padding": "%s", %s' % (b" " * 2**27, ASK[1:].encode()), 1), {"Content-Encoding": "gzip"}, 413),
         (lambda: b'{"messages": [' + b"{}," * 10**6 + b"{}]}", {}, 413),
         (lambda: b"[" * 10**6, {}, 400),
         (lambda: b'"' + b'\\"' * 2**21, {}, 400),
     ],
-    ids=["zeros", "tiny values", "deep", "open string"],
+    ids=["padding", "tiny values", "deep", "open string"],
 )
 def test_a_request_past_a_limit_reaches_no_model_and_such_a_report_is_the_agents_failure(
     model, tmp_path, body, headers, status

@@ -8,18 +8,24 @@ import pytest
 from harness import guards
 from harness.tools import REPOSITORY
 
-TESTS_FAILED = 1
+
+def outcome(guard, source, folder):
+    """The source is mounted over the real file for this run alone, and no process outlives the run."""
+    compile(source, guard.file, "exec")
+    (edited := folder / "edited.py").write_text(source)
+    apart = ["unshare", "--pid", "--mount-proc", "--kill-child"]
+    mounted = ["sh", "-ec", 'mount --bind "$1" "$2"; shift 2; "$@"; true', "sh", edited, guard.path]
+    test = [sys.executable, "-B", "-m", "pytest", "-qx", "--tb=line", "--timeout=45", f"tests/{guard.test}"]
+    done = subprocess.run([*apart, *mounted, *test], cwd=REPOSITORY, capture_output=True, text=True, check=False)
+    print(done.stdout[-700:], done.stderr)
+    return done.stdout.splitlines()[-1]
+
+
+def test_the_mount_alone_does_not_break_a_sandbox(tmp_path):
+    (guard,) = (guard for guard in guards.LOCAL if guard.name == "a sandbox has no network")
+    assert outcome(guard, guard.path.read_text(), tmp_path).startswith("1 passed")
 
 
 @pytest.mark.parametrize("guard", guards.LOCAL, ids=lambda guard: guard.name)
 def test_fails_without(guard, tmp_path):
-    """The edited file is mounted over the real one, for this run alone."""
-    (edited := tmp_path / "edited.py").write_text(guard.source_without_it)
-    compile(edited.read_text(), guard.file, "exec")
-    mounted = ["bwrap", "--dev-bind", "/", "/", "--cap-add", "ALL", "--ro-bind", edited, guard.path]
-    # In a PID namespace, so that nothing outlives the missing guard.
-    mounted += ["--unshare-pid", "--proc", "/proc", "--die-with-parent"]
-    test = [sys.executable, "-B", "-m", "pytest", "-qx", "--tb=line", "--timeout=40", f"tests/{guard.test}"]
-    done = subprocess.run([*mounted, *test], cwd=REPOSITORY, capture_output=True, text=True, check=False)
-    print(done.stdout[-500:])
-    assert (done.returncode, "1 failed" in done.stdout) == (TESTS_FAILED, True)
+    assert outcome(guard, guard.source_without_it, tmp_path).startswith("1 failed")

@@ -120,7 +120,9 @@ class Faults:
 
     def _fail_model(self, how):
         with self._failing_model(how):
+            before = self._release.model_totals()["requests"]
             time.sleep(self._seconds / 3)
+            eventually(lambda: self._release.model_totals()["requests"] > before)
 
     @contextlib.contextmanager
     def _failing_model(self, how):

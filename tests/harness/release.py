@@ -206,12 +206,13 @@ class Release:
         self.cluster.kubectl("delete", "pods", "-n", SYSTEM, "-l", f"app.kubernetes.io/component={component}", *flags)
 
     def usage(self, component):
-        """CPU seconds of its main process, and megabytes summed over the peaks of all its processes."""
+        """CPU seconds and peak megabytes, each summed over its processes."""
         (pod,) = self.pods(component)
-        script = "cat /proc/1/stat; grep -hs VmHWM /proc/[0-9]*/status; true"
+        script = "cat /proc/[0-9]*/stat; grep -hs VmHWM /proc/[0-9]*/status; true"
         output = self.cluster.kubectl("exec", "-n", SYSTEM, pod["metadata"]["name"], "--", "sh", "-c", script)
-        stat, *peaks = (line.split() for line in output.splitlines())
-        return (int(stat[13]) + int(stat[14])) / 100, sum(int(peak[1]) for peak in peaks) * 1024 / 1e6
+        lines = [line.rpartition(")")[2].split() for line in output.splitlines()]
+        ticks = sum(int(fields[11]) + int(fields[12]) for fields in lines if fields[0] != "VmHWM:")
+        return ticks / 100, sum(int(fields[1]) for fields in lines if fields[0] == "VmHWM:") * 1024 / 1e6
 
     def logs(self):
         selector = "app.kubernetes.io/name=skilltrial"

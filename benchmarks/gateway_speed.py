@@ -1,0 +1,144 @@
+"""The gateway as a cluster runs it: CPU for a metered stream beside litellm's, and the delay that it adds under load."""
+
+import asyncio
+import contextlib
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import aiohttp
+import uvloop
+from measuring import cpu_seconds, medians, quick_model
+
+from skilltrial.cluster.installation import CONTROL_PORT, SANDBOX_PORT
+from skilltrial_gateway.translation import litellm
+
+CHUNKS, REPLIES = 500, 10
+AGENTS, CALLS, CALL_SECONDS = 1000, 3, 5
+SENT_AT = re.compile(rb"at=([\d.]+);")
+
+
+def asking(chunks, pause):
+    return {"stream": True, "messages": [{"role": "user", "content": f"stream {chunks} chunks, one every {pause} s"}]}
+
+
+@contextlib.contextmanager
+def gateway(model_url):
+    with tempfile.TemporaryDirectory() as folder:
+        model = {"model": "quick", "baseUrl": model_url, "price": {"input": 3, "output": 15}, "namespaces": ["*"]}
+        unused = {"gatewayHost": "", "judgeUrl": "", "trialNamespace": "", "profiles": {}, "sources": []}
+        settings = unused | {"store": folder, "concurrency": AGENTS, "models": {"quick": model}}
+        Path(folder, "settings").write_text(json.dumps(settings))
+        variables = {"SKILLTRIAL_CONFIG": f"{folder}/settings", "SKILLTRIAL_SECRET": "secret"}
+        with subprocess.Popen([sys.executable, "-m", "skilltrial_gateway"], env=variables) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+
+@contextlib.asynccontextmanager
+async def tokens(count, calls):
+    """Under one money cap. In the end the gateway must have metered so many calls for each."""
+    label = {"case": "c", "agent": {"name": "chat"}, "attempt": 1, "arm": "with"}
+    terms = {"trial": label, "model": "quick", "timeoutSeconds": 600, "tokens": 10**9}
+    terms["budgets"] = [{"account": "spend", "usd": 10**6}]
+    async with aiohttp.ClientSession(f"http://127.0.0.1:{CONTROL_PORT}", headers={"x-api-key": "secret"}) as http:
+
+        async def control(method, **arguments):
+            while True:
+                with contextlib.suppress(aiohttp.ClientConnectorError):
+                    return await (await http.post(method, json=arguments, raise_for_status=True)).json()
+                await asyncio.sleep(0.2)
+
+        yield [await control("/open", grant=terms | {"key": str(key)}) for key in range(count)]
+        closed = [await control("/close", key=str(key), ending=None) for key in range(count)]
+        assert {(c["fault"], c["usage"]["outputTokens"]) for c in closed} == {(None, 20 * calls)}
+
+
+class Agent(asyncio.Protocol):
+    """Notes how long its first chunk took, and how old each chunk is when it arrives."""
+
+    def __init__(self):
+        self.waits, self.ages = [], []
+
+    async def call(self, port, token, body, calls, after=0):
+        await asyncio.sleep(after)
+        transport, _ = await asyncio.get_running_loop().create_connection(lambda: self, "127.0.0.1", port)
+        head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: a\r\nx-api-key: {token}\r\nContent-Length: {len(body)}"
+        for _ in range(calls):
+            self.asked_at, self.tail, self.ended = time.monotonic(), b"", asyncio.Event()
+            transport.write(f"{head}\r\n\r\n{body}".encode())
+            await asyncio.wait_for(self.ended.wait(), 120)
+        transport.close()
+        return self
+
+    def data_received(self, data):
+        now = time.monotonic()
+        for sent_at in SENT_AT.findall(data):
+            self.ages.append(now - float(sent_at))
+            if self.asked_at:
+                self.waits.append(now - self.asked_at)
+                self.asked_at = None
+        self.tail = (self.tail + data)[-7:]
+        if self.tail == b"\r\n0\r\n\r\n":
+            self.ended.set()
+
+
+async def our_cpu(process, pause):
+    async with tokens(1, REPLIES) as (token,):
+        before = cpu_seconds(process)
+        await Agent().call(SANDBOX_PORT, token, json.dumps(asking(CHUNKS, pause)), REPLIES)
+        return [(cpu_seconds(process) - before) / REPLIES]
+
+
+async def litellms_cpu(model_url, pause):
+    target = {"model": "openai/quick", "api_base": model_url, "api_key": "dummy"}
+    before = time.process_time()
+    for _ in range(REPLIES):
+        stream = await litellm.acompletion(**asking(CHUNKS, pause), **target, stream_options={"include_usage": True})
+        assert len([chunk async for chunk in stream]) > CHUNKS
+    return [(time.process_time() - before) / REPLIES]
+
+
+async def delays(port, keys, rate):
+    """The 99th percentiles, for a reply's first chunk and for any chunk."""
+    body = json.dumps(asking(rate * CALL_SECONDS, 1 / rate))
+    calls = (Agent().call(port, key, body, CALLS, CALL_SECONDS * n / AGENTS) for n, key in enumerate(keys))
+    agents = await asyncio.gather(*calls)
+    waits, ages = ([value for agent in agents for value in getattr(agent, name)] for name in ("waits", "ages"))
+    assert (len(waits), len(ages)) == (AGENTS * CALLS, AGENTS * CALLS * rate * CALL_SECONDS)
+    return [1000 * statistics.quantiles(values, n=100)[-1] for values in (waits, ages)]
+
+
+async def added_delay(process, model_url, rate):
+    direct = await delays(urlsplit(model_url).port, range(AGENTS), rate)
+    async with tokens(AGENTS, CALLS) as keys:
+        before = cpu_seconds(process)
+        through = await delays(SANDBOX_PORT, keys, rate)
+        share = (cpu_seconds(process) - before) / (CALLS * CALL_SECONDS)
+    print(
+        f"{AGENTS} agents, {rate} chunks a second each, no errors: p99 delay added to the first chunk"
+        f" {through[0] - direct[0]:.0f} ms, to any chunk {through[1] - direct[1]:.0f} ms; {share:.0%} of a core"
+    )
+
+
+def main(process, model_url, run):
+    for name, pause in (("sent at once", 0), ("1 ms apart", 0.001)):
+        contenders = (lambda p=pause: run(our_cpu(process, p))), (lambda p=pause: run(litellms_cpu(model_url, p)))
+        (ours,), (theirs,) = medians(3, *contenders)
+        print(f"CPU for {CHUNKS} chunks {name}: {1000 * ours:.1f} ms, litellm {1000 * theirs:.0f} ms: {theirs / ours:.1f}x")
+    for rate in (10, 20):
+        run(added_delay(process, model_url, rate))
+
+
+if __name__ == "__main__":
+    with quick_model() as url, gateway(url) as served, asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        main(served, url, runner.run)
+        runner.run(litellm.close_litellm_async_clients())
