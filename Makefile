@@ -5,8 +5,10 @@ UV := $(BIN)/uv
 # The lock pins every package and its hashes, whichever extras are asked for.
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints requirements.lock
 HARNESS := PYTHONPATH=tests $(BIN)/python -m harness
+OFFLINE := $(BIN)/python tests/harness/offline.py
+BENCHMARK := env PYTHONPATH=tests $(BIN)/python -u
 
-.PHONY: demo test lint test-local test-cluster soak local-tools tools image install generated lock
+.PHONY: demo test lint test-local test-cluster soak bench local-tools tools image install generated lock
 
 demo: $(VENV)/.demo
 	$(BIN)/skilltrial run examples/skills/office-facts examples/skills/good-manners --attempts 1
@@ -23,16 +25,24 @@ lint: install
 	$(BIN)/lint-imports
 
 test-local: local-tools
-	$(BIN)/python tests/harness/offline.py $(BIN)/pytest --numprocesses 3 --ignore tests/cluster
+	$(OFFLINE) $(BIN)/pytest --numprocesses 3 --ignore tests/cluster
 
 test-cluster: tools
 	$(BIN)/pytest tests/cluster
 
 # The faults and the fuzzing at full length; then each guard is removed in turn, and its test must fail.
 soak: tools
-	$(BIN)/python tests/harness/offline.py $(BIN)/pytest -rP --long --hypothesis-profile long \
+	$(OFFLINE) $(BIN)/pytest -rP --long --hypothesis-profile long \
 		tests/test_faults.py tests/test_fuzzing.py tests/without_guards.py
 	$(BIN)/pytest -rP --long tests/cluster/test_faults.py tests/cluster/without_guards.py
+
+# Beside the peers, all without a network: the cluster has none either.
+bench: tools
+	$(BENCHMARK) benchmarks/peers.py
+	$(OFFLINE) $(BENCHMARK) benchmarks/local_speed.py
+	$(OFFLINE) $(BENCHMARK) benchmarks/gateway_speed.py
+	$(BENCHMARK) benchmarks/cluster_speed.py
+	$(BENCHMARK) benchmarks/source_size.py
 
 local-tools: install
 	$(HARNESS).tools local

@@ -5,32 +5,19 @@ Usage: checks_speed.py validate FOLDER-OF-SKILLS [SKILLEVALUATOR-COMMAND]
 """
 
 import json
-import os
 import random
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from measuring import timed
 
 from harness.local import COMMAND
 from harness.skills import PARAPHRASES, write_files
 from skilltrial.overlap.local_model import model_files
 
 PASSAGES = 6
-
-
-def timed(*command, **variables):
-    """Seconds, peak megabytes and standard output, with a clean environment and no network."""
-    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile() as output:
-        environment = {"PATH": f"{Path(command[0]).parent}:/usr/bin:/bin", "HOME": scratch, **variables}
-        began = time.monotonic()
-        line = ["unshare", "--net", *map(str, command)]
-        process = subprocess.Popen(line, cwd=scratch, env=environment, stdout=output, stderr=subprocess.DEVNULL)
-        _, _, usage = os.wait4(process.pid, 0)
-        output.seek(0)
-        return time.monotonic() - began, usage.ru_maxrss * 1024 / 1e6, output.read()
 
 
 def validate(cache, folder, peer=None):
@@ -40,27 +27,19 @@ def validate(cache, folder, peer=None):
     print(
         f"one skill: median {statistics.median(alone):.2f} s, slowest of 40 {alone[-1]:.2f} s; first use {first:.1f} s"
     )
-    seconds, memory, output = timed(COMMAND, "validate", Path(folder).resolve(), "--json", XDG_CACHE_HOME=cache)
+    seconds, _, memory, _, output = timed(COMMAND, "validate", Path(folder).resolve(), "--json", XDG_CACHE_HOME=cache)
     passed = sum(skill["passed"] for skill in json.loads(output)["skills"])
     print(f"{len(skills)} skills: {seconds:.1f} s, {memory:.0f} MB, {passed} passed")
     if peer:
         offline = ["--no-dedup", "--no-llm", "--continue-on-failure", "--report", "json"]
-        theirs, memory, _ = timed(peer, "validate", Path(folder).resolve(), *offline)
+        theirs, _, memory, *_ = timed(peer, "validate", Path(folder).resolve(), *offline)
         print(f"SkillEvaluator: {theirs:.1f} s, {memory:.0f} MB; ratio {theirs / seconds:.1f}")
 
 
 def made_up(folder, count):
     """Skills of shuffled words, of which the first two hold the same guidance in other words."""
-    chance, words = (
-        random.Random(0),
-        sorted(
-            {
-                word
-                for word in json.loads(model_files()[0].read_bytes())["model"]["vocab"]
-                if word.isascii() and word.isalpha()
-            }
-        ),
-    )
+    vocabulary = json.loads(model_files()[0].read_bytes())["model"]["vocab"]
+    chance, words = random.Random(0), sorted(word for word in vocabulary if word.isascii() and word.isalpha())
     for number in range(count):
         description, *passages = (" ".join(chance.sample(words, 18)) for _ in range(PASSAGES + 1))
         passages = [pair[number] for pair in PARAPHRASES] if number < 2 else passages
@@ -73,7 +52,7 @@ def dedup(cache, source):
     folder = made_up(Path(cache, "skills"), int(source)) if source.isdecimal() else Path(source).resolve()
     variables = {"XDG_CACHE_HOME": cache, "SKILLTRIAL_EMBEDDING_MODEL": str(model_files()[0].parent)}
     for state in ("empty cache", "again"):
-        seconds, memory, output = timed(COMMAND, "dedup", folder, "--json", **variables)
+        seconds, _, memory, _, output = timed(COMMAND, "dedup", folder, "--json", **variables)
         skills = json.loads(output)["skills"]
         rules = [finding["rule"] for skill in skills for finding in skill["findings"]]
         print(

@@ -66,7 +66,9 @@ def measure(release, work, concurrency):
     work(release, team, f"speed-{uuid.uuid4().hex[:8]}", concurrency)
     figures = TRIALS / (time.monotonic() - began), 1000 * (cpu_seconds() - before) / TRIALS
     team.kubectl("delete", "jobs,skillevaluations,pods", "--all")
-    eventually(lambda: len(release.cluster.run_on_node("pgrep", "-f", "^containerd-shim|/containerd-shim").stdout.split()) <= 5)
+    eventually(
+        lambda: len(release.cluster.run_on_node("pgrep", "-f", "^containerd-shim|/containerd-shim").stdout.split()) <= 5
+    )
     return figures
 
 

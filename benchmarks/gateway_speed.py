@@ -1,7 +1,8 @@
-"""The gateway as a cluster runs it: CPU for a metered stream beside litellm's, and the delay that it adds under load."""
+"""The gateway as a cluster runs it: CPU for a metered stream beside litellm's, and its delay under load."""
 
 import asyncio
 import contextlib
+import gc
 import json
 import re
 import statistics
@@ -133,8 +134,11 @@ def main(process, model_url, run):
     for name, pause in (("sent at once", 0), ("1 ms apart", 0.001)):
         contenders = (lambda p=pause: run(our_cpu(process, p))), (lambda p=pause: run(litellms_cpu(model_url, p)))
         (ours,), (theirs,) = medians(3, *contenders)
-        print(f"CPU for {CHUNKS} chunks {name}: {1000 * ours:.1f} ms, litellm {1000 * theirs:.0f} ms: {theirs / ours:.1f}x")
-    for rate in (10, 20):
+        print(
+            f"CPU, {CHUNKS} chunks {name}: {1000 * ours:.1f} ms, litellm {1000 * theirs:.0f} ms: {theirs / ours:.1f}x"
+        )
+    gc.disable()  # its pauses in this process would count as delay
+    for rate in (5, 10, 20):
         run(added_delay(process, model_url, rate))
 
 

@@ -12,22 +12,26 @@ from harness.skills import cases, skill_files, write_files
 from harness.tools import REPOSITORY
 
 TRIALS = 2000
+SCRATCH = tempfile.TemporaryDirectory()  # emptied last: ext4 is slow to make files just after many were deleted
 
 
 def seconds(*command):
-    assert (done := timed(COMMAND, *command)).code == 0
+    done = timed(COMMAND, *command)
+    assert done.code == 0
     return [done.seconds]
 
 
 def with_skill(contender, *arguments):
-    with tempfile.TemporaryDirectory() as folder:
-        write_files(Path(folder, "skills/demo"), skill_files(cases(TRIALS // 2, assertions=["Gives '4711'"])))
-        done = contender(Path(folder), *arguments)
-        return done.seconds, 1000 * done.cpu_seconds / TRIALS
+    folder = Path(tempfile.mkdtemp(dir=SCRATCH.name))
+    write_files(folder / "skills/demo", skill_files(cases(TRIALS // 2, assertions=["Gives '4711'"])))
+    done = contender(folder, *arguments)
+    return done.seconds, 1000 * done.cpu_seconds / TRIALS
 
 
 def ours(folder, *shared):
-    done = timed(COMMAND, "run", *shared, "--agent=chat", "--attempts=1", "--model=quick", "--json", folder=folder, KEY="k")
+    done = timed(
+        COMMAND, "run", *shared, "--agent=chat", "--attempts=1", "--model=quick", "--json", folder=folder, KEY="k"
+    )
     (result,) = json.loads(done.output)["results"]
     assert (result["pairs"], result["lift"]["value"]) == (TRIALS // 2, 1)
     return done

@@ -48,4 +48,7 @@ def measure(release, trials=10_000, source=None):
         seconds, ideal = time.monotonic() - began, trials / CALLS_AT_ONCE
     assert (2 * result["pairs"], result["judgeSpend"][0]["calls"], result["lift"]["value"]) == (trials, trials, 1)
     used = (f"{p} {1000 * (release.usage(p)[0] - b) / trials:.1f}" for p, b in zip(PARTS, before, strict=True))
-    print(f"regrading {trials} trials: {seconds:.0f} s, {seconds / ideal:.2f}x the ideal; ms of CPU each:", ", ".join(used))
+    print(
+        f"regrading {trials} trials: {seconds:.0f} s, {seconds / ideal:.2f}x the ideal; ms of CPU each:",
+        ", ".join(used),
+    )

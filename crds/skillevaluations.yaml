@@ -844,6 +844,9 @@ spec:
                           type: integer
                       type: object
                       description: Trials that scored 0 because the agent crashed or ran out of time or tokens.
+                    neverWorked:
+                      description: The agent failed in every trial. That says nothing about the skill, and passes no gate.
+                      type: boolean
                     lost:
                       properties:
                         with:

@@ -133,9 +133,27 @@ def test_an_agents_own_failure_scores_zero_and_is_not_retried(laptop, make_skill
 
 
 def test_an_agent_that_never_works_settles_nothing(laptop, make_skill):
-    result = laptop.run(make_skill(cases(20)), "--agent", "command:no-such-program", "--attempts", 2).result
-    assert result["verdict"] == "inconclusive"
-    assert "no-such-program: command not found" in result["problems"][0]
+    line = make_skill(cases(7)), "--agent", "command:no-such-program"
+    done = laptop.run(*line)
+    assert (done.returncode, done.result["verdict"]) == (3, "inconclusive")
+    assert "no-such-program: command not found" in done.result["problems"][0]
+    assert laptop.run(*line, "--agent=chat").returncode == 0
+    assert laptop.run(*line, "--agent=chat", "--min-lift=0").returncode == 1
+
+
+def test_a_crash_is_not_taken_for_leaving_the_skill_alone(laptop, make_skill):
+    skill = make_skill(cases(1, "[[ignore skills]] [[run: true]]", should_trigger=False))
+    found = laptop.run(skill, "--max-tokens", 50).result["details"]["dimensions"]["discoverability"]
+    assert (found["leftAlone"], found["unknown"]) == (0, 1)
+
+
+def test_text_stays_whole_under_a_locale_that_is_not_utf8(laptop, make_skill):
+    laptop.environment |= {"LANG": "C", "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    skill = make_skill(cases(1, "Qué?", [{"type": "contains", "phrase": "港 é"}]), body="FACT 港 é")
+    results = laptop.run(skill, "--agent=chat", "--agent=builtin").json["results"]
+    assert [result["score"] for result in results] == [{"with": 1, "without": 0}] * 2
+    assert [laptop.command(*line).returncode for line in (["validate", skill], ["plan", skill], ["report"])] == [0] * 3
+    assert "FACT 港 é" in laptop.command("report", "--json").stdout
 
 
 def test_an_agent_that_uses_up_its_tokens_scores_zero(laptop, make_skill):

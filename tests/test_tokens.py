@@ -73,7 +73,11 @@ def test_a_token_opens_only_its_own_arm_model_and_trial(model, tmp_path):
 @pytest.mark.parametrize(
     ("body", "headers", "status"),
     [
-        (lambda: gzip.compress(b'{"padding": "%s", %s' % (b" " * 2**27, ASK[1:].encode()), 1), {"Content-Encoding": "gzip"}, 413),
+        (
+            lambda: gzip.compress(b'{"padding": "%s", %s' % (b" " * 2**27, ASK[1:].encode()), 1),
+            {"Content-Encoding": "gzip"},
+            413,
+        ),
         (lambda: b'{"messages": [' + b"{}," * 10**6 + b"{}]}", {}, 413),
         (lambda: b"[" * 10**6, {}, 400),
         (lambda: b'"' + b'\\"' * 2**21, {}, 400),

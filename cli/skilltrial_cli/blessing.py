@@ -29,12 +29,12 @@ def bless_command(options: Options) -> int:
 
 async def _bless_all(options: Options) -> int:
     store, finder, _ = await open_finder(options)
-    plans, written, codes = await finder.everything(), [], []
+    plans, written, codes = await finder.grouped(lambda plan: plan.skill.digest), [], []
     for found in read_skills(options):
         try:
             if (suite := found.suite) is None:
                 raise InputError(found.error)
-            own = latest_of_each([entry for entry in plans if entry[1].skill.digest == suite.skill.tree.digest])
+            own = latest_of_each(plans.get(suite.skill.tree.digest, []))
             own = own if options.agents or options.models else own[:1]
             runs = [await load(store, stored) for stored in newest(own, options.agents, options.models)]
             written.append(str(_write(Path(found.path), suite, _blessings(suite, runs, str(options.reviewer).strip()))))

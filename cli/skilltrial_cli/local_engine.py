@@ -6,6 +6,7 @@ import signal
 import sys
 from typing import NamedTuple
 
+from skilltrial import event_loop
 from skilltrial.agents import kind_of
 from skilltrial.engine import Engine
 from skilltrial.engine.reuse import Earlier, copy_trials
@@ -13,7 +14,7 @@ from skilltrial.engine.run import Run
 from skilltrial.engine.scopes import Group
 from skilltrial.grading.grader import Grader
 from skilltrial.interfaces import Budget, Store
-from skilltrial.ledger import Ledger, stored_plans, write_archives, write_record
+from skilltrial.ledger import Ledger, in_batches, stored_plans, write_archives, write_record
 from skilltrial.models import Model, require_prices
 from skilltrial.plan import Plan
 from skilltrial.schema import fingerprint
@@ -31,6 +32,7 @@ from skilltrial_gateway.service import GatewayService
 from skilltrial_gateway.upstream import Upstream
 
 DEFAULT_CONCURRENCY = 8
+SKILLS_AT_ONCE = 8
 
 
 class Work(NamedTuple):
@@ -45,7 +47,7 @@ def connect(name: str, model: Model) -> Upstream:
 
 def measure(options: Options, work: list[Work], models: dict[str, Model], programs: dict[str, Program]) -> list[Run]:
     try:
-        return asyncio.run(_measure(options, work, models, programs)) if work else []
+        return event_loop.run(_measure(options, work, models, programs)) if work else []
     except (KeyboardInterrupt, asyncio.CancelledError):
         terminal.note("Interrupted. Finished trials are stored, and the same command resumes.")
         sys.exit(EXIT_INTERRUPTED)
@@ -84,8 +86,7 @@ async def _measure(
             await run.load(store, evidence)
             return run
 
-        for item in work:
-            await _store_plan(store, item)
+        await in_batches(lambda item: _store_plan(store, item), work, SKILLS_AT_ONCE)
         runs = [await loaded(position) for position in range(len(work))]
         # An edit makes a new account, and must not make the cap forget what the remaining trials have cost.
         spent = sum(tally.cost_usd for run in runs if not run.plan.is_regrade for tally in run.tallies.values())

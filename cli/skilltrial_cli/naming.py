@@ -28,9 +28,7 @@ async def runs_named(finder: Finder, name: str, store: str, options: Options) ->
     path = Path(name)
     if not path.exists() or path.resolve().is_relative_to(Path(store).resolve()):
         return [await finder.named(name)]
-    by_digest: dict[str, Plans] = {}
-    for entry in await finder.everything():
-        by_digest.setdefault(entry[1].skill.digest, []).append(entry)
+    by_digest = await finder.grouped(lambda plan: plan.skill.digest)
     groups, stale = [], []
     for found in read_skills(replace(options, paths=(path,))):
         suite = found.suite

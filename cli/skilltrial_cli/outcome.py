@@ -47,14 +47,14 @@ def report(options: Options, outcome: Outcome) -> int:
         terminal.note(f"gate failed: {failure}")
     if outcome.input_errors:
         return EXIT_BAD_INPUT
-    if outcome.stops or not (outcome.refusals or any(result.pairs or _shows_loading(result) for result in results)):
+    if outcome.stops or not (outcome.refusals or any(map(_shows_something, results))):
         return EXIT_BLOCKED
     return EXIT_FAILED_CHECK if failed or outcome.refusals else 0
 
 
-def _shows_loading(result: Result) -> bool:
-    """A trigger set has no pairs."""
-    return result.details is not None and not result.planned_pairs
+def _shows_something(result: Result) -> bool:
+    is_trigger_set = result.details is not None and not result.planned_pairs
+    return bool(result.pairs or is_trigger_set) and not result.never_worked
 
 
 def _why_stopped(run: Run) -> str | None:

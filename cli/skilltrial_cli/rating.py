@@ -14,6 +14,7 @@ from skilltrial.interfaces import Store
 from skilltrial.ledger import Ledger, read_record, write_record
 from skilltrial.plan import Plan, Trial
 from skilltrial.records import CheckResult, Execution, Rating
+from skilltrial.reports.selection import Plans
 from skilltrial.reports.stored import read_run
 from skilltrial.schema import fingerprint
 from skilltrial.scoring.imported import ImportedRatings, read_ratings, result_of
@@ -24,7 +25,7 @@ from skilltrial_cli import display, terminal
 from skilltrial_cli.finding import read_skills
 from skilltrial_cli.options import Options
 from skilltrial_cli.outcome import Outcome, report
-from skilltrial_cli.stored import StoredPlans, all_plans, latest_plans
+from skilltrial_cli.stored import latest_plans, plans_by_name
 
 
 def rate_command(options: Options) -> int:
@@ -41,15 +42,15 @@ def rate_command(options: Options) -> int:
         store = loop.run(open_store(options.store))
         if options.imports:
             return report(options, Outcome(loop.run(_import(store, options, suites[0], *options.imports))))
-        stored = loop.run(all_plans(options.store))
-        plans = [entry for suite in suites for entry in latest_plans(stored, suite)]
+        stored = loop.run(plans_by_name(options.store))
+        plans = [entry for suite in suites for entry in latest_plans(stored.get(suite.skill.name, []), suite)]
         if not plans:
             raise InputError(f"{options.store}: holds no trials of these skills")
         _ask(loop, store, plans, options)
         return report(options, Outcome(loop.run(_results(store, plans))))
 
 
-def _ask(loop: asyncio.Runner, store: Store, plans: StoredPlans, options: Options) -> None:
+def _ask(loop: asyncio.Runner, store: Store, plans: Plans, options: Options) -> None:
     rater = options.rater or getpass.getuser()
     keys = {key for ledger, _ in plans for key in loop.run(store.keys(ledger.folder))}
     waiting = [
@@ -88,7 +89,7 @@ async def _import(store: Store, options: Options, suite: Suite, *files: Path) ->
     await write_record(store, f"local/imported/{fingerprint(ratings)}.json", ratings)
     if options.of_attempt is None:
         return [result_of(ratings, cases)]
-    plans = latest_plans(await all_plans(options.store), suite)
+    plans = latest_plans((await plans_by_name(options.store)).get(suite.skill.name, []), suite)
     if [len(plan.design.agents) for _, plan in plans] != [1] or options.of_attempt > plans[0][1].attempts:
         raise InputError(f"--of-attempt: the store must hold attempt {options.of_attempt} of one agent for this skill")
     ((ledger, plan),) = plans

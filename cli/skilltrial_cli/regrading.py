@@ -14,17 +14,17 @@ from skilltrial_cli.finding import read_skills
 from skilltrial_cli.local_engine import Work, measure
 from skilltrial_cli.options import Options
 from skilltrial_cli.outcome import outcome_of, report, results_of
-from skilltrial_cli.stored import all_plans, latest_plans, revised
+from skilltrial_cli.stored import latest_plans, plans_by_name, revised
 
 
 def regrade_command(options: Options) -> int:
     judges = models_from(options, [], list(dict.fromkeys(options.judge_models)))
-    skills, plans = list(read_skills(options)), asyncio.run(all_plans(options.store))
-    plans = [(ledger, plan) for ledger, plan in plans if not plan.is_regrade]
+    skills, plans = list(read_skills(options)), asyncio.run(plans_by_name(options.store))
     work: dict[tuple[str, str], Work] = {}
     not_run = []
     for found in skills:
-        latest = latest_plans(plans, found.suite) if found.suite else []
+        ran = [(ledger, plan) for ledger, plan in plans.get(found.name, []) if not plan.is_regrade]
+        latest = latest_plans(ran, found.suite) if found.suite else []
         for ledger, old in latest:
             assert found.suite
             plan = _with_new_grading(old, found.suite, judges, options.synthetic)

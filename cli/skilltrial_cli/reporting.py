@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from skilltrial.errors import Blocked, InputError
+from skilltrial.ledger import in_batches
 from skilltrial.planner import NOTHING_TO_GRADE
 from skilltrial.reports import exports, tables
 from skilltrial.reports.assembly import assemble, shareable
@@ -82,9 +83,7 @@ async def _read(options: Options, most_pairs: int | None) -> tuple[Report, list[
     chosen = sorted(distinct.values(), key=lambda stored: stored.plan.skill.name)
     if not chosen:
         raise InputError("--agent, --model: no such run is among those named")
-    runs = []
-    for start in range(0, len(chosen), RUNS_AT_ONCE):
-        runs += await asyncio.gather(*(load(store, stored) for stored in chosen[start : start + RUNS_AT_ONCE]))
+    runs = await in_batches(lambda stored: load(store, stored), chosen, RUNS_AT_ONCE)
     evaluations = [*await assemble(store, url, runs, most_pairs), *finder.without_trials]
     report = Report.of(list(map(shareable, evaluations)) if options.share else evaluations, finder.gaps)
     gaps = [*finder.gaps, *filter(None, map(_gap_in, evaluations))]

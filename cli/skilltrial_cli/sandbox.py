@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import signal
 import tempfile
@@ -24,6 +25,7 @@ from skilltrial_runner.agents import chat
 from skilltrial_runner.trial import AgentFailure, Trial, message_of
 
 GRACE_SECONDS = 60
+_unpacked = functools.lru_cache(maxsize=2)(workspace.unpack)  # a skill's trials mostly follow each other, in two arms
 
 
 class LocalSandbox:
@@ -97,7 +99,7 @@ class LocalSandbox:
             for archive in (*launch.job.archives, *launch.job.skills)
         ]
         trial = Trial(launch.job.model_dump(), lambda: session.seconds_credited)
-        trial.files = workspace.unpack(archives)
+        trial.files = _unpacked(tuple(archives))
         gateway.start(session)
         call = asyncio.ensure_future(gateway.complete(launch.token, chat.request(trial)))
         try:

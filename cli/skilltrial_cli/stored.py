@@ -1,24 +1,17 @@
 """Finds the stored trials of a skill, for commands that run no agent."""
 
-from skilltrial.errors import InputError
-from skilltrial.ledger import Ledger, stored_plans
 from skilltrial.plan import Plan
+from skilltrial.reports.selection import Finder, Plans
 from skilltrial.store import open_store
 from skilltrial.suite import Suite
 
-StoredPlans = list[tuple[Ledger, Plan]]
+
+async def plans_by_name(location: str) -> dict[str, Plans]:
+    return await Finder(await open_store(location), location).grouped(lambda plan: plan.skill.name)
 
 
-async def all_plans(location: str) -> StoredPlans:
-    plans = await stored_plans(await open_store(location), "local/skills", "evaluations")
-    if not plans:
-        raise InputError(f"{location}: holds no trials; use `skilltrial run` first, or name another --store")
-    return plans
-
-
-def latest_plans(plans: StoredPlans, suite: Suite) -> StoredPlans:
+def latest_plans(named: Plans, suite: Suite) -> Plans:
     """For each agent and model, its newest plan: of this version of the skill, or else of the last one measured."""
-    named = [(ledger, plan) for ledger, plan in plans if plan.skill.name == suite.skill.name]
     digests = [plan.skill.digest for _, plan in named]
     digest = suite.skill.tree.digest if suite.skill.tree.digest in digests else next(iter(digests), None)
     seen, latest = set(), []

@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -14,7 +14,9 @@ from skilltrial.schema import Record, explain, fingerprint
 from skilltrial.suite.files import Tree
 
 R = TypeVar("R", bound=Record)
-READS_AT_ONCE = 256
+A = TypeVar("A")
+B = TypeVar("B")
+CALLS_AT_ONCE = 64
 
 
 class Moved(Record):
@@ -40,13 +42,16 @@ async def read_record(store: Store, key: str, kind: type[R]) -> R | None:
         raise Blocked(f"the record {key} is damaged or from a newer skilltrial: {explain(error)}") from error
 
 
+async def in_batches(call: Callable[[A], Awaitable[B]], items: Sequence[A], size: int = CALLS_AT_ONCE) -> list[B]:
+    results: list[B] = []
+    for start in range(0, len(items), size):
+        results += await asyncio.gather(*map(call, items[start : start + size]))
+    return results
+
+
 async def read_records(store: Store, keys: list[str], kind: type[R]) -> dict[str, R]:
-    records: dict[str, R] = {}
-    for start in range(0, len(keys), READS_AT_ONCE):
-        batch = keys[start : start + READS_AT_ONCE]
-        found = await asyncio.gather(*(read_record(store, key, kind) for key in batch))
-        records |= {key: record for key, record in zip(batch, found, strict=True) if record}
-    return records
+    found = await in_batches(lambda key: read_record(store, key, kind), keys)
+    return {key: record for key, record in zip(keys, found, strict=True) if record}
 
 
 async def write_record(store: Store, key: str, record: R) -> R:

@@ -109,7 +109,7 @@ async def _send(session: Session, upstream: Upstream, request: Request, forward:
             return error_reply(PAYMENT_REQUIRED, "this trial has ended, or has used its tokens")
         reader, sent_at = ReplyReader(request.dialect), time.monotonic()
         reply = await _exchange(session, upstream.send(request, max_tokens), reader, hold, forward)
-    tokens = sum(reader.tokens[:2]) if reader.tokens else expected_tokens + reader.size // BYTES_IN_A_TOKEN
+    tokens = sum(stated[:2]) if (stated := reader.tokens) else expected_tokens + reader.size // BYTES_IN_A_TOKEN
     session.throttle.count_tokens((tokens if reply.status == 200 else 0) - counted)
     if reply.status != 200:
         return _failed(session, upstream, reply)
@@ -171,7 +171,6 @@ async def _exchange(
 
 def _settle(session: Session, reader: ReplyReader, billed: bool, hold: Hold) -> None:
     """A call that may have been billed, and did not say how much, costs its whole reservation."""
-    usage = session.unmetered(int(billed))
     if tokens := reader.tokens:
         usage = Usage(
             calls=1,
@@ -181,6 +180,8 @@ def _settle(session: Session, reader: ReplyReader, billed: bool, hold: Hold) -> 
             cache_written_tokens=tokens.cache_written + tokens.cache_written_for_an_hour,
             cost_usd=session.price.cost(tokens) if session.price else None,
         )
+    else:
+        usage = session.unmetered(int(billed))
     hold.settle(hold.amount if usage.unmetered_calls else usage.cost_usd or 0.0)
     session.metered += usage
     del session.calls_in_flight[reader]

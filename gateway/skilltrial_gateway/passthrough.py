@@ -64,5 +64,5 @@ class Server:
 async def _chunks(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
     async with response:
         with contextlib.suppress(aiohttp.ClientError, TimeoutError):
-            async for chunk in response.content.iter_any():
+            while chunk := await response.content.readany():
                 yield chunk

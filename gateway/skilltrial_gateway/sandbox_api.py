@@ -1,6 +1,5 @@
 """The routes that a sandbox, or a judge, may call with its token."""
 
-import contextlib
 import functools
 from typing import Literal
 
@@ -114,10 +113,12 @@ class SandboxApi:
         stream = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-cache"})
 
         async def forward(chunk: bytes) -> None:
-            with contextlib.suppress(ConnectionError):  # the call is billed, so it is read to its end regardless
+            try:
                 if not stream.prepared:
                     await stream.prepare(request)
                 await stream.write(chunk)
+            except ConnectionError:
+                pass  # the call is billed, so it is read to its end regardless
 
         async with session.turns, body_of(request, session) as data:
             try:

@@ -9,6 +9,8 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime
 
+from pydantic_core import to_json
+
 from skilltrial.agents import kind_of
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.interfaces import Budget, Ending, Grant, Outcome, Store
@@ -27,6 +29,7 @@ from skilltrial_gateway.upstream import Upstream, error_reply, secrets_of_proces
 from skilltrial_gateway.wallets import Wallets
 
 CACHED_ARCHIVE_BYTES = 128 * 2**20
+QUICK_TO_SCAN_BYTES = 8192  # less work than a change of threads
 LAST_CALL_SECONDS = 2
 QUIET_SECONDS = 5
 FORGOTTEN = Fault(phase="agent", reason=GATEWAY_RESTARTED, message="the gateway restarted during the trial")
@@ -179,7 +182,7 @@ class GatewayService:
         """What the task itself holds is left: a check may ask for it, and the store has it anyway."""
         job, known = session.grant.job, [session.token, *self._secrets]
         redact = functools.partial(redacted, document, known, guesses=False)  # a wrong guess would change a score
-        clean = await asyncio.to_thread(redact)
+        clean = redact() if len(to_json(document)) < QUICK_TO_SCAN_BYTES else await asyncio.to_thread(redact)
         if clean is document or job is None:
             return clean
         given = [job.prompt.encode(), *[await self.archive(archive.digest) for archive in job.archives]]

@@ -83,7 +83,8 @@ class Session:
 
     @property
     def usage(self) -> Usage:
-        return self.metered + self.unmetered(len(self.calls_in_flight))
+        is_settled = self.metered.calls and not self.calls_in_flight
+        return self.metered if is_settled else self.metered + self.unmetered(len(self.calls_in_flight))
 
     def unmetered(self, calls: int) -> Usage:
         return Usage(calls=calls, unmetered_calls=calls, cost_usd=0.0 if self.price else None)

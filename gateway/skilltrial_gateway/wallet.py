@@ -10,7 +10,7 @@ from skilltrial.ledger import read_record, write_record
 from skilltrial.patience import persist
 from skilltrial.schema import Record
 
-# A block covers a few more calls and a share of the spend so far: few records, and little stranded by a crash.
+# A block covers the waiting calls, a few more, and a share of the spend: few records, and little stranded by a crash.
 BLOCK_CALLS = 2
 BLOCK_SHARE = 0.02
 
@@ -30,6 +30,8 @@ class Wallet:
         self._ceiling = 0.0  # drawn by every process, dead ones too
         self._balance = 0.0  # drawn by this one, and neither held nor spent
         self._holds: list[float] = []
+        self._wanted = 0.0  # by the calls that wait for their turn
+        self._awaits_room = False  # smaller calls must not overtake that one
         self._turn = asyncio.Lock()
         self._room_made = asyncio.Event()
 
@@ -57,24 +59,46 @@ class Wallet:
 
     async def reserve(self, wanted: float, least: float) -> float | None:
         """Hold `wanted`, waiting for other calls to settle if need be; failing that, what is left down to `least`."""
-        async with self._turn:
-            while True:
-                room = math.inf if self.cap is None else self.cap - self._ceiling + self._balance
-                if wanted > room and self._holds:
-                    self._room_made.clear()
-                    await self._room_made.wait()
-                    continue
-                amount = min(wanted, room)
-                if amount < least:
-                    return None
-                if amount <= self._balance + 1e-12:
-                    self._balance -= amount
-                    self._holds.append(amount)
-                    return amount
-                block = (1 + BLOCK_CALLS) * amount + BLOCK_SHARE * self._ceiling
-                drawn = min(block, room) - self._balance
-                if await persist(functools.partial(self._record, drawn)):
-                    self._balance += drawn
+        if not self._awaits_room and wanted <= min(self._balance, self._room):
+            return self._hold(wanted)  # a lock lets one waiter through for each turn of a busy loop
+        self._wanted += wanted
+        try:
+            async with self._turn:
+                return await self._reserve_in_turn(wanted, least)
+        finally:
+            self._wanted -= wanted
+
+    async def _reserve_in_turn(self, wanted: float, least: float) -> float | None:
+        while True:
+            if wanted > self._room and self._holds:
+                await self._await_room()
+                continue
+            amount = min(wanted, self._room)
+            if amount < least:
+                return None
+            if amount <= self._balance + 1e-12:
+                return self._hold(amount)
+            block = max(self._wanted, amount) + BLOCK_CALLS * amount + BLOCK_SHARE * self._ceiling
+            drawn = min(block, self._room) - self._balance
+            if await persist(functools.partial(self._record, drawn)):
+                self._balance += drawn
+
+    @property
+    def _room(self) -> float:
+        return math.inf if self.cap is None else self.cap - self._ceiling + self._balance
+
+    def _hold(self, amount: float) -> float:
+        self._balance -= amount
+        self._holds.append(amount)
+        return amount
+
+    async def _await_room(self) -> None:
+        self._awaits_room = True
+        self._room_made.clear()
+        try:
+            await self._room_made.wait()
+        finally:
+            self._awaits_room = False
 
     def settle(self, held: float, cost: float) -> None:
         self._holds.remove(held)

@@ -3,8 +3,9 @@
 The chart supplies Ray's token, and the settings that keep it from calling out.
 """
 
-import signal
+import os
 import sys
+import time
 
 import ray
 from ray import serve
@@ -26,7 +27,10 @@ def main() -> None:
     )
     serve.start(http_options={"host": "0.0.0.0", "port": PORT}, logging_config={"enable_access_log": False})
     serve.run(build({"replicas": sys.argv[1]}), name="judge")
-    signal.pause()
+    while not (dead := ray._private.worker._global_node.dead_processes()):  # as `ray start --block` does
+        time.sleep(1)
+    print(f"Ray's {dead[0][0]} has ended", file=sys.stderr, flush=True)
+    os._exit(1)  # an orderly shutdown would wait a minute for it
 
 
 if __name__ == "__main__":

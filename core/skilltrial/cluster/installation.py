@@ -1,6 +1,5 @@
 """What an administrator defines for a cluster. The chart writes it; manifests can only name its parts."""
 
-import asyncio
 import os
 import sys
 from collections.abc import Coroutine
@@ -10,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
+from skilltrial import event_loop
 from skilltrial.errors import Blocked, InputError
 from skilltrial.interfaces import Period
 from skilltrial.logs import log_as_json
@@ -83,6 +83,6 @@ def load_installation() -> Installation:
 def run_service(service: Coroutine[None, None, None]) -> None:
     log_as_json()
     try:
-        asyncio.run(service)
+        event_loop.run(service)
     except* (InputError, Blocked) as errors:
         sys.exit(f"error: {errors.exceptions[0]}")

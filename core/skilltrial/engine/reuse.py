@@ -1,9 +1,10 @@
 """Takes finished trials from earlier evaluations: baselines for a new revision, or all of them."""
 
+import functools
 from typing import NamedTuple
 
 from skilltrial.interfaces import Store
-from skilltrial.ledger import Ledger, read_record, write_record
+from skilltrial.ledger import Ledger, in_batches, read_record, write_record
 from skilltrial.plan import Plan, Trial
 from skilltrial.records import NO_USAGE, Execution, FailedTry, Grade
 
@@ -23,20 +24,19 @@ async def copy_trials(store: Store, plan: Plan, ledger: Ledger, earlier: list[Ea
     wanted = [trial for pair in plan.pairs() for trial in pair if ledger.execution(trial) not in own] if sources else []
     for source, digest in sources.values():
         both_arms = plan.design.reuse != "baseline" and digest == plan.skill.digest
-        held, left = set(await store.keys(source.folder)) if wanted else set(), []
-        for trial in wanted:
-            key = source.execution(trial)
-            applies = (both_arms or trial.arm == "without") and key in held
-            if not applies or (execution := await read_record(store, key, Execution)) is None:
-                left.append(trial)
-                continue
-            if plan.design.reuse is None and (grade := await read_record(store, source.grade(trial), Grade)):
-                taken = grade.model_copy(update={"reused": True, "judge_usage": {}})
-                await write_record(store, ledger.grade(trial), taken)
-            await write_record(store, ledger.execution(trial), execution.model_copy(update={"reused_from": key}))
-        wanted = left
+        held = set(await store.keys(source.folder)) if wanted else set()
+        found = {t for t in wanted if (both_arms or t.arm == "without") and source.execution(t) in held}
+        await in_batches(functools.partial(_copy_trial, store, plan, source, ledger), list(found))
+        wanted = [trial for trial in wanted if trial not in found]
         if plan.is_regrade and both_arms:
             await _copy_faults(store, source, ledger, wanted)
+
+
+async def _copy_trial(store: Store, plan: Plan, source: Ledger, ledger: Ledger, trial: Trial) -> None:
+    if execution := await read_record(store, key := source.execution(trial), Execution):
+        if plan.design.reuse is None and (grade := await read_record(store, source.grade(trial), Grade)):
+            await write_record(store, ledger.grade(trial), grade.model_copy(update={"reused": True, "judge_usage": {}}))
+        await write_record(store, ledger.execution(trial), execution.model_copy(update={"reused_from": key}))
 
 
 async def _copy_faults(store: Store, source: Ledger, ledger: Ledger, missing: list[Trial]) -> None:

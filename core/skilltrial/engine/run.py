@@ -72,7 +72,9 @@ class Run:
 
         graded = {key: trial for trial in trials.values() if (key := ledger.grade(trial)) in stored}
         ungraded = set(trials.values()).difference(graded.values())
-        executions = await records("executions", Execution, stored.intersection(map(ledger.execution, ungraded)))
+        executed = {trial for trial in ungraded if ledger.execution(trial) in stored}
+        paid_for = () if self.plan.is_regrade else map(ledger.execution, executed)
+        executions = dict(await records("executions", Execution, paid_for))
         ratings = defaultdict(list)
         for trial, rating in await records("ratings", Rating, stored):
             ratings[trial].append(rating)
@@ -81,17 +83,17 @@ class Run:
             firsts = (pair[0] for pair in planned if pair[0].agent == agent)
             self.tallies[agent] = Tally(self.plan, agent, firsts, evidence)
         if not self.plan.most_pairs:  # the stopping rule reads pairs in the plan's order
-            begun = {*graded.values(), *(trial for trial, _ in executions)}
+            begun = {*graded.values(), *executed}
             planned.sort(key=begun.isdisjoint)
         # A regrade runs no agent: a trial without an execution stays missing, and counts against the verdict.
-        missing = ungraded.difference(trial for trial, _ in executions) if self.plan.is_regrade else set()
+        missing = ungraded - executed if self.plan.is_regrade else set()
         waiting = ungraded - missing
         self.backlog.extend(filter(None, ([trial for trial in pair if trial in waiting] for pair in planned)))
         self.planned = len(trials) - len(missing)
         async for key, grade in self.packs.read(store, stored, graded):
             self.add_grade(graded[key], grade, ratings.get(graded[key], ()))
-        for trial, execution in executions:
-            self.tallies[trial.agent].executed(trial, execution)
+        for trial in executed:
+            self.tallies[trial.agent].executed(trial, executions.get(trial))
         for trial, failed in await records("faults", FailedTry, stored):
             self.tallies[trial.agent].tried(failed)
             if trial in missing and failed.fault.remedy == "retry":

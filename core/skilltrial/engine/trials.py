@@ -23,7 +23,7 @@ from skilltrial.interfaces import (
     Store,
     Submission,
 )
-from skilltrial.ledger import write_record
+from skilltrial.ledger import read_record, write_record
 from skilltrial.patience import persist
 from skilltrial.plan import Trial
 from skilltrial.records import NO_USAGE, Execution, FailedTry, Fault, Grade, TrialLabel, Usage
@@ -58,7 +58,9 @@ class TrialSteps:
     async def execute(self) -> Executed | Fault:
         """Everything that needs a sandbox, and so the trial's slot."""
         run, trial = self._run, self._trial
-        execution = await self._in_sandbox(run.ledger.execution(trial), jobs.agent_job(run.plan, trial))
+        key = run.ledger.execution(trial)
+        stored = await self._persist(lambda: read_record(self._store, key, Execution)) if run.plan.is_regrade else None
+        execution = stored or await self._in_sandbox(key, jobs.agent_job(run.plan, trial))
         if isinstance(execution, Fault):
             return execution
         run.tallies[trial.agent].executed(trial, execution)

@@ -1,6 +1,5 @@
 """Puts a report together from stored runs."""
 
-import asyncio
 import itertools
 import json
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from collections.abc import Iterator
 from skilltrial.agents import kind_name, kind_of, public_name
 from skilltrial.grading.evidence import shorten
 from skilltrial.interfaces import Store
-from skilltrial.ledger import READS_AT_ONCE, read_record
+from skilltrial.ledger import in_batches, read_record
 from skilltrial.plan import Trial
 from skilltrial.records import Execution, Grade, Report
 from skilltrial.redaction import redacted
@@ -70,10 +69,7 @@ async def _evaluated(store: Store, url: str, run: Loaded, chosen: set[tuple[str,
         return _transcript(grade, execution.report) if grade and execution else None
 
     wanted = [trial for _, trial, _ in trials if (ledger.folder, trial.id) in chosen]
-    transcripts: dict[Trial, Transcript | None] = {}
-    for start in range(0, len(wanted), READS_AT_ONCE):
-        batch = wanted[start : start + READS_AT_ONCE]
-        transcripts |= zip(batch, await asyncio.gather(*map(transcript, batch)), strict=True)
+    transcripts = dict(zip(wanted, await in_batches(transcript, wanted), strict=True))
     return Evaluated(
         skill=plan.skill.name,
         phase=run.phase,

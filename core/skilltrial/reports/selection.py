@@ -1,6 +1,7 @@
 """Finds the stored runs that a user names."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import PurePath
 
 from skilltrial.errors import InputError
@@ -61,6 +62,13 @@ class Finder:
         if not self._all:
             raise InputError(f"{self._url}: holds no trials; use `skilltrial run` first, or name another --store")
         return self._all
+
+    async def grouped(self, key_of: Callable[[Plan], str]) -> dict[str, Plans]:
+        """So that looking up each skill of a catalog does not read through all plans."""
+        groups = defaultdict(list)
+        for ledger, plan in await self.everything():
+            groups[key_of(plan)].append((ledger, plan))
+        return groups
 
     async def named(self, name: str) -> Plans:
         """By a skill's name, a run's id, NAMESPACE/NAME, or a place that a status gives."""

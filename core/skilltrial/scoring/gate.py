@@ -21,7 +21,8 @@ def failures(gate: Gate, results: Iterable[Result]) -> list[str]:
             "a blessed score for its agent, model, judge and cases",
         ),
     }
-    found, tests = [], []
+    broken = [r for r in results if r.never_worked] if gate != Gate() else []
+    found, tests = [f"{r.skill}, {r.agent[:40]}: the agent failed in every trial" for r in broken], []
     for field, (limit, needed) in limits.items():
         if limit is not None:
             own = [(field, limit, result) for result in results if getattr(result, field).low is not None]

@@ -203,6 +203,8 @@ class Result(Documented):
     """Each judge's part of tokens and cost."""
     agent_failures: Counts = Field(default_factory=Counts)
     """Trials that scored 0 because the agent crashed or ran out of time or tokens."""
+    never_worked: bool = False
+    """The agent failed in every trial. That says nothing about the skill, and passes no gate."""
     lost: Counts = Field(default_factory=Counts)
     """Trials left unscored after repeated failures that were not the agent's."""
     failed_tries: list[FailedTries] = Field(default_factory=list)

@@ -37,8 +37,8 @@ class Tally:
         self._panel: list[bool] = []
         self._people: list[tuple[bool, bool]] = []  # whether the judge agrees, and whether the rating is synthetic
 
-    def executed(self, trial: Trial, execution: Execution) -> None:
-        self._ungraded[trial.id] = NO_USAGE if execution.reused_from else execution.usage
+    def executed(self, trial: Trial, execution: Execution | None) -> None:
+        self._ungraded[trial.id] = execution.usage if execution and not execution.reused_from else NO_USAGE
 
     def graded(self, trial: Trial, grade: Grade, ratings: Iterable[Rating] = ()) -> None:
         found = grade.assessment
@@ -148,6 +148,7 @@ class Tally:
         blessing = plan.blessed.of(self._agent.name, model, plan.design.synthetic) if plan.blessed else None
         return {
             "evidence": self._evidence(differences) if differences else None,
+            "never_worked": self._never_worked,
             "cases": len(lifts),
             "case_variance": round(variance(lifts), DIGITS) if len(lifts) > 1 else None,
             "cost_increase": gated.cost_increase(pairs),
@@ -158,7 +159,7 @@ class Tally:
 
     @property
     def _never_worked(self) -> bool:
-        return self._failures.total() == sum(len(pair.arms) for pair in self._pairs.values())
+        return 0 < self._failures.total() == sum(len(pair.arms) for pair in self._pairs.values())
 
     def _verdict(self, differences: list[float]) -> statistics.Verdict:
         if not differences:

@@ -2,40 +2,69 @@
 
 import asyncio
 import os
-import tempfile
+import secrets
 from pathlib import Path
 
 from skilltrial.errors import Blocked
 
-PARTIAL = ".partial-"
+MOST_OPEN_FILES = 64
+
+
+class Flusher:
+    """Files that wait for the disk at the same time share one change of threads, which costs more than their flush."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._waiting: list[int] = []
+        self._next: asyncio.Task[None] | None = None
+
+    async def flush(self, descriptor: int) -> None:
+        self._waiting.append(descriptor)
+        self._next = self._next or asyncio.create_task(self._flush_waiting())
+        await self._next
+
+    async def _flush_waiting(self) -> None:
+        async with self._turn:
+            descriptors, self._waiting, self._next = self._waiting, [], None
+            await asyncio.to_thread(list, map(os.fsync, descriptors))
 
 
 class FolderStore:
+    """Paths are strings here: a Path costs more than the reading of a record."""
+
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self._root, self._flusher, self._open_files = root, Flusher(), asyncio.Semaphore(MOST_OPEN_FILES)
 
     async def create(self, key: str, data: bytes) -> bool:
         try:
-            return await asyncio.to_thread(self._create, self._root / key, data)
+            async with self._open_files:
+                return await asyncio.shield(self._create(f"{self._root}/{key}", data))  # it has been paid for
         except OSError as error:
             raise Blocked(f"cannot write to the store {self._root}: {error.strerror}") from error
 
-    @staticmethod
-    def _create(path: Path, data: bytes) -> bool:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=PARTIAL) as partial:
-            partial.write(data)
-            partial.flush()
-            os.fsync(partial.fileno())
-            try:
-                os.link(partial.name, path)  # unlike a rename, it never replaces
-            except FileExistsError:
-                return False
+    async def _create(self, path: str, data: bytes) -> bool:
+        folder = os.path.dirname(path)
+        if not os.path.isdir(folder):
+            os.makedirs(folder, exist_ok=True)
+        partial = f"{folder}/.partial-{secrets.token_hex(8)}"
+        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+        try:
+            rest = memoryview(data)
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+            await self._flusher.flush(descriptor)
+            os.link(partial, path)  # unlike a rename, it never replaces
+        except FileExistsError:
+            return False
+        finally:
+            os.close(descriptor)
+            os.unlink(partial)
         return True
 
     async def read(self, key: str) -> bytes | None:
         try:
-            return (self._root / key).read_bytes()
+            with open(f"{self._root}/{key}", "rb", buffering=0) as file:
+                return file.readall()
         except FileNotFoundError:
             return None
         except OSError as error:
