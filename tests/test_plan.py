@@ -102,6 +102,7 @@ def test_a_bad_dataset_names_file_field_and_cause(make_skill, dataset, cause):
     [
         ("---\nname: other\ndescription: >-\n  One\n  line\nextra: [1]\n---\n", "other", "One line", None),
         ("---\nName: demo\ndescription: Steps: 1) a\n  and: b\n---\n", "demo", "Steps: 1) a and: b", "not valid YAML"),
+        ("---\nname: demo\ndescription:\xa0d\n---\n", "demo", "d", "no-break space"),
         ("---\nname: ../up\ndescription: d\n---\n", "demo", "d", "no usable name"),
         ("---\nname: demo\n---\n", "demo", "", "no description"),
         ("# Just a body", "demo", "", "does not open with front matter"),

@@ -52,7 +52,7 @@ def rate_command(options: Options) -> int:
 
 def _ask(loop: asyncio.Runner, store: Store, plans: Plans, options: Options) -> None:
     rater = options.rater or getpass.getuser()
-    keys = {key for ledger, _ in plans for key in loop.run(store.keys(ledger.folder))}
+    keys = {key for ledger, _ in plans for key in loop.run(ledger.keys(store))}
     waiting = [
         (ledger, trial)
         for ledger, plan in plans

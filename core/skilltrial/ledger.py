@@ -61,25 +61,35 @@ async def write_record(store: Store, key: str, record: R) -> R:
     return await read_record(store, key, type(record)) or record
 
 
+async def read_plans(store: Store, keys: list[str]) -> "list[tuple[Ledger, Plan]]":
+    plans = await read_records(store, keys, Plan)
+    return [(Ledger(key.rpartition("/plans/")[0], plan.executed_in), plan) for key, plan in plans.items()]
+
+
 async def stored_plans(store: Store, *folders: str) -> "list[tuple[Ledger, Plan]]":
     """The plans below these folders, newest first."""
     keys = [key for folder in folders for key in await store.keys(folder) if key.split("/")[-2] == "plans"]
-    plans = await read_records(store, keys, Plan)
-    found = [(Ledger(key.rpartition("/plans/")[0]), plan) for key, plan in plans.items()]
-    return sorted(found, key=lambda entry: entry[1].made_at, reverse=True)
+    return sorted(await read_plans(store, keys), key=lambda entry: entry[1].made_at, reverse=True)
 
 
 class Ledger:
     """The keys of one evaluation's records."""
 
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+    def __init__(self, folder: str, executed_in: str | None = None) -> None:
+        self.folder, self.executed_in = folder, executed_in or folder
+
+    async def keys(self, store: Store) -> set[str]:
+        """With those of the trials that it regrades."""
+        borrowed = [
+            f"{self.executed_in}/{kind}" for kind in ("executions", "faults") if self.executed_in != self.folder
+        ]
+        return {key for folder in (self.folder, *borrowed) for key in await store.keys(folder)}
 
     def plan(self, name: str) -> str:
         return f"{self.folder}/plans/{name}.json"
 
     def execution(self, trial: Trial) -> str:
-        return f"{self.folder}/executions/{trial.id}.json"
+        return f"{self.executed_in}/executions/{trial.id}.json"
 
     def grade(self, trial: Trial) -> str:
         return f"{self.folder}/grades/{trial.id}.{trial.cell.grader}.json"
@@ -94,10 +104,11 @@ class Ledger:
     def new_failed_try(self, trial: Trial) -> str:
         return f"{self.folder}/faults/{trial.id}.{uuid.uuid4().hex[:12]}.json"
 
-    def trial_of(self, kind: str, key: str) -> str | None:
+    @staticmethod
+    def trial_of(kind: str, key: str) -> str | None:
         """The trial's id, if the key is of this kind of record."""
-        prefix = f"{self.folder}/{kind}/"
-        return key.removeprefix(prefix).partition(".")[0] if key.startswith(prefix) else None
+        folder, _, name = key.rpartition("/")
+        return name.partition(".")[0] if folder.endswith(f"/{kind}") else None
 
     def result(self, plan_digest: str, graded: int, evidence: float | None = None) -> str:
         """Of those for one plan, the last in order is the newest."""

@@ -81,10 +81,12 @@ class Plan(Record):
     problems: list[str]
     blessed: Blessed | None = None
     checks_key: str | None = None  # of the findings that let it through
+    executed_in: str | None = None  # the folder of the evaluation that it regrades, if that is another
 
     @cached_property
     def digest(self) -> str:
-        return fingerprint(self.model_dump(exclude={"origin", "commit", "made_at", "problems", "checks_key"}))
+        provenance = {"origin", "commit", "made_at", "problems", "checks_key", "executed_in"}
+        return fingerprint(self.model_dump(exclude=provenance))
 
     @cached_property
     def cells(self) -> list[Cell]:

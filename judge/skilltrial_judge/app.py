@@ -6,19 +6,21 @@ A replica holds no key and no store credential: each submission brings its own t
 import asyncio
 import hmac
 import os
+from collections.abc import AsyncIterator
 from typing import Any
 
 import aiohttp
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 from ray import serve
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from skilltrial.grading.grader import Grader
 from skilltrial.interfaces import Submission
 from skilltrial_judge.checks import CHECKS
 
 CALLS_PER_REPLICA = 256  # Serve's default of 5 would leave replicas idle: judging is mostly waiting
+LINGER_SECONDS = 0.05  # for further judgements to share a message
 
 
 class JudgeReplica:
@@ -32,6 +34,8 @@ class JudgeReplica:
         if not hmac.compare_digest(request.headers.get("authorization", "").encode(), self._authorization):
             return Response(status_code=401)
         body = await request.body()
+        if request.url.path == "/each":
+            return StreamingResponse(self._grade_each(from_json(body)))
         try:
             return Response(to_json(await self._answer(request.url.path, body)), media_type="application/json")
         except Exception as error:  # a 500 stands for a replica that has died
@@ -41,6 +45,22 @@ class JudgeReplica:
         if check := CHECKS.get(path):
             return await asyncio.to_thread(lambda: check.model_validate_json(body).run())
         return await self._grader.grade(Submission.model_validate_json(body))
+
+    async def _grade_each(self, submissions: list[object]) -> AsyncIterator[bytes]:
+        """A line for each, in the order in which they finish. One that raises an error has none."""
+
+        async def line(index: int) -> bytes:
+            return to_json([index, await self._grader.grade(Submission.model_validate(submissions[index]))]) + b"\n"
+
+        pending = {asyncio.create_task(line(index)) for index in range(len(submissions))}
+        try:
+            while pending:
+                await asyncio.wait(pending, return_when=asyncio.FIRST_COMPLETED)
+                done, pending = await asyncio.wait(pending, timeout=LINGER_SECONDS)
+                yield b"".join(task.result() for task in done if not task.exception())
+        finally:
+            for task in pending:
+                task.cancel()
 
     async def _complete(self, token: str, body: dict[str, Any]) -> tuple[int, bytes]:
         self._http = self._http or aiohttp.ClientSession(

@@ -22,7 +22,8 @@ from skilltrial_operator.lease import Lease
 from skilltrial_operator.metrics import Metrics
 from skilltrial_operator.planning import Planner
 from skilltrial_operator.pods import Pods
-from skilltrial_operator.remote import RayJudge, RemoteGateway, Service
+from skilltrial_operator.ray_judge import RayJudge
+from skilltrial_operator.remote import RemoteGateway, Service
 
 METRICS_PORT = 9090
 LIVENESS = "http://0.0.0.0:8081/healthz"

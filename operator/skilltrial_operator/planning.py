@@ -98,6 +98,7 @@ class Planner:
         )
         image = None if plan.design.image == "default" else plan.design.image
         sandbox = PodSandbox(self._pods, spec.sandbox.profile, profile, image, owner_labels(identity))
+        ledger = Ledger(ledger.folder, plan.executed_in)
         run = Run(plan, ledger, sandbox, await self.prices(plan.models_in_use), group, position)
         require_prices(group.namespace.cap, run.prices, "the namespace's cap")
         await run.load(self._store, spec.evidence or ENOUGH_EVIDENCE)
@@ -129,5 +130,9 @@ class Planner:
         plan = plan.model_copy(update={"checks_key": (await inspection.finish(ledger)).get(source.folder)})
         await self.checker.stages(plan.checks_key, spec)
         await write_archives(store, suite.trees.values())
-        await copy_trials(store, plan, ledger, [Earlier(source, old.skill.digest) for source, old in earlier])
+        if plan.is_regrade:
+            same_skill = (source.executed_in for source, old in earlier if old.skill.digest == plan.skill.digest)
+            plan = plan.model_copy(update={"executed_in": next(same_skill, None)})
+        else:
+            await copy_trials(store, plan, ledger, [Earlier(source, old.skill.digest) for source, old in earlier])
         return await write_record(store, ledger.plan("pinned"), plan)

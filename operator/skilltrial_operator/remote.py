@@ -1,14 +1,17 @@
-"""The gateway and the judge, as the engine reaches them on a cluster."""
+"""Calls to the other services of a cluster, and the gateway as the engine reaches it there."""
 
 import asyncio
+import contextlib
+from collections.abc import AsyncIterator
 
 import aiohttp
+from aiohttp.http import HttpProcessingError
 from prometheus_client import Histogram
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
 from skilltrial.errors import Blocked, Unavailable
-from skilltrial.interfaces import Budget, Ending, Grant, Judgement, Outcome, Submission
+from skilltrial.interfaces import Budget, Ending, Grant, Outcome
 from skilltrial.models import Price
 from skilltrial_operator.fence import Fence
 
@@ -20,6 +23,7 @@ START_UP = Histogram(
 PRICE: TypeAdapter[Price | None] = TypeAdapter(Price | None)
 TOKEN: TypeAdapter[str | None] = TypeAdapter(str | None)
 SECOND_CHANCE_SECONDS = 3
+LONGEST_LINE_BYTES = 16 * 2**20
 
 
 class Crashed(Blocked):
@@ -59,6 +63,14 @@ class Service:
                 failure = Unavailable if response.status >= 500 or response.status == 404 else Blocked
                 raise failure(f"the {self._name} answered {response.status}: {body[:500].decode(errors='replace')}")
 
+    async def lines(self, path: str, document: object) -> AsyncIterator[bytes]:
+        """Those of the answer, as they come. After any failure there are no more."""
+        with contextlib.suppress(Unavailable, aiohttp.ClientError, HttpProcessingError, TimeoutError):
+            self._fence.require_open()
+            async with self._http.post(path, data=to_json(document), read_bufsize=LONGEST_LINE_BYTES) as response:
+                while response.ok and (line := await response.content.readline()).endswith(b"\n"):
+                    yield line
+
     async def close(self) -> None:
         await self._http.close()
 
@@ -87,14 +99,3 @@ class RemoteGateway:
         if outcome.start_up_seconds is not None:
             START_UP.observe(outcome.start_up_seconds)
         return outcome
-
-
-class RayJudge:
-    def __init__(self, service: Service) -> None:
-        self._post = service.post
-
-    async def grade(self, submission: Submission) -> Judgement:
-        try:
-            return Judgement.model_validate_json(await self._post("/", submission))
-        except Crashed as error:
-            return Judgement(error=str(error))

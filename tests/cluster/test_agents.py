@@ -51,7 +51,7 @@ def test_a_harbor_task_runs_in_the_users_own_image_and_is_graded_in_a_second_pod
     assert answers.count("from the image\n") == 2
 
 
-def test_a_regrade_runs_on_ray_with_no_pod_and_baselines_can_be_reused_or_older(team, history):
+def test_a_regrade_runs_on_ray_with_no_pod_and_baselines_can_be_reused_or_older(release, team, history):
     team.submit("first", skill_files(cases(2)))
     team.wait("first")
     team.kubectl("delete", "skillevaluation", "first")
@@ -61,6 +61,9 @@ def test_a_regrade_runs_on_ray_with_no_pod_and_baselines_can_be_reused_or_older(
     (result,) = team.wait("regrade")["results"]
     assert (result["lift"]["value"], result["agentSpend"]["calls"], len(history.created)) == (-1, 0, 4)
     assert result["details"]["judgeAgreement"]["share"] == 1
+    team.submit("again", skill_files(cases(2)), reuse={"evaluation": "regrade", "trials": "all"})
+    report = release.command("report", team.wait("again")["store"], "--json")
+    assert (json.loads(report)["evaluations"][0]["results"][0]["lift"]["value"], "do not know" in report) == (1, True)
 
     team.submit("revised", skill_files(cases(2), body=f"{FACT}!"), reuse={"evaluation": "first"})
     assert (team.wait("revised")["results"][0]["reusedTrials"], len(history.created)) == (2, 6)

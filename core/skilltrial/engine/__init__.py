@@ -129,7 +129,7 @@ class Engine:
         task.add_done_callback(self._runs[run].pop)
 
     async def _see_through(self, run: Run, trial: Trial, steps: TrialSteps) -> None:
-        logs.about_record(run.ledger.execution(trial))
+        logs.about_record(run.ledger.grade(trial))
         result: Executed | Grade | Fault
         try:
             result = await steps.execute()

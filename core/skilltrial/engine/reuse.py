@@ -6,7 +6,7 @@ from typing import NamedTuple
 from skilltrial.interfaces import Store
 from skilltrial.ledger import Ledger, in_batches, read_record, write_record
 from skilltrial.plan import Plan, Trial
-from skilltrial.records import NO_USAGE, Execution, FailedTry, Grade
+from skilltrial.records import Execution, Grade
 
 
 class Earlier(NamedTuple):
@@ -23,13 +23,11 @@ async def copy_trials(store: Store, plan: Plan, ledger: Ledger, earlier: list[Ea
     sources = {source.ledger.folder: source for source in earlier if source.ledger.folder != ledger.folder}
     wanted = [trial for pair in plan.pairs() for trial in pair if ledger.execution(trial) not in own] if sources else []
     for source, digest in sources.values():
-        both_arms = plan.design.reuse != "baseline" and digest == plan.skill.digest
-        held = set(await store.keys(source.folder)) if wanted else set()
+        both_arms = plan.design.reuse is None and digest == plan.skill.digest
+        held = await source.keys(store) if wanted else set()
         found = {t for t in wanted if (both_arms or t.arm == "without") and source.execution(t) in held}
         await in_batches(functools.partial(_copy_trial, store, plan, source, ledger), list(found))
         wanted = [trial for trial in wanted if trial not in found]
-        if plan.is_regrade and both_arms:
-            await _copy_faults(store, source, ledger, wanted)
 
 
 async def _copy_trial(store: Store, plan: Plan, source: Ledger, ledger: Ledger, trial: Trial) -> None:
@@ -37,13 +35,3 @@ async def _copy_trial(store: Store, plan: Plan, source: Ledger, ledger: Ledger, 
         if plan.design.reuse is None and (grade := await read_record(store, source.grade(trial), Grade)):
             await write_record(store, ledger.grade(trial), grade.model_copy(update={"reused": True, "judge_usage": {}}))
         await write_record(store, ledger.execution(trial), execution.model_copy(update={"reused_from": key}))
-
-
-async def _copy_faults(store: Store, source: Ledger, ledger: Ledger, missing: list[Trial]) -> None:
-    """So that a regrade knows a lost trial from one that was never started."""
-    trials = {trial.id: trial for trial in missing}
-    for key in await store.keys(f"{source.folder}/faults"):
-        if (trial := trials.get(source.trial_of("faults", key) or "")) and (
-            failed := await read_record(store, key, FailedTry)
-        ):
-            await write_record(store, ledger.new_failed_try(trial), failed.model_copy(update={"usage": NO_USAGE}))

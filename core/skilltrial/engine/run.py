@@ -63,7 +63,7 @@ class Run:
         When it stops early, a skill that helps goes on until it has this much `evidence`.
         """
         self.evidence, ledger, planned = evidence, self.ledger, list(self.plan.pairs())
-        stored = set(await store.keys(ledger.folder))
+        stored = await ledger.keys(store)
         trials = {trial.id: trial for pair in planned for trial in pair}
 
         async def records(folder: str, kind: type[R], keys: Iterable[str]) -> list[tuple[Trial, R]]:
@@ -94,10 +94,12 @@ class Run:
             self.add_grade(graded[key], grade, ratings.get(graded[key], ()))
         for trial in executed:
             self.tallies[trial.agent].executed(trial, executions.get(trial))
-        for trial, failed in await records("faults", FailedTry, stored):
-            self.tallies[trial.agent].tried(failed)
-            if trial in missing and failed.fault.remedy == "retry":
-                self.tallies[trial.agent].lose(trial, failed.fault)
+        for folder in dict.fromkeys([ledger.folder, ledger.executed_in]):
+            for trial, failed in await records("faults", FailedTry, (k for k in stored if k.startswith(f"{folder}/"))):
+                if folder == ledger.folder:
+                    self.tallies[trial.agent].tried(failed)
+                if trial in missing and failed.fault.remedy == "retry":
+                    self.tallies[trial.agent].lose(trial, failed.fault)
 
     def take(self, count: int) -> list[Trial]:
         pair = self.backlog.popleft()

@@ -60,6 +60,8 @@ class TrialSteps:
         run, trial = self._run, self._trial
         key = run.ledger.execution(trial)
         stored = await self._persist(lambda: read_record(self._store, key, Execution)) if run.plan.is_regrade else None
+        if stored and run.plan.executed_in:
+            stored = stored.model_copy(update={"reused_from": key})
         execution = stored or await self._in_sandbox(key, jobs.agent_job(run.plan, trial))
         if isinstance(execution, Fault):
             return execution

@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from skilltrial.errors import InputError
 from skilltrial.interfaces import Store
-from skilltrial.ledger import Ledger, Moved, read_record, read_records, stored_plans
+from skilltrial.ledger import Ledger, Moved, read_plans, read_record, read_records, stored_plans
 from skilltrial.plan import Plan
 from skilltrial.reports.model import Evaluated, Report
 from skilltrial.reports.stored import Stored
@@ -118,5 +118,4 @@ class Finder:
         return found
 
     async def _pinned(self, folders: Iterable[str]) -> Plans:
-        ledgers = {Ledger(folder).plan("pinned"): Ledger(folder) for folder in folders}
-        return [(ledgers[key], plan) for key, plan in (await read_records(self._store, list(ledgers), Plan)).items()]
+        return await read_plans(self._store, [Ledger(folder).plan("pinned") for folder in folders])

@@ -128,7 +128,8 @@ def _fields(written: str) -> tuple[dict[str, object], str | None]:
     # Mostly an unquoted colon in the description: take each top-level line, with its indented ones, as text.
     lines = re.findall(r"^([\w-]+):[^\S\n]*(?:[|>][+-]?$)?(.*(?:\n[ \t]+.*)*)", written, re.MULTILINE)
     fields = {key.lower(): " ".join(value.split()).strip("\"'") for key, value in lines}
-    return fields, f"the front matter of SKILL.md is not valid YAML ({cause})"
+    unseen = "; a no-break space follows a colon" if ":\N{NO-BREAK SPACE}" in written else ""
+    return fields, f"the front matter of SKILL.md is not valid YAML ({cause}{unseen})"
 
 
 def _whole(text: str) -> str:
