@@ -79,7 +79,7 @@ def survive(release, team, pod_changes, laptop, names, trials, seconds, seed=0, 
     costs = {name: sum(began <= at < resumed for at in repeats) for name, began, _, resumed in spans}
     for name, began, ended, resumed in spans:
         print(f"{name}: {ended - began:.0f} s, going again after {resumed - ended:.0f} s, {costs[name]} tries repeated")
-    assert {name for name, count in costs.items() if count} <= faults.DESTRUCTIVE
+    assert faults.END_PODS.intersection(names) <= {name for name, n in costs.items() if n} <= faults.DESTRUCTIVE
 
     finished = {pod_name(f"{folder}/{key}"): moment(record) for key, record in kept("executions").items()}
     assert (len(finished), len(kept("grades"))) == (trials, trials)

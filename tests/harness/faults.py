@@ -10,10 +10,8 @@ from harness.release import NAME, STAND_INS, SYSTEM, TRIALS, resource
 from harness.skills import cases, skill_files
 
 # These may cut trials short. No other fault may make an agent run twice.
-DESTRUCTIVE = {
-    *("kill_the_gateway", "kill_trial_containers", "delete_trial_pods", "evict_trial_pods"),
-    *("model_answers_401", "model_sends_half", "model_sends_malformed_json"),
-}
+END_PODS = {"kill_trial_containers", "delete_trial_pods", "evict_trial_pods"}
+DESTRUCTIVE = {*END_PODS, "kill_the_gateway", "model_answers_401", "model_sends_half", "model_sends_malformed_json"}
 
 
 class Faults:
@@ -39,16 +37,21 @@ class Faults:
         self._kill_in_ray("gcs_server")
 
     def kill_trial_containers(self):
-        eventually(lambda: [pod for pod in self._running() if self._cluster.signal(pod, "KILL")])
+        with self._pods_in_mid_call() as pods:
+            assert [pod for pod in pods if self._cluster.signal(pod, "KILL")]
 
     def delete_trial_pods(self):
-        self._cluster.kubectl("delete", "pods", "--all", "-n", TRIALS, "--wait=false")
+        with self._pods_in_mid_call() as pods:
+            self._cluster.kubectl(
+                "delete", "pods", *(pod["metadata"]["name"] for pod in pods), "-n", TRIALS, "--wait=false"
+            )
 
     def evict_trial_pods(self):
-        for name in (pod["metadata"]["name"] for pod in eventually(self._running)):
-            eviction = json.dumps(resource("Eviction", name, TRIALS) | {"apiVersion": "policy/v1"})
-            path = f"/api/v1/namespaces/{TRIALS}/pods/{name}/eviction"
-            self._cluster.kubectl("create", "--raw", path, "--filename=-", stdin=eviction, check=False)
+        with self._pods_in_mid_call() as pods:
+            for name in (pod["metadata"]["name"] for pod in pods):
+                eviction = json.dumps(resource("Eviction", name, TRIALS) | {"apiVersion": "policy/v1"})
+                path = f"/api/v1/namespaces/{TRIALS}/pods/{name}/eviction"
+                self._cluster.kubectl("create", "--raw", path, "--filename=-", stdin=eviction)
 
     def fill_the_quota(self):
         self._cluster.apply(resource("ResourceQuota", "full", TRIALS, spec={"hard": {"pods": "0"}}))
@@ -171,8 +174,15 @@ class Faults:
         command = ["kubectl", "exec", "-n", SYSTEM, f"deploy/{NAME}-judge", "--", "sh", "-c", script]
         eventually(lambda: self._cluster.run(*command, check=False).returncode == 0)
 
-    def _running(self):
-        return [pod for pod in self._team.pods() if pod["status"]["phase"] == "Running"]
+    @contextlib.contextmanager
+    def _pods_in_mid_call(self):
+        """A trial is so short that a pod which is listed as running has mostly reported already."""
+        selector = f"skilltrial.dev/namespace={self._team.namespace},skilltrial.dev/evaluation={self._name}"
+        running = ["pods", "-n", TRIALS, "-l", selector, "--field-selector=status.phase=Running"]
+        with self._failing_model("silent"):
+            time.sleep(2)
+            yield eventually(lambda: self._cluster.get(*running)["items"])
+            time.sleep(1)
 
 
 ALL = [name for name in vars(Faults) if not name.startswith("_")]

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import sys
 from pathlib import Path
 
 from skilltrial.errors import Blocked
@@ -26,7 +27,15 @@ class Flusher:
     async def _flush_waiting(self) -> None:
         async with self._turn:
             descriptors, self._waiting, self._next = self._waiting, [], None
-            await asyncio.to_thread(list, map(os.fsync, descriptors))
+            await asyncio.to_thread(_flush, descriptors)
+
+
+def _flush(descriptors: list[int]) -> None:
+    if sys.platform == "linux":
+        for descriptor in descriptors[1:]:  # their writing begins now, so that they wait for the disk together
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+    for descriptor in descriptors:
+        os.fsync(descriptor)
 
 
 class FolderStore:
