@@ -34,7 +34,7 @@ test-cluster: tools
 soak: tools
 	$(OFFLINE) $(BIN)/pytest -rP --long --hypothesis-profile long \
 		tests/test_faults.py tests/test_fuzzing.py tests/without_guards.py
-	$(BIN)/pytest -rP --long tests/cluster/test_faults.py tests/cluster/without_guards.py
+	$(BIN)/pytest -rP --long tests/cluster/test_faults.py tests/cluster/without_guards.py tests/cluster/test_upgrade.py
 
 # Beside the peers, all without a network: the cluster has none either.
 bench: tools
@@ -51,7 +51,7 @@ tools: local-tools
 	$(HARNESS).tools cluster
 
 image: tools
-	nice env $(HARNESS).image
+	$(HARNESS).image
 
 install: $(VENV)/.all
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from skilltrial.agents import public_name
 from skilltrial.blessing import FILE_NAME, Blessed, Blessing
 from skilltrial.errors import Blocked, InputError
+from skilltrial.replacing import replacing
 from skilltrial.reports.model import agent_label
 from skilltrial.reports.selection import latest_of_each, newest
 from skilltrial.reports.stored import Loaded, load
@@ -82,9 +83,8 @@ def _write(folder: Path, suite: Suite, blessings: list[Blessing]) -> Path:
     kept = [old for old in (suite.blessed.blessings if suite.blessed else []) if (old.agent, old.model) not in renewed]
     path = (child_named(folder, "evals") or folder / "evals") / FILE_NAME
     try:
-        path.parent.mkdir(exist_ok=True)
-        partial = path.with_name(f".{FILE_NAME}.partial")
-        partial.write_text(Blessed(blessings=[*kept, *blessings]).model_dump_json(indent=1) + "\n", encoding="utf-8")
-        return partial.replace(path)
+        with replacing(path) as partial:
+            partial.write_text(Blessed(blessings=[*kept, *blessings]).model_dump_json(indent=1) + "\n", "utf-8")
+        return path
     except OSError as error:
         raise Blocked(f"cannot write {path}: {error.strerror}") from error

@@ -12,6 +12,7 @@ from rich.text import Text
 from skilltrial.reports import figures
 from skilltrial.reports.figures import dollars, points, signed
 from skilltrial.reports.model import agent_label
+from skilltrial.scoring.ranking import Ranked, ranking_key
 from skilltrial_cli.terminal import one_line
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from skilltrial.grading.evidence import Work
     from skilltrial.plan import Design
     from skilltrial.reports.comparison import Compared
-    from skilltrial.scoring.ranking import Ranked
     from skilltrial.scoring.results import Result
 
 VERDICT_STYLES = {"helps": "bold green", "harms": "bold red", "inconclusive": "yellow"}
@@ -79,14 +79,14 @@ def show_plan(rows: list[dict[str, Any]], design: "Design") -> None:
     _show(table, lines)
 
 
-def show_results(results: "list[Result]", ranking: "list[Ranked]") -> None:
+def show_results(results: "list[Result]", ranking: list[Ranked]) -> None:
     several_models = len({result.model for result in results}) > 1
     headings = ["Lift [95%]", "With", "Without", "Pairs", "Tokens", "Cost"]
     table = _table(["Skill", "Agent", "Verdict"], [*headings, *(["Shrunk", "Rank"] if ranking else [])])
-    ranked = {(entry.skill, entry.agent, entry.model, entry.lift): entry for entry in ranking}
+    ranked = {ranking_key(entry): entry for entry in ranking}
     places = {key: place for place, key in enumerate(ranked)}
-    for result in sorted(results, key=lambda r: places.get((r.skill, r.agent, r.model, r.lift), len(places))):
-        entry, verdict = ranked.get((result.skill, result.agent, result.model, result.lift)), str(result.verdict)
+    for result in sorted(results, key=lambda r: places.get(ranking_key(r), len(places))):
+        entry, verdict = ranked.get(ranking_key(result)), str(result.verdict)
         table.add_row(
             _plain(result.skill),
             _plain(_short(result.agent) + (f" on {result.model}" if several_models and result.model else "")),

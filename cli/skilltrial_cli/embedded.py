@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from skilltrial.agents import Protocol
-from skilltrial.caching import cache_folder
+from skilltrial.caching import cache_folder, from_hugging_face
 from skilltrial.errors import Blocked
 from skilltrial.models import Model
+from skilltrial.replacing import replacing
 from skilltrial_cli import terminal
 from skilltrial_gateway.protocols import CHAT, Json
 from skilltrial_gateway.screening import Request
@@ -23,23 +24,13 @@ CONTEXT_TOKENS = 8192
 
 def model_file(repository: str) -> Path:
     """The model in llama.cpp's format, fetched and converted on first use."""
-    cache = cache_folder()
-    path = cache / f"{repository.rpartition('/')[2]}-{REVISION[:8]}-q8.gguf"
+    path = cache_folder() / f"{repository.rpartition('/')[2]}-{REVISION[:8]}-q8.gguf"
     if not path.exists():
-        os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
-        from huggingface_hub import hf_hub_download
-
         from skilltrial_cli import conversion
 
         terminal.note(f"Fetching {repository} (730 MB, once) from Hugging Face.")
-        try:
-            files = {name: Path(hf_hub_download(repository, name, revision=REVISION)) for name in conversion.FILES}
-        except Exception as error:  # the hub's client raises those of its HTTP library too
-            raise Blocked(f"cannot fetch {repository}: {error}. Try again, or name a --model.") from error
-        cache.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}.partial")
-        conversion.write_gguf(files, partial)
-        partial.replace(path)
+        with replacing(path) as partial:
+            conversion.write_gguf({n: from_hugging_face(repository, REVISION, n) for n in conversion.FILES}, partial)
     return path
 
 

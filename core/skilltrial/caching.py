@@ -3,9 +3,21 @@
 import os
 from pathlib import Path
 
+from skilltrial.errors import Blocked
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skilltrial"
+
+
+def from_hugging_face(repository: str, revision: str, name: str) -> Path:
+    os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_IMPLICIT_TOKEN="1")
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repository, name, revision=revision))
+    except Exception as error:  # the hub's client raises those of its HTTP library too
+        raise Blocked(f"cannot fetch {repository}: {error}. Try again, or name a --model.") from error
 
 
 def rules_folder() -> Path:

@@ -63,18 +63,19 @@ def test_values_switch_to_an_outside_bucket(release, team):
     assert len(release.on_servers("ls", f"/tmp/s3/{folder}/grades").split()) == 2
 
 
-def test_64_agents_that_call_without_end_never_pass_the_cap_even_across_kills(release, team):
-    cap, before = 4, release.model_totals()
+def test_agents_that_call_without_end_never_pass_the_cap_even_across_kills(release, team, request):
+    agents, before = 64 if request.config.getoption("--long") else 16, release.model_totals()
+    cap = agents / 16
     agent = {"name": ENDLESS.replace("LAST_CHEAP_CALL", str(before["requests"] + 2)), "model": "scripted"}
-    team.submit("endless", skill_files(cases(40)), agents=[agent], budget={"concurrency": 64, "usd": cap})
-    eventually(lambda: sum(pod["status"]["phase"] == "Running" for pod in team.pods()) == 64, every=2)
+    team.submit("endless", skill_files(cases(40)), agents=[agent], budget={"concurrency": agents, "usd": cap})
+    eventually(lambda: sum(pod["status"]["phase"] == "Running" for pod in team.pods()) == agents, every=2)
     in_flight = release.billed_since(before)
-    eventually(lambda: release.billed_since(before) > in_flight + 0.5)
+    eventually(lambda: release.billed_since(before) > in_flight + cap / 8)
     assert release.billed_since(before) < 0.7 * cap
     release.kill("gateway")
     release.kill("operator")
     at_the_kill = release.billed_since(before)
     status = team.wait("endless", "BudgetExhausted", seconds=400)
     print(f"billed {at_the_kill:.4f} at the kill and {release.billed_since(before):.4f} in all, of {cap}")
-    assert at_the_kill + 1 < release.billed_since(before) <= cap
+    assert at_the_kill + cap / 4 < release.billed_since(before) <= cap
     assert status["results"][0]["pairs"] == 1

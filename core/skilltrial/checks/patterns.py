@@ -4,7 +4,6 @@ import contextlib
 import functools
 import hashlib
 import itertools
-import os
 import threading
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +11,7 @@ import hyperscan
 import regex
 
 from skilltrial.caching import rules_folder
+from skilltrial.replacing import replacing
 
 FLAGS = hyperscan.HS_FLAG_CASELESS | hyperscan.HS_FLAG_SINGLEMATCH | hyperscan.HS_FLAG_PREFILTER
 SECONDS, MOST_MATCHES = 5, 200
@@ -48,9 +48,6 @@ def _database(patterns: list[bytes]) -> hyperscan.Database:
         return database
     database = hyperscan.Database()
     database.compile(expressions=patterns, ids=list(range(len(patterns))), flags=[FLAGS] * len(patterns))
-    with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}.{threading.get_ident()}")
+    with contextlib.suppress(OSError), replacing(path) as partial:
         partial.write_bytes(hyperscan.dumpb(database))
-        partial.replace(path)
     return database

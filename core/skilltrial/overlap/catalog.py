@@ -12,6 +12,7 @@ from skilltrial.errors import Blocked, InputError
 from skilltrial.overlap.embedding import Embedder, Vectors, embedded
 from skilltrial.overlap.passages import Guidance
 from skilltrial.redaction import redacted
+from skilltrial.replacing import replacing
 from skilltrial.schema import Record
 
 MAX_BYTES = 4 * 2**30
@@ -46,11 +47,9 @@ def save(path: Path, entries: Sequence[Entry], model: str) -> None:
         _read(path)  # nothing but an earlier catalog is replaced
     index = Index(model=model, skills=[e.guidance.model_copy(update={"passages": e.guidance.main}) for e in entries])
     vectors = np.vstack([rows for entry in entries for rows in (entry.description, entry.main)], dtype=np.float16)
-    partial = path.with_name(f".{path.name}.partial")
     try:
-        with partial.open("wb") as file:
+        with replacing(path) as partial, partial.open("wb") as file:
             np.savez(file, index=np.frombuffer(index.model_dump_json().encode(), np.uint8), vectors=vectors)
-        partial.replace(path)
     except OSError as error:
         raise Blocked(f"cannot write {path}: {error.strerror}") from error
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from skilltrial.caching import cache_folder
+from skilltrial.caching import cache_folder, from_hugging_face
 from skilltrial.errors import Blocked
 from skilltrial.overlap.embedding import Vectors
+from skilltrial.replacing import replacing
 
 REPOSITORY, REVISION = "Xenova/all-MiniLM-L6-v2", "751bff37182d3f1213fa05d7196b954e230abad9"
 FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
@@ -53,15 +54,11 @@ def _load() -> tuple[Any, Any]:
 def model_files() -> list[Path]:
     folder = Path(os.environ.get("SKILLTRIAL_EMBEDDING_MODEL") or cache_folder() / f"all-MiniLM-L6-v2-{REVISION[:8]}")
     for name in (name for name in FILES if not (folder / name).exists()):
-        os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_IMPLICIT_TOKEN="1")
-        from huggingface_hub import hf_hub_download
-
         try:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            partial = folder / f"{name}.{os.getpid()}"
-            shutil.copyfile(hf_hub_download(REPOSITORY, name, revision=REVISION), partial).replace(folder / name)
-        except Exception as error:  # the hub's client raises those of its HTTP library too
-            raise Blocked(f"cannot fetch {REPOSITORY} (23 MB) into {folder}: {error}") from error
+            with replacing(folder / name) as partial:
+                shutil.copyfile(from_hugging_face(REPOSITORY, REVISION, name), partial)
+        except OSError as error:
+            raise Blocked(f"cannot write {folder}: {error.strerror}") from error
     return [folder / name for name in FILES]
 
 

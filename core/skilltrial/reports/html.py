@@ -13,7 +13,7 @@ from pydantic_core import to_json
 
 from skilltrial.reports import figures
 from skilltrial.reports.model import Evaluated, Report, agent_label, why_unearned
-from skilltrial.scoring.ranking import Ranked
+from skilltrial.scoring.ranking import Ranked, ranking_key
 from skilltrial.scoring.results import Result
 
 WIDTH, HEIGHT, LEFT, BOTTOM, PADDING = 1000, 320, 56, 40, 14
@@ -40,13 +40,13 @@ def html(report: Report) -> str:
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     places = {
-        (result.skill, result.agent, result.model, result.lift): (result, section)
+        ranking_key(result): (result, section)
         for section, evaluation in enumerate(report.evaluations)
         for result in evaluation.results
     }
     rankings: dict[str, list[Line]] = {}
     for entry in report.ranking:
-        line = Line(entry, *places[entry.skill, entry.agent, entry.model, entry.lift])
+        line = Line(entry, *places[ranking_key(entry)])
         rankings.setdefault(agent_label(entry), []).append(line)
     return environment.from_string(page).render(
         report=report,

@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from xml.etree import ElementTree
 
 from skilltrial.reports.model import Report, agent_label
+from skilltrial.scoring.ranking import ranking_key
 
 FORMULA = re.compile(r"\s*[-=+@\uff0b\uff0d\uff1d\uff20]|[\t\r\n]")
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def results_csv(report: Report) -> str:
-    ranked = {(entry.skill, entry.agent, entry.model, entry.lift): entry for entry in report.ranking}
+    ranked = {ranking_key(entry): entry for entry in report.ranking}
     headings = (
         "skill,agent,model,phase,verdict,lift,low,high,with,without,pairs,cost_increase,tokens,cost_usd,synthetic"
     )
@@ -21,11 +22,7 @@ def results_csv(report: Report) -> str:
         (
             *(r.skill, r.agent, r.model, evaluation.phase, r.verdict, r.lift.value, r.lift.low, r.lift.high),
             *(r.score.with_, r.score.without, r.pairs, r.cost_increase.value, r.tokens, r.cost_usd, r.synthetic),
-            *(
-                (e.rank, e.shrunk_lift, e.confirmed)
-                if (e := ranked.get((r.skill, r.agent, r.model, r.lift)))
-                else [None] * 3
-            ),
+            *((e.rank, e.shrunk_lift, e.confirmed) if (e := ranked.get(ranking_key(r))) else [None] * 3),
         )
         for evaluation in report.evaluations
         for r in evaluation.results

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from pydantic import Field
 
@@ -55,6 +55,11 @@ def rank(results: Sequence[Result]) -> list[Ranked]:
             confirmed = result.verdict == "helps" and (result.evidence or 0) >= bar
             ranking.append(Ranked(rank=place, shrunk_lift=shrunk, confirmed=confirmed, **shared))
     return ranking
+
+
+def ranking_key(subject: Result | Ranked) -> Hashable:
+    """The same for a result and for its entry in a ranking."""
+    return subject.skill, subject.agent, subject.model, subject.lift
 
 
 def evidence_needed(results: Sequence[Result]) -> float:
