@@ -26,9 +26,9 @@ def inject(release, team, names, trials, seconds, chance):
     """One at a time, each at a random point of its share of the run. Gives when each began and ended."""
     injector, spans = faults.Faults(release, team, "run", seconds), []
 
-    def await_grades(count):
+    def await_grades(count, *may_be):
         status = team.until("run", lambda s: s["trials"]["graded"] >= count or s["phase"] in ("Complete", "Failed"))
-        assert status["phase"] == "Running", status.get("message", "the run has ended before the faults")
+        assert status["phase"] in ("Running", *may_be), status.get("message", "the run has ended before the faults")
         return status["trials"]["graded"]
 
     graded = SLOTS
@@ -38,7 +38,7 @@ def inject(release, team, names, trials, seconds, chance):
         began = time.time()
         getattr(injector, name)()
         ended, status = time.time(), team.status("run")["trials"]
-        graded = await_grades(status["graded"] + status["judging"] + SLOTS + 1)
+        graded = await_grades(status["graded"] + status["judging"] + SLOTS + 1, "Complete")
         spans.append((name, began, ended, time.time()))
     return spans
 
@@ -79,10 +79,13 @@ def survive(release, team, pod_changes, laptop, names, trials, seconds, seed=0, 
     costs = {name: sum(began <= at < resumed for at in repeats) for name, began, _, resumed in spans}
     for name, began, ended, resumed in spans:
         print(f"{name}: {ended - began:.0f} s, going again after {resumed - ended:.0f} s, {costs[name]} tries repeated")
+    print(Counter(record["fault"]["reason"] for record in kept("faults").values()))
     assert faults.END_PODS.intersection(names) <= {name for name, n in costs.items() if n} <= faults.DESTRUCTIVE
 
     finished = {pod_name(f"{folder}/{key}"): moment(record) for key, record in kept("executions").items()}
     assert (len(finished), len(kept("grades"))) == (trials, trials)
+    assert {record["report"]["status"] for record in kept("executions").values()} == {"ok"}
+    assert sum(step > 0 for _, name, step in pod_changes() if name in finished) <= trials + len(repeats)
     assert [name for at, name, step in pod_changes() if step > 0 and at > finished.get(name, at) + 0.5] == []
     assert max(itertools.accumulate(step for _, name, step in pod_changes() if name in finished)) == SLOTS
     assert max(itertools.accumulate(step for *_, step in pod_changes())) <= CLUSTER_SLOTS

@@ -37,7 +37,7 @@ def removed(release, guard):
 def test_fails_without(guard, release, request, monkeypatch):
     file, _, name = guard.test.removesuffix("]").partition("::")
     name, _, fault = name.partition("[")
-    test = runpy.run_path(REPOSITORY / "tests" / file)[name]
+    test = runpy.run_path(f"{REPOSITORY}/tests/{file}")[name]
     given = {"names": [fault], "trials": 60, "seconds": 6} if fault else {}
     needed = [p.name for p in inspect.signature(test).parameters.values() if p.default is p.empty]
     given |= {name: request.getfixturevalue(name) for name in needed if name not in given}

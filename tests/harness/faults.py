@@ -22,7 +22,14 @@ class Faults:
         self._seconds = seconds
 
     def kill_the_operator(self):
-        self._release.kill("operator")
+        def state():
+            return self._release.pods("operator")[0]["status"]["containerStatuses"][0]
+
+        with self._pods_in_mid_call():
+            restarts = state()["restartCount"]
+            self._release.kill("operator")
+            eventually(lambda: (now := state())["restartCount"] > restarts and now["ready"])
+            time.sleep(3)
 
     def kill_the_gateway(self):
         self._release.kill("gateway")
@@ -61,6 +68,9 @@ class Faults:
     def run_two_operators(self):
         with self._second_operator():
             time.sleep(self._seconds / 2)
+            paths = (f"{SYSTEM}/pods/{pod['metadata']['name']}:9090" for pod in self._release.pods("operator"))
+            metrics = [self._cluster.kubectl("get", "--raw", f"/api/v1/namespaces/{p}/proxy/metrics") for p in paths]
+            assert sorted("skilltrial_trials{" in text for text in metrics) == [False, True], "both follow the run"
 
     def freeze_the_leader(self):
         with self._second_operator() as leader:
@@ -82,7 +92,10 @@ class Faults:
             time.sleep(self._seconds)
 
     def take_away_the_api_server(self):
+        operators = ["pgrep", "-f", "^/opt/skilltrial/operator/"]
+        before = self._cluster.run_on_node(*operators).stdout
         self._restart_api_server(self._seconds)
+        assert self._cluster.run_on_node(*operators, check=False).stdout == before, "the operator did not sit it out"
 
     def expire_the_watch(self):
         """A new API server cannot resume an old watch, so the operator never hears of a deletion."""
@@ -179,7 +192,7 @@ class Faults:
         """A trial is so short that a pod which is listed as running has mostly reported already."""
         selector = f"skilltrial.dev/namespace={self._team.namespace},skilltrial.dev/evaluation={self._name}"
         running = ["pods", "-n", TRIALS, "-l", selector, "--field-selector=status.phase=Running"]
-        with self._failing_model("silent"):
+        with self._failing_model("held"):
             time.sleep(2)
             yield eventually(lambda: self._cluster.get(*running)["items"])
             time.sleep(1)

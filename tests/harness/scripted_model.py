@@ -98,7 +98,7 @@ class ScriptedModel:
         self.requests, self.paths, self.spans = [], [], []
         self.totals = {"calls": 0, "input": 0, "output": 0, "cached": 0}
         self.interfere = None  # may return a response that replaces the scripted one
-        self.failing = None  # a status, "malformed", "half" or "silent"
+        self.failing = None  # a status, "malformed", "half", "silent", or "held" to answer later
 
     def application(self):
         application = web.Application(client_max_size=2**27)
@@ -139,6 +139,8 @@ class ScriptedModel:
         key = request.headers.get("x-api-key") or request.headers.get("Authorization", "").removeprefix("Bearer ")
         if key != KEY:
             return web.json_response({"error": {"message": f"Incorrect API key: {key}"}}, status=401)
+        while self.failing == "held":
+            await asyncio.sleep(0.1)
         if self.failing:
             return await self.fail(request, body)
         if self.interfere and (response := self.interfere(body)) is not None:
