@@ -22,7 +22,7 @@ COMMANDS = {
     "run again": CHAT,
     "report": "report skills",
     "regrade": "regrade skills --json --concurrency=32 --judge-model=other SERVER",
-    "compare": "compare skills/skill-0 skills/skill-0",
+    "compare": "compare skills/skill-0 skills/skill-1",
     "bless": "bless skills --reviewer=benchmark",
     "generate": "generate skills",
     "doctor": "doctor --model=quick SERVER",
@@ -62,14 +62,15 @@ def inputs(url):
         measure(f"{81 * times} cases", one_skill(cases(81 * times, prose(1000), CHECKS)), reading, url)
         script = f"for n in $(seq {100 * times}); do yes words | head -c 15000 > $n.txt; done"
         running["run"] = f"{RUN} --agent=command:sh"
-        measure(f"{100 * times} produced files of 15 kB", one_skill(cases(1, script)), running, url)
+        measure(f"{100 * times} produced files of 15 kB", one_skill([cases(1)[0] | {"prompt": script}]), running, url)
 
 
 def catalogs(sizes, url):
     for skills, count in sizes:
         dataset = cases(count, assertions=["Gives '4711'"])
         files = catalog({f"skill-{n}": (dataset, f"The code is 4711. ({n})") for n in range(skills)})
-        measure(f"{skills} skills, {2 * skills * count} trials", files, COMMANDS, url)
+        commands = {name: line for name, line in COMMANDS.items() if skills > 1 or name != "compare"}
+        measure(f"{skills} skills, {2 * skills * count} trials", files, commands, url)
 
 
 PARTS = {
