@@ -9,8 +9,8 @@ from harness.evaluations import Team
 from harness.release import NAME, STAND_INS, SYSTEM, TRIALS, resource
 from harness.skills import cases, skill_files
 
-# These may cut trials short. No other fault may make an agent run twice.
 END_PODS = {"kill_trial_containers", "delete_trial_pods", "evict_trial_pods"}
+# These may cut trials short. No other fault may make an agent run twice.
 DESTRUCTIVE = {*END_PODS, "kill_the_gateway", "model_answers_401", "model_sends_half", "model_sends_malformed_json"}
 
 
