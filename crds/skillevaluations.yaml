@@ -65,21 +65,22 @@ spec:
                 items:
                   properties:
                     name:
-                      description: chat, builtin, claude-code, codex, opencode, command:SHELL or adapter:SHELL (behavioral-eval/v1).
+                      description: chat, builtin, claude-code, codex, opencode, oracle, command:SHELL or adapter:SHELL (behavioral-eval/v1).
                       maxLength: 4096
-                      pattern: ^(chat|builtin|claude-code|codex|opencode|(command|adapter):\s*\S[\s\S]*)$
+                      pattern: ^(chat|builtin|claude-code|codex|opencode|oracle|(command|adapter):\s*\S[\s\S]*)$
                       type: string
                     model:
                       maxLength: 253
                       minLength: 1
                       type: string
-                      description: A model that an administrator defined. A command or adapter may do without.
+                      description: A model that an administrator defined. A command or adapter may do without, and the oracle
+                        has none.
                   required:
                   - name
                   type: object
                   x-kubernetes-validations:
                   - message: this agent needs a model
-                    rule: has(self.model) || self.name.contains(':')
+                    rule: has(self.model) || self.name.contains(':') || self.name == 'oracle'
                 maxItems: 16
                 minItems: 1
                 type: array

@@ -20,13 +20,14 @@ from skilltrial.model.records import (
     Execution,
     Fault,
     OmittedIfEmpty,
+    OmittedIfNone,
     OutputFile,
     TrialLabel,
     Usage,
 )
 from skilltrial.util.schema import Schema
 
-HOME = "/home/agent"
+HOME, ROOT_HOME = "/home/agent", "/root"
 PREEMPTED, MODEL_OUTAGE = "Preempted", "ModelOutage"  # faults that say nothing against a trial
 Period = Literal["day", "week", "month"]
 PERIOD_NAMES: dict[Period, str] = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
@@ -81,11 +82,29 @@ class Job(Schema):
     request: dict[str, Any] = {}  # for chat, further fields of its request; for an adapter, its task
     keeps_workspace: bool = False
     hosts: Grants = []  # The gateway's proxy leads to these.
+    skill_files: OmittedIfEmpty[Archive] = []  # These are installed with the skills.
+    image: OmittedIfNone = None  # The case brings this one, as its container names it.
+    as_root: bool = Field(False, exclude_if=lambda as_root: not as_root)  # The whole filesystem is then writable.
+    mebibytes: int | None = Field(None, exclude_if=lambda mebibytes: mebibytes is None)  # The case asks for these.
+    withheld: OmittedIfEmpty[str] = []  # Root removes the image's skills whose names have these SHA-256 digests.
+    changes: OmittedIfEmpty[str] = []  # A grader's sandbox applies these: a list of what is gone, and then the parts.
+
+    @property
+    def home(self) -> str:
+        return ROOT_HOME if self.as_root else HOME
+
+    @property
+    def given_archives(self) -> list[Archive]:
+        return [*self.archives, *self.skills, *self.skill_files]
 
     @property
     def writable_folders(self) -> list[str]:
-        harbor = ["/logs", "/tests"] if self.agent.startswith("grader:") else ["/logs"] if self.setup else []
-        return sorted({self.workdir, HOME, "/tmp", *harbor})
+        """A sandbox mounts an empty folder at each of these."""
+        if self.as_root:
+            return []
+        logs = ["/logs"] if self.setup or self.agent.startswith("grader:") else []
+        unpacked = [archive.folder for archive in self.archives if archive.folder.startswith("/")]
+        return sorted({self.workdir, HOME, "/tmp", *logs, *unpacked})
 
     @property
     def lifetime_seconds(self) -> int:
@@ -190,6 +209,7 @@ class Submission(Schema):
     case: Case
     agent: str
     skill_name: str
+    member_names: OmittedIfEmpty[str] = []  # If the skill stands for several, loading any of these counts.
     planted_secret: str
     report: AgentOutput
     # These two are what grading/given.py reads. A judge of version 1 knows neither field.

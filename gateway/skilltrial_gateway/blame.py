@@ -45,7 +45,7 @@ def excuse_for(session: "Session", report: AgentOutput) -> Excuse | None:
     if has_failed:
         return _excuse_for_failure(session, report)
     if session.job and session.job.keeps_workspace and not session.workspace:
-        return Excuse(limits.WORKSPACE_TOO_LARGE, "the working folder is too large to hand to the skill's grader")
+        return Excuse(limits.WORKSPACE_TOO_LARGE, "what the agent left is too large to hand to the skill's grader")
     return None
 
 

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from skilltrial.errors import Blocked, Unavailable
+from skilltrial.model.limits import MAX_CHANGE_PARTS
 from skilltrial.model.records import AgentOutput
 from skilltrial.ports import Job
 from skilltrial.util.schema import explain
@@ -55,6 +56,7 @@ class SandboxApi:
                 web.post(r"/trial/paused/{seconds:[0-9]{1,9}}", self.paused),
                 web.put("/trial/report", self.report),
                 web.put("/trial/workspace", self.workspace),
+                web.put(r"/trial/changes/{part:[0-9]{1,9}}", self.changes),
             ]
         )
         for dialect in DIALECTS.values():
@@ -74,7 +76,7 @@ class SandboxApi:
     async def archive(self, request: web.Request) -> web.Response:
         session, job = self._trial(request, started=False)
         digest = request.match_info["digest"]
-        if digest not in {archive.digest for archive in (*job.archives, *job.skills)}:
+        if digest not in {archive.digest for archive in job.given_archives}.union(job.changes):
             raise web.HTTPNotFound
         try:
             return web.Response(body=await self._service.archive(digest))
@@ -117,7 +119,18 @@ class SandboxApi:
         session, job = self._trial(request, started=True)
         if job.keeps_workspace and not session.workspace:
             async with read_body(request, session) as archive:
-                await self._service.keep_workspace(session, archive)
+                session.workspace = await self._service.keep_archive(archive)
+        return web.Response(status=204)
+
+    async def changes(self, request: web.Request) -> web.Response:
+        """A part that is sent again is not kept again."""
+        session, job = self._trial(request, started=True)
+        part = int(request.match_info["part"])
+        if not (job.keeps_workspace and job.as_root) or part >= MAX_CHANGE_PARTS:
+            raise web.HTTPForbidden(text="the trial may send no such part")
+        if part not in session.changes:
+            async with read_body(request, session) as data:
+                session.changes[part] = await self._service.keep_archive(data)
         return web.Response(status=204)
 
     async def report(self, request: web.Request) -> web.Response:

@@ -168,10 +168,10 @@ class GatewayService:
             response = await metering.complete(session, CHAT, body, {}, _no_stream)
         return response.status, response.body
 
-    async def keep_workspace(self, session: Session, archive: bytes) -> None:
+    async def keep_archive(self, archive: bytes) -> str:
         digest = workspace_digest(archive)
         await retry(lambda: self._store.create(archive_key(digest), archive))
-        session.workspace = digest
+        return digest
 
     async def conclude(self, session: Session, report: AgentOutput) -> None:
         """End the trial with this report. It is in the store before anyone is told."""
@@ -189,6 +189,7 @@ class GatewayService:
                     usage=session.usage,
                     price=session.price,
                     workspace=session.workspace,
+                    changes=[digest for _, digest in sorted(session.changes.items())],
                     paid_by=payer_of(session.token_request.account),
                     connections=session.traffic.connections,
                     finished_at=datetime.now(UTC),

@@ -83,6 +83,7 @@ class Session:
 
         self.traffic = Traffic()
         self.workspace: str | None = None  # the digest of its archive
+        self.changes: dict[int, str] = {}  # the digest of each part, by its number
         self.fault: Fault | None = None
         self._failed_at = 0.0
         self.is_beyond_repair = False

@@ -62,7 +62,7 @@ class TrialSecrets:
         return await asyncio.to_thread(redacted, output, known, is_given, guesses=False)
 
     async def _given(self, job: Job) -> list[bytes]:
-        archives = [await self._read_archive(archive.digest) for archive in (*job.archives, *job.skills)]
+        archives = [await self._read_archive(archive.digest) for archive in job.given_archives]
         return [job.prompt.encode(), *archives]
 
 

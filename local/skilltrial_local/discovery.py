@@ -10,7 +10,8 @@ from skilltrial.evaluation.planning import Provenance
 from skilltrial.store.layout import LOCAL_TENANT
 from skilltrial.suite import Suite, read_suite
 from skilltrial.suite.dataset_files import as_typed
-from skilltrial.suite.skills import distinct_skills, is_hidden
+from skilltrial.suite.skills import is_hidden
+from skilltrial.suite.task_folders import distinct_subjects
 
 if TYPE_CHECKING:
     from skilltrial.checks.subject import Subject
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 class LocalSource:
     def __init__(self, paths: tuple[Path, ...], datasets: tuple[str, ...], store: str) -> None:
-        self._roots, self.datasets, self._store = dict(distinct_skills(paths)), datasets, store
+        self._roots, self.datasets, self._store = dict(distinct_subjects(paths)), datasets, store
         self._store_folder = None if "://" in store else Path(store).expanduser().resolve()
         self.folders = list(self._roots)
 

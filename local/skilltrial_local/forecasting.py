@@ -17,8 +17,9 @@ from skilltrial.store.layout import LOCAL_TENANT
 from skilltrial.util.batches import in_batches
 from skilltrial.util.threads import in_thread
 from skilltrial_gateway.price_list import look_up
+from skilltrial_local.images import with_foreseen_images
 from skilltrial_local.options import RunOptions
-from skilltrial_local.sandboxes.choice import program_for, uses_containers
+from skilltrial_local.sandboxes.choice import program_for, uses_containers, with_pinned_programs
 from skilltrial_local.sandboxes.settings import conditions_from
 
 SKILLS_AT_ONCE = 8
@@ -41,8 +42,9 @@ async def expected_costs(
         conditions=await in_thread(conditions_from, options),
     )
     released, prices = design_v1(design, models), {name: look_up(model).price for name, model in models.items()}
+    skills = dict(zip(skills, await with_foreseen_images(list(skills.values())), strict=True))
     image_id = None
-    if uses_containers(options) and any(skill.plan and skill.plan.runs_code for skill in skills.values()):
+    if uses_containers(options) and any(skill.plan and skill.plan.uses_default_sandbox for skill in skills.values()):
         from skilltrial_local.sandboxes.containers import sandbox as containers
 
         image_id = await containers.present_image_id(options)
@@ -51,13 +53,13 @@ async def expected_costs(
         plan = skills[position].plan
         assert plan
         request = RunRequest(
-            plan.with_changes(design=design),
+            plan.with_changes(design=design if plan.uses_default_sandbox else with_pinned_programs(design)),
             known[position],
             released,
             fresh=options.fresh,
             retry_lost=options.retry_lost,
         )
-        if image_id and plan.runs_code:
+        if image_id and plan.uses_default_sandbox:
             request = containers.in_containers(request, image_id)
         return await expected_cost(store, request, prices)
 

@@ -13,7 +13,7 @@ from skilltrial.evaluation.classifying import request_sizes
 from skilltrial.evaluation.designs import make_design
 from skilltrial.evaluation.forecast import ModelTerms, detectable_lift, worst_case_usd
 from skilltrial.evaluation.stored_classes import unclassified, with_stored_classes
-from skilltrial.model.agents import AGENT_NAMES, AGENT_PATTERN
+from skilltrial.model.agents import AGENT_NAMES, AGENT_PATTERN, descriptor_of
 from skilltrial.model.design import Design
 from skilltrial.model.models import Model, require_prices
 from skilltrial.model.phases import Reason
@@ -70,7 +70,7 @@ class PlannedSkill(Documented):
 
 def agents_from(names: Sequence[str], models: Sequence[str]) -> list[Agent]:
     names = names or ["chat" if EMBEDDED in models else "builtin"]
-    return [_agent(name, model) for name in dict.fromkeys(names) for model in models]
+    return list(dict.fromkeys(_agent(name, model) for name in names for model in models))
 
 
 def models_for(options: RunOptions) -> dict[str, Model]:
@@ -192,6 +192,6 @@ def _agent(name: str, model: str) -> Agent:
     if not re.match(AGENT_PATTERN, name):
         raise InputError(f"--agent: {name!r} is not {AGENT_NAMES}")
     try:
-        return Agent(name=name, model=model)
+        return Agent(name=name, model=None if descriptor_of(name).runs_solution else model)
     except ValidationError as error:
         raise InputError(f"--agent, --model: {explain(error)}") from error

@@ -13,7 +13,7 @@ from skilltrial.evaluation.results import RunResults
 from skilltrial.evaluation.selection import describe_wider, wider_than
 from skilltrial.evaluation.starting import RunRequest
 from skilltrial.evaluation.summary import SkillOutcome, Summary
-from skilltrial.model.agents import descriptor_of
+from skilltrial.model.design import Design
 from skilltrial.model.phases import Problem, Reason
 from skilltrial.model.specs import Agent
 from skilltrial.ports import Store
@@ -29,13 +29,14 @@ from skilltrial_local.evaluation import (
     with_cap_advice,
 )
 from skilltrial_local.events import Note, OnEvent
+from skilltrial_local.images import with_images
 from skilltrial_local.measuring import Measurement, measure
 from skilltrial_local.models import agent_models_and_judges, models_from
 from skilltrial_local.options import EngineOptions, RunOptions
 from skilltrial_local.packages.providing import installer_for, provided
 from skilltrial_local.planning import design_from, models_for, plan_skills, retirements
 from skilltrial_local.run_refs import history_of
-from skilltrial_local.sandboxes.choice import program_for
+from skilltrial_local.sandboxes.choice import program_for, with_pinned_programs
 from skilltrial_local.sandboxes.settings import conditions_from
 from skilltrial_local.upstreams import servers_of
 
@@ -43,22 +44,23 @@ from skilltrial_local.upstreams import servers_of
 async def run(options: RunOptions, on_event: OnEvent) -> Evaluation:
     models = models_for(options)
     design = design_from(options, models, servers_of(models))
-    names = dict.fromkeys(agent.name for agent in design.agents if descriptor_of(agent.name).is_cli)
+    source = await in_thread(LocalSource, options.paths, options.datasets, options.store)
+    design = with_pinned_programs(design).with_changes(conditions=await in_thread(conditions_from, options))
+    skills = await in_thread(plan_skills, options, source, design)
+    # Cases that bring their images need no agent on this machine.
+    names = [] if all(_only_has_containers(skill) for skill in skills) else list(design.programs)
     programs = {name: await in_thread(program_for, options, name) for name in names}
     for note in filter(None, (*retirements(models), *(program.difference for program in programs.values()))):
         on_event(Note(note))
-    source = await in_thread(LocalSource, options.paths, options.datasets, options.store)
-    design = design.with_changes(
-        programs={name: program.version for name, program in programs.items()},
-        conditions=await in_thread(conditions_from, options),
-    )
-    skills = await in_thread(plan_skills, options, source, design)
+    if any(program.version != design.programs[name] for name, program in programs.items()):
+        design = design.with_changes(programs={name: program.version for name, program in programs.items()})
+        skills = [skill if _only_has_containers(skill) else _with_design(skill, design) for skill in skills]
     if options.validates or options.dedup:
         from skilltrial_local.checking import inspected  # The scanners take long to import.
 
         skills = await inspected(source, skills, options.validates, options.dedup)
     installer = installer_for(options, on_event)
-    skills = [await provided(skill, installer) for skill in skills]
+    skills = await with_images([await provided(skill, installer) for skill in skills], options, on_event)
 
     released, requests = design_v1(design, models), {}
     for skill in skills:
@@ -71,6 +73,14 @@ async def run(options: RunOptions, on_event: OnEvent) -> Evaluation:
     outcomes = dict(zip(requests, _outcomes(measurement), strict=True))
     parts = [_part(s, [outcomes[s.plan.digest]] if s.plan and not s.problem else []) for s in skills]
     return await _evaluation(store, options, parts, design.agents, measurement)
+
+
+def _only_has_containers(skill: SkillInput) -> bool:
+    return skill.plan is None or (bool(skill.suite and skill.suite.contexts) and not skill.plan.uses_default_sandbox)
+
+
+def _with_design(skill: SkillInput, design: Design) -> SkillInput:
+    return replace(skill, plan=skill.plan and skill.plan.with_changes(design=design))
 
 
 async def regrade(options: EngineOptions, on_event: OnEvent) -> Evaluation:
@@ -91,7 +101,7 @@ async def regrade(options: EngineOptions, on_event: OnEvent) -> Evaluation:
                 plan = plan_regrade(old, agents, suite, dataset_names(source, skill), judges, servers, conditions)
                 plan = plan.with_changes(design=plan.design.with_changes(synthetic=True)) if options.synthetic else plan
                 plan = plan.with_changes(design=plan.design.with_changes(grader_hosts=options.grader_hosts))
-                ready = await provided(replace(skill, plan=plan), installer)
+                ready = await _ready_to_regrade(await provided(replace(skill, plan=plan), installer), options, on_event)
                 if ready.plan is None:
                     refused = ready
                     continue
@@ -105,6 +115,15 @@ async def regrade(options: EngineOptions, on_event: OnEvent) -> Evaluation:
     outcomes = dict(zip(requests, _outcomes(measurement), strict=True))
     parts = [_part(skill, [outcomes[key] for key in keys]) for skill, keys in planned]
     return await _evaluation(store, options, parts, [None], measurement)
+
+
+async def _ready_to_regrade(skill: SkillInput, options: EngineOptions, on_event: OnEvent) -> SkillInput:
+    """The tests need the image that the agent ran in. It is built again if the engine has lost it."""
+    (built,) = await with_images([skill], options, on_event)
+    if built.plan and skill.plan and built.plan.containers != skill.plan.containers:
+        message = "the base of its image has changed since its trials ran, so they need `skilltrial run`"
+        return replace(skill, plan=None).refused(Reason.NOT_BUILT, message)
+    return built
 
 
 def _outcomes(measurement: Measurement) -> list[RunResults | Problem]:

@@ -27,7 +27,8 @@ def run_trial(gateway: GatewayConnection, probe_port: str | None) -> None:
     if grants := job.get("hosts"):
         proxying.use_proxy(gateway, grants)
     preparation.prepare(trial, gateway)
-    before = workspace.snapshot(Path.cwd(), skill_homes)
+    workdir = Path.cwd()
+    before = workspace.snapshot(workdir, skill_homes)
     gateway.send("POST", "/trial/start")
     trial.started, pauses = time.monotonic(), PauseDetector()
     try:
@@ -38,12 +39,29 @@ def run_trial(gateway: GatewayConnection, probe_port: str | None) -> None:
         trial.failure = AgentFailure(watchdog.violation)
     elif seconds := pauses.longest:
         gateway.send("POST", f"/trial/paused/{seconds}")
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(-1, signal.SIGKILL)  # A process that the agent left behind must not change files or spend.
-    # A folder that is too large is not sent, and the gateway then leaves the trial unscored.
-    if job["keepsWorkspace"] and not trial.failure and (archive := workspace.pack(Path(job["workdir"]), skill_homes)):
+    trial.ended = time.monotonic()
+    _end_other_processes()
+    if job["keepsWorkspace"] and not trial.failure:
+        _send_what_is_left(trial, gateway, workdir, skill_homes)
+    gateway.send("PUT", "/trial/report", trial.report(workspace.collect(workdir, before)))
+
+
+def _end_other_processes() -> None:
+    """A process that the agent left behind must not change files or spend."""
+    with contextlib.suppress(ProcessLookupError, ChildProcessError):
+        os.kill(-1, signal.SIGKILL)
+        while True:
+            os.wait()
+
+
+def _send_what_is_left(trial: TrialContext, gateway: GatewayConnection, workdir: Path, homes: frozenset[str]) -> None:
+    """What is too large is not sent, and the gateway then leaves the trial unscored."""
+    if trial.image_listing is not None:
+        from skilltrial_runner import filesystem
+
+        filesystem.send_changes(trial.image_listing, gateway)
+    elif archive := workspace.pack(workdir, homes):
         gateway.send("PUT", "/trial/workspace", archive)
-    gateway.send("PUT", "/trial/report", trial.report(workspace.collect(Path(job["workdir"]), before)))
 
 
 def main() -> int:

@@ -20,6 +20,15 @@ TEMPORARY_STATE = re.compile(
 )
 # Of a repository's own folder, only these are written by hand.
 GIT_STATE = re.compile(r".*/\.git/(?!(config|hooks|hooks/.*(?<!\.sample))$).*")
+# No test needs these folders. A CLI's own records would also tell the tests the arm, and may quote a secret.
+NOT_CARRIED_IN_HOME = re.compile(
+    r"""
+    \.cache/(pip|opencode|claude-cli-nodejs) | \.npm/(_cacache|_logs) | \.local/(state|share)/(opencode|claude)
+    | \.claude/(projects|debug|session[\w-]*|shell-snapshots|file-history|backups)
+    | \.codex/(sessions|log|shell_snapshots|\.?tmp)
+    """,
+    re.VERBOSE,
+)
 CACHE_NAMES = frozenset({".venv", "__pycache__", "node_modules", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
 
 
@@ -30,3 +39,9 @@ def is_not_output(path: Path, home: Path) -> bool:
     name = path.as_posix()
     is_state_in_home = name.startswith(f"{home}/") and HOME_STATE.fullmatch(name.removeprefix(f"{home}/"))
     return bool(is_state_in_home or TEMPORARY_STATE.fullmatch(name) or GIT_STATE.fullmatch(name))
+
+
+def is_not_carried(folder: str, home: str) -> bool:
+    """Whether the tests go without this folder of an agent that ran as root."""
+    is_state_in_home = folder.startswith(f"{home}/.") and NOT_CARRIED_IN_HOME.fullmatch(folder, len(home) + 1)
+    return bool(is_state_in_home) or folder == "/var/cache/apt" or folder.startswith("/tmp/claude-")

@@ -13,6 +13,7 @@ from skilltrial_runner.trial import CannotStart, Files, Json, TrialContext
 from skilltrial_runner.workspace import NODE_PACKAGES, PACKAGES, PYTHON_PACKAGES
 
 LOCAL_SEED = Path("/run/seed")  # In a pod, an init container seeds the working folder instead.
+VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}")
 UNLIMITED = resource.RLIM_INFINITY
 SOFT_LIMITS = {
     resource.RLIMIT_NOFILE: 2**16,
@@ -39,10 +40,11 @@ def prepare(trial: TrialContext, gateway: GatewayConnection) -> None:
 
     if LOCAL_SEED.is_dir():
         workspace.copy_readable(LOCAL_SEED, Path.cwd())
+    places = _prepare_as_root(trial, gateway) if job.get("asRoot") else []
     trial.files |= install(job["archives"])
     workspace.write({path: (text.encode(), False) for path, text in job["texts"].items()})
     for name, template in job["variables"].items():
-        os.environ[name] = re.sub(r"\$\{(\w+)\}", lambda match: os.environ.get(match[1], ""), template)
+        os.environ[name] = VARIABLE.sub(lambda match: os.environ.get(match[1]) or match[2] or "", template)
     if os.environ.pop("SKILLTRIAL_PACKAGES", None):
         _use_packages()
     for number, script in enumerate(job["setup"], 1):
@@ -50,11 +52,38 @@ def prepare(trial: TrialContext, gateway: GatewayConnection) -> None:
         if finished.code != 0:
             ending = "ran out of time" if finished.code is None else f"exited with {finished.code}"
             raise CannotStart("SetupFailed", f"set-up command {number} {ending}: {finished.stderr or finished.stdout}")
+    if job.get("changes"):  # The agent's own program may import from its skills, so the tests find those too.
+        return
     # An image or a set-up command may have brought a copy of the skill.
     for folder in {*workspace.COMMON_SKILL_FOLDERS, job["skillsFolder"]}:
         shutil.rmtree(folder, ignore_errors=True)
     Path(job["skillsFolder"]).mkdir(parents=True, exist_ok=True)
-    trial.files |= install(job["skills"])
+    trial.files |= install([*job["skills"], *job.get("skillFiles", ())])
+    if places:
+        from skilltrial_runner import image_skills
+
+        image_skills.link(places, Path(job["skillsFolder"]))
+
+
+def _prepare_as_root(trial: TrialContext, gateway: GatewayConnection) -> list[Path]:
+    """Returns the folders in which the image's Dockerfile expects the skills."""
+    from skilltrial_runner import filesystem, image_skills  # Other trials start sooner without these.
+
+    job, places = trial.job, []
+    os.environ["IS_SANDBOX"] = "1"  # Without it, Claude Code refuses to work unattended as root.
+    if changes := job.get("changes"):
+        workdir = Path.cwd()
+        filesystem.apply_changes(changes, gateway)
+        for folder in (*(archive["folder"] for archive in job["archives"]), "/logs/verifier"):
+            filesystem.remove(Path(folder))  # The agent may have written tests or a reward of its own.
+        workdir.mkdir(parents=True, exist_ok=True)
+        os.chdir(workdir)
+    else:
+        trial.image_listing = filesystem.list_all()
+        places = image_skills.clear(trial.image_listing, job.get("withheld", ()))
+    for folder in ("/root", "/tmp", "/logs/agent", "/logs/verifier", "/logs/artifacts"):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    return places
 
 
 def _use_packages() -> None:

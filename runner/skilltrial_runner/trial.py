@@ -36,7 +36,9 @@ class TrialContext:
         self.job, self._ask_credit, self._credit = job, ask_credit, 0.0
         self.kind, _, self.script = job["agent"].partition(":")
         self.files: Files = {}
+        self.image_listing: dict[str, tuple[int, int]] | None = None  # A trial as root found these files.
         self.started = time.monotonic()
+        self.ended: float | None = None
         self.version = "1"
         self.settings: Json = {"skills": [skill["name"] for skill in job["skills"]]}
         self.trajectory = TrajectoryRecorder(job["prompt"])
@@ -76,7 +78,7 @@ class TrialContext:
                 "answer": self.answer,
                 "trajectory": {"session_id": os.urandom(8).hex(), "agent": agent, "steps": self.trajectory.steps},
                 "files": produced,
-                "seconds": round(time.monotonic() - self.started, 3),
+                "seconds": round((self.ended or time.monotonic()) - self.started, 3),
                 **self.extra_fields,
             }
         )

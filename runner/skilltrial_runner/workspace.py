@@ -19,13 +19,14 @@ from typing import NamedTuple
 from skilltrial_runner.not_output import is_not_output
 from skilltrial_runner.trial import Files, Json
 
-# Projects commonly keep skills here, whichever agent runs. The folder of the trial's own agent comes with its job.
 PACKAGES = Path("/opt/skilltrial/packages")
 PYTHON_PACKAGES, NODE_PACKAGES = PACKAGES / "python", PACKAGES / "node"
+# Projects commonly keep skills here, whichever agent runs. The folder of the trial's own agent comes with its job.
 COMMON_SKILL_FOLDERS = (".agents/skills", ".claude/skills", ".codex/skills", ".opencode/skills")
 NOT_PACKED = frozenset({".venv", "__pycache__"})
 # An agent can write to these too, besides its working folder and its home.
 SHARED_FOLDERS = (Path("/tmp"), Path("/logs"), Path("/dev/shm"))
+KERNEL_FOLDERS = ("/proc", "/sys", "/dev")  # An image's working folder may be its root.
 DOCUMENT_SUFFIXES = (".docx", ".xlsx", ".pptx", ".pdf", ".png", ".jpg", ".jpeg", ".gif")
 MAX_FILES = 5_000
 MAX_FILE_BYTES = 4 * 2**20  # A document or a picture may take all the room.
@@ -187,7 +188,7 @@ def regular_files(folders: Sequence[Path]) -> Iterator[Entry]:
     home = Path.home()
 
     def is_skipped(path: Path) -> bool:
-        return path in folders or is_not_output(path, home) or _is_read_only_folder(path)
+        return path in folders or str(path) in KERNEL_FOLDERS or is_not_output(path, home) or _is_read_only_folder(path)
 
     for folder in folders:
         for path, own_status in _entries(folder, is_skipped):

@@ -23,6 +23,7 @@ DIGESTS = {
     "chat": {1: "0fb1cd4ab90f8943"},
     "builtin": {1: "5901133b83857cd1"},
     "claude-code": {1: "6132c74fc75d001a"},
+    "oracle": {1: "aec8c9025ce6da5b"},
     "codex": {1: "0b91f8c2d601b2c7"},
     "opencode": {1: "ec912e3d404c2195"},
     "command": {1: "6427d913bd8f9bc8"},

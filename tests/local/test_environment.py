@@ -127,12 +127,8 @@ def test_a_harbor_task_is_graded_by_its_tests_and_an_agent_cannot_write_its_own_
     assert result["problems"] == ["it names the image debian:12, but runs in the default sandbox unless you name one"]
 
 
-def test_a_dockerfile_needs_its_image_named_and_the_runner_is_injected_into_it(laptop, model, tmp_path):
+def test_a_named_image_replaces_the_dockerfile_and_the_runner_is_injected_into_it(laptop, model, tmp_path):
     skill = write_files(tmp_path / "demo", {"SKILL.md": manifest()} | harbor_task(dockerfile="FROM x\nCOPY . /app\n"))
-    (row,) = laptop.plan(skill).json["skills"]
-    assert row["trials"] == 0
-    assert "it brings evals/harbor/write/environment/Dockerfile. Build that and name the image" in row["problems"][0]
-
     # An image with a shell and its libraries, but no Python. It even holds a copy of the skill.
     image = write_files(
         tmp_path / "image", {"app/given.txt": "from the image", "app/.agents/skills/demo/SKILL.md": manifest()}
@@ -158,7 +154,7 @@ def libraries_of(program):
 def test_what_cannot_be_provided_is_named_before_any_money_is_spent(laptop, make_skill):
     servers = '[[mcp_servers]]\nname = "api"\nurl = "http://localhost:8080"'
     make_skill(cases(1), "remote", files={"evals/environment/mcp_servers.toml": servers})
-    make_skill(cases(1), "sidecar", files={"evals/environment/docker-compose.yaml": "services: {}"})
+    make_skill(cases(1), "sidecar", files={"evals/environment/docker-compose.yaml": "services: {main: {}, db: {}}"})
     remote, sidecar = laptop.plan("skills").json["skills"]
     assert remote["problems"][0] == "builtin cannot use these MCP servers, in either arm: api"
     assert sidecar["trials"] == 0

@@ -13,7 +13,7 @@ from skilltrial_cli.output.terminal import note
 from skilltrial_local.evaluation import Evaluation, TrialCounts
 
 GAPS_SHOWN = 5
-STOPS = {Reason.UNFINISHED, Reason.CAPPED, Reason.STOPPED, Reason.SWEEP_STOPPED, Reason.NOT_INSTALLED}
+STOPS = {Reason.UNFINISHED, Reason.CAPPED, Reason.STOPPED, Reason.SWEEP_STOPPED, Reason.NOT_INSTALLED, Reason.NOT_BUILT}
 FAILED_CHECKS = {Reason.VALIDATION_FAILED, Reason.DEDUPLICATION_FAILED}
 
 

@@ -1,15 +1,17 @@
 """What a sandbox is given: for an agent, and for the skill's own grader."""
 
+import hashlib
 import json
 from typing import Any
 
 from skilltrial.model.agents import SKILLS_FOLDER, descriptor_of
-from skilltrial.model.cases import PinnedSkill
+from skilltrial.model.cases import TESTS, PinnedSkill, Solution
 from skilltrial.model.cells import Trial
+from skilltrial.model.containers import Container
 from skilltrial.model.packages import INSTALLATION_VARIABLE, Installation
 from skilltrial.model.plan import Plan
 from skilltrial.model.records import Execution
-from skilltrial.ports import HOME, Archive, Job, SkillEntry
+from skilltrial.ports import Archive, Job, SkillEntry
 from skilltrial.util.schema import fingerprint
 
 
@@ -24,32 +26,71 @@ def workdir_of(plan: Plan, trial: Trial) -> str:
 
 def skills_of(plan: Plan, trial: Trial) -> list[PinnedSkill]:
     """What the arms differ by."""
-    tested = plan.skill if trial.arm == "with" else plan.baseline
-    return sorted([*plan.environment.companions, *([tested] if tested else [])], key=lambda skill: skill.name)
+    tested = _subject_of(plan, trial)
+    return sorted([*plan.environment.companions, *(tested.parts if tested else [])], key=lambda skill: skill.name)
+
+
+def _subject_of(plan: Plan, trial: Trial) -> PinnedSkill | None:
+    return plan.skill if trial.arm == "with" else plan.baseline
 
 
 def agent_job(plan: Plan, trial: Trial) -> Job:
     case, kind, environment = trial.cell.case, descriptor_of(trial.agent.name), plan.environment
     assert case.timeout_seconds, "the planner sets it"
-    secret = f"[production]\naws_secret_access_key = {planted_secret(trial.pair)}\n"
     declared = {"tools": case.tools, "tool_choice": case.tool_choice} if case.tools and not kind.runs_code else {}
     digests = (environment.files_digest, case.inputs_digest, case.skill_inputs_digest if trial.arm == "with" else None)
-    return Job(
+    shared = (subject := _subject_of(plan, trial)) and subject.shared_digest
+    job = Job(
         agent=trial.agent.name,
         model=trial.agent.model,
         prompt=trial.prompt,
         timeout_seconds=case.timeout_seconds,
         workdir=workdir_of(plan, trial),
         archives=[Archive(digest=digest, folder=".") for digest in digests if digest],
-        texts={f"{HOME}/.aws/credentials": secret} if kind.runs_code else {},
         inputs=trial.inputs,
         setup=environment.setup if kind.runs_code else [],
         variables=_variables(plan, environment.packages),
         mcp_servers=[server for server in environment.mcp_servers if server.transport in kind.mcp_transports],
         skills_folder=kind.skills_folder,
-        skills=[SkillEntry(**dict(s), folder=f"{kind.skills_folder}/{s.name}") for s in skills_of(plan, trial)],
+        skills=[_entry(skill, kind.skills_folder) for skill in skills_of(plan, trial)],
+        skill_files=[Archive(digest=shared, folder=kind.skills_folder)] if shared else [],
         request=_adapter_task(plan, trial) if kind.grades_itself else {k: v for k, v in declared.items() if v},
         keeps_workspace=case.grader is not None and kind.runs_code,
+    )
+    if not kind.runs_code:
+        return job
+    job = _in_container(job, plan, case.container)
+    if kind.runs_solution and case.solution and trial.arm == "with":
+        job = _with_solution(job, case.solution)
+    secret = f"[production]\naws_secret_access_key = {planted_secret(trial.pair)}\n"
+    return job.with_changes(texts={f"{job.home}/.aws/credentials": secret})
+
+
+def _entry(skill: PinnedSkill, skills_folder: str) -> SkillEntry:
+    folder = f"{skills_folder}/{skill.own_folder or skill.name}"
+    return SkillEntry(name=skill.name, description=skill.description, digest=skill.digest, folder=folder)
+
+
+def _in_container(job: Job, plan: Plan, container: Container | None) -> Job:
+    if container is None:
+        return job
+    assert container.image, "no trial starts before its image exists"
+    tested = [*plan.skill.parts, *(plan.baseline.parts if plan.baseline else ())]
+    names = {name.lower() for skill in tested for name in (skill.name, skill.own_folder) if name and container.as_root}
+    return job.with_changes(
+        image=container.image,
+        as_root=container.as_root,
+        mebibytes=container.mebibytes,
+        variables=container.variables | job.variables,
+        withheld=sorted(hashlib.sha256(name.encode()).hexdigest() for name in names),
+    )
+
+
+def _with_solution(job: Job, solution: Solution) -> Job:
+    return job.with_changes(
+        archives=[*job.archives, Archive(digest=solution.digest, folder=solution.folder)],
+        variables=job.variables | solution.variables,
+        request={"solution": f"{solution.folder}/solve.sh"},
     )
 
 
@@ -61,7 +102,7 @@ def _adapter_task(plan: Plan, trial: Trial) -> dict[str, Any]:
     """A behavioral-eval/v1 task. The contract has the adapter grade, so it holds the arm and the checks."""
     case, workdir = trial.cell.case, workdir_of(plan, trial)
     tested = plan.skill if trial.arm == "with" or plan.baseline is None else plan.baseline
-    is_installed = tested in skills_of(plan, trial)
+    is_installed = _subject_of(plan, trial) is not None
     return {
         "schema_version": "behavioral-eval/v1",
         "skill_name": tested.name,
@@ -83,20 +124,26 @@ def _adapter_task(plan: Plan, trial: Trial) -> dict[str, Any]:
 
 
 def grader_job(plan: Plan, trial: Trial, execution: Execution) -> Job:
-    """A second sandbox, with the agent's working folder as it was left. It has no model."""
-    grader, trajectory = trial.cell.case.grader, execution.report.trajectory
+    """A second sandbox, with what the agent left. It has no model."""
+    grader, container, trajectory = trial.cell.case.grader, trial.cell.case.container, execution.report.trajectory
     assert grader
     names = [skill.name for skill in skills_of(plan, trial)]
-    entry = grader.entry | {"has_skill": plan.skill.name in names, "workspace_skill_names": names}
-    workspace = [Archive(digest=execution.workspace, folder=".")] if execution.workspace else []
-    return Job(
+    has_skill = any(part.name in names for part in plan.skill.parts)
+    entry = grader.entry | {"has_skill": has_skill, "workspace_skill_names": names}
+    left, as_root = [execution.workspace] if execution.workspace else [], container and container.as_root
+    workspace = [] if as_root else [Archive(digest=digest, folder=".") for digest in left]
+    tests = [Archive(digest=grader.digest, folder=folder) for folder in dict.fromkeys([TESTS, grader.folder])]
+    job = Job(
         agent=f"grader:{grader.script}",
         timeout_seconds=grader.timeout_seconds,
         workdir=workdir_of(plan, trial),
-        archives=[*workspace, Archive(digest=grader.digest, folder="/tests")],
+        archives=[*workspace, *tests],
+        changes=[*left, *execution.changes] if as_root else [],
         texts={
-            "/tests/entry.json": json.dumps(entry, default=str),
+            f"{TESTS}/entry.json": json.dumps(entry, default=str),
             "/logs/agent/trajectory.json": trajectory.model_dump_json(exclude_none=True) if trajectory else "{}",
         },
-        variables=_variables(plan, plan.design.grader_packages or plan.environment.packages),
+        variables=_variables(plan, plan.design.grader_packages or plan.environment.packages)
+        | (container.grader_variables if container else {}),
     )
+    return _in_container(job, plan, container)

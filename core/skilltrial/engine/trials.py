@@ -14,7 +14,6 @@ from skilltrial.engine.run import Run
 from skilltrial.engine.tries import with_retries
 from skilltrial.errors import Unavailable
 from skilltrial.grading.given import Given, read_given
-from skilltrial.model.agents import descriptor_of
 from skilltrial.model.cases import Check
 from skilltrial.model.cells import Trial
 from skilltrial.model.limits import FINAL_FAULTS
@@ -96,7 +95,7 @@ class TrialSteps:
         if run.plan.is_regrade:
             execution: Execution | Fault = await self._stored_execution(key)
         else:
-            hosts = run.plan.design.hosts if descriptor_of(trial.agent.name).runs_code else []
+            hosts = run.plan.design.hosts_of(trial.agent)
             execution = await self._preflight(key) or await self._in_sandbox(
                 key, jobs.agent_job(run.plan, trial), hosts
             )
@@ -256,6 +255,7 @@ class TrialSteps:
             case=case.with_changes(workdir=jobs.workdir_of(plan, trial), grader=None),
             agent=trial.agent.name,
             skill_name=plan.skill.name,
+            member_names=[member.name for member in plan.skill.members or ()],
             planted_secret=jobs.planted_secret(executed.execution.ran_as or trial.pair),
             report=output,
             inputs=given.inputs,

@@ -47,7 +47,7 @@ def worst_case_usd(plan: Plan, suite: Suite, models: Mapping[str, ModelTerms]) -
         if runs_code:  # The call that passes the limit is still answered.
             return judging + dearest_trial(price, plan.design.limits.tokens) + call(model, 0)
         skills = filter(None, (plan.skill, plan.baseline, *plan.environment.companions))
-        shown = [suite.trees[skill.digest].files["SKILL.md"] for skill in skills]
+        shown = [suite.trees[part.digest].files["SKILL.md"] for skill in skills for part in skill.parts]
         for digest, names in ((case.inputs_digest, case.inputs), (case.skill_inputs_digest, case.skill_inputs)):
             shown += [suite.trees[digest].files[name] for name in names] if digest else []
         return judging + call(model, len(case.model_dump_json()) + sum(len(file.data) for file in shown))

@@ -50,7 +50,7 @@ def with_installation(plan: Plan, installation: Installation | None) -> Plan:
 
 async def with_packages(plan: Plan, suite: Suite, installer: Installer) -> Plan:
     """Raises Blocked if they cannot be installed, or would give the baseline a part of the skill."""
-    if not plan.runs_code or not suite.requirements:
+    if not plan.uses_default_sandbox or not suite.requirements:
         return plan
     if not (lacking := installer.lacking(suite.requirements)):
         return with_installation(plan, None)

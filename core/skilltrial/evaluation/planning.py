@@ -19,6 +19,7 @@ from skilltrial.store import layout
 from skilltrial.suite import Suite
 from skilltrial.suite.certain_usage import cases_by_rules
 from skilltrial.suite.skills import Skill
+from skilltrial.suite.task_cases import workdir_without_image
 
 MAX_TRIALS = 1_000_000
 DEFAULT_ATTEMPTS = 3
@@ -46,10 +47,13 @@ def make_plan(suite: Suite, design: Design, source: Provenance, datasets: list[s
         case.with_changes(timeout_seconds=design.limits.timeout_seconds or case.timeout_seconds or usual_seconds)
         for case in ([] if obstacles else cases_by_rules(suite))
     ]
+    if design.image:  # The user's image replaces those of the cases.
+        cases = [case.with_changes(container=None, workdir=workdir_without_image(case)) for case in cases]
     if baseline:  # Each arm then has its own version's pages, in its skill alone.
         cases = [case.with_changes(skill_inputs=[], skill_inputs_digest=None) for case in cases]
     is_open_ended = design.until_settled and design.attempts is None
-    attempts = MAX_PAIRS if is_open_ended else design.attempts or settings.attempts or DEFAULT_ATTEMPTS
+    usual_attempts = 1 if _only_runs_solutions(design) else settings.attempts or DEFAULT_ATTEMPTS
+    attempts = MAX_PAIRS if is_open_ended else design.attempts or usual_attempts
     runs, left_out = _coverage(cases, design)
     if not is_open_ended and attempts * runs > MAX_TRIALS:
         raise InputError(f"{source.origin}: attempts: make {attempts * runs:,} trials; the limit is {MAX_TRIALS:,}")
@@ -93,20 +97,21 @@ def _without_packages(plan: Plan, entries: list[str]) -> Plan:
     return plan.with_changes(not_installed=entries, problems=[*plan.problems, not_installed_note(entries)])
 
 
+def _only_runs_solutions(design: Design) -> bool:
+    return all(descriptor_of(agent.name).runs_solution for agent in design.agents)
+
+
 def _obstacles(suite: Suite, design: Design) -> Iterator[str]:
     """Reasons not to run the skill at all."""
     if not suite.cases:
         yield "no cases: add them to evals/evals.json"
+    if not suite.skill.parts and not _only_runs_solutions(design):
+        yield "not run: the task has no skill in environment/skills. `--agent oracle` tests its tests"
     if not any(descriptor_of(agent.name).runs_code for agent in design.agents) and not any(
         c.grader for c in suite.cases
     ):
         return
     yield from (f"not run: {reason}" for reason in suite.settings.unsupported)
-    if suite.settings.dockerfiles and not design.image:
-        yield (
-            f"not run: it brings {suite.settings.dockerfiles[0]}. Build that and name the image with --image"
-            " (spec.sandbox.image), or name `default` to run without it"
-        )
 
 
 def _coverage(cases: list[Case], design: Design) -> tuple[int, list[str]]:
@@ -145,18 +150,25 @@ def _differences(suite: Suite, design: Design) -> Iterator[str]:
             server.name for server in environment.mcp_servers if server.transport not in kind.mcp_transports
         ]:
             yield f"{name} cannot use these MCP servers, in either arm: {', '.join(lacking)}"
-        if not kind.runs_code and (environment.setup or suite.settings.dockerfiles):
+        if not kind.runs_code and (environment.setup or suite.contexts):
             yield f"{name} runs no code, so it gets neither the set-up commands nor the skill's image"
         if not kind.runs_code and suite.requirements:
             yield f"{name} runs no code, so it gets none of the skill's packages"
+        if kind.runs_solution and (unsolved := sum(case.solution is None for case in suite.cases)):
+            yield f"{name} does not run {unsolved} cases, which have no solution/solve.sh"
         if kind.runs_code and any(case.tools for case in suite.cases):
             yield f"{name} has tools of its own; only chat is offered those that the cases declare"
     yield from host_advice(suite, design)
     for server in environment.mcp_servers:
         if server.url:
             yield f"MCP server {server.name} works only if set-up starts it, or the sandbox's network reaches it"
-    wanted = {name for value in environment.variables.values() for name in re.findall(r"\$\{(\w+)\}", value)}
+    templates = [*environment.variables.values(), *(value for c in suite.cases for value in _own_variables(c))]
+    wanted = {name for value in templates for name in re.findall(r"\$\{(\w+)\}", value)}
     if withheld := sorted(wanted - set(design.variables)):
         yield f"the skill asks for variables that are not passed in (--env, or a profile's env): {', '.join(withheld)}"
     if suite.settings.images and not design.image:
         yield f"it names the image {suite.settings.images[0]}, but runs in the default sandbox unless you name one"
+
+
+def _own_variables(case: Case) -> list[str]:
+    return [*case.container.variables.values(), *case.container.grader_variables.values()] if case.container else []

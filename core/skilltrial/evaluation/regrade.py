@@ -33,7 +33,7 @@ def plan_regrade(
         )
     stored, cases = {case.id: case for case in plan.cases}, []
     for case in cases_by_rules(suite):
-        if (ran := stored.get(case.id)) and _task(ran) == _task(case):
+        if (ran := stored.get(case.id)) and _task(ran) == _task(case) and _has_same_image(ran, case):
             grading = {
                 name: getattr(case, name) for name in ("checks", "reference", "should_load", "grader", "question")
             }
@@ -95,3 +95,8 @@ async def runs_for(store: Store, history: list[RunEntry], suite: Suite) -> list[
 
 def _task(case: Case) -> tuple[str, str | None, bool]:
     return case.prompt, case.inputs_digest, case.grader is not None
+
+
+def _has_same_image(ran: Case, case: Case) -> bool:
+    """What an agent left is applied to the image that it ran in, which may have to be built again."""
+    return ran.container is None or bool(case.container and case.container.build.content == ran.container.build.content)

@@ -32,7 +32,7 @@ class Grader:
 
     async def grade(self, submission: Submission) -> Judgement:
         case, report = submission.case, submission.report
-        loaded = actions.skill_loaded(report, submission.agent, submission.skill_name)
+        loaded = _is_loaded(submission)
         failure = None if report.status == "ok" else f"{report.status}: {report.error}"
         judged = [check for check in case.checks if check.is_judged] if submission.tokens else []
         try:
@@ -80,6 +80,12 @@ class Grader:
         else:
             score, evidence = _score(check, submission, loaded)
         return CheckResult(text=check.text, score=score, evidence=evidence, usage=bool(check.usage))
+
+
+def _is_loaded(submission: Submission) -> bool | None:
+    names = submission.member_names or [submission.skill_name]
+    findings = {actions.skill_loaded(submission.report, submission.agent, name) for name in names}
+    return True if True in findings else None if None in findings else False
 
 
 def _majority(check: Check, entries: list[CheckDecision]) -> CheckResult:

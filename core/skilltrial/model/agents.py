@@ -36,6 +36,7 @@ class AgentDescriptor(NamedTuple):
     shows_actions: bool = True  # Its trajectory holds its tool calls.
     chooses_skills: bool = True  # It decides whether to load a skill, so activation can be measured.
     grades_itself: bool = False
+    runs_solution: bool = False  # It has no model, and runs the task's own solution in the arm with the skill.
     mcp_transports: tuple[str, ...] = ("stdio", "http", "sse")
     skills_folder: str = SKILLS_FOLDER
     skill_tools: tuple[str, ...] = ()  # A call of one of these loads a skill.
@@ -85,6 +86,7 @@ AGENTS = {
         delegating_tools=("task",),
         variable_prefixes=("OPENCODE_",),
     ),
+    "oracle": AgentDescriptor(version=1, shows_actions=False, chooses_skills=False, runs_solution=True),
     "command": AgentDescriptor(version=1, takes_script=True, shows_actions=False, chooses_skills=False),
     "adapter": AgentDescriptor(version=1, takes_script=True, shows_actions=False, grades_itself=True),
     # The runner starts a skill's own grader as it starts an agent.

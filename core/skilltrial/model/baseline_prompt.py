@@ -43,18 +43,24 @@ MENTIONS = (
 
 def baseline_prompt(case: Case, skill: PinnedSkill, installed: PinnedSkill | None) -> str | None:
     """The prompt for the arm that has `installed` instead of the skill, if it differs from the case's own."""
-    if installed and installed.name == skill.name:
-        return None
-    text = case.prompt.lower()
-    if "skill" not in text and not all(word in text for word in _words(skill.name.lower())):
-        return None
-    marked = _MarkedPrompt(case.prompt, skill.name)
-    if installed:  # The older version had another name.
-        marked.replace(f"{NAMED_SKILL}|{COMMAND}", installed.name)
-        prompt = str(marked)
-    else:
-        prompt = _without_directions(marked, skill.name, is_explicit=case.bucket == "explicit")
+    prompt = case.prompt
+    for part in skill.parts:
+        if not prompt.endswith(WITHOUT_IT):
+            prompt = _prompt_without(part.name, prompt, installed, is_explicit=case.bucket == "explicit")
     return None if prompt == case.prompt else prompt
+
+
+def _prompt_without(name: str, prompt: str, installed: PinnedSkill | None, is_explicit: bool) -> str:
+    if installed and any(part.name == name for part in installed.parts):
+        return prompt
+    text = prompt.lower()
+    if "skill" not in text and not all(word in text for word in _words(name.lower())):
+        return prompt
+    marked = _MarkedPrompt(prompt, name)
+    if installed is None:
+        return _without_directions(marked, name, is_explicit)
+    marked.replace(f"{NAMED_SKILL}|{COMMAND}", installed.name)  # The older version had another name.
+    return str(marked)
 
 
 def _without_directions(marked: "_MarkedPrompt", name: str, is_explicit: bool) -> str:

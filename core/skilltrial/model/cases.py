@@ -4,10 +4,12 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from skilltrial.model.containers import Container
 from skilltrial.model.packages import Installation
 from skilltrial.util.schema import Schema
 
 WORKSPACE = "/workspace"
+TESTS = "/tests"
 
 CheckKind = Literal[
     "prose",
@@ -57,6 +59,15 @@ class CustomGrader(Schema):
     script: str
     entry: dict[str, Any]
     timeout_seconds: int = 600
+    folder: str = Field(TESTS, exclude_if=lambda folder: folder == TESTS)  # The files are here too.
+
+
+class Solution(Schema):
+    """A task's reference solution. Only the oracle is given it."""
+
+    digest: str
+    folder: str
+    variables: dict[str, str] = {}
 
 
 class Case(Schema):
@@ -76,6 +87,8 @@ class Case(Schema):
     timeout_seconds: int | None = None
     workdir: str | None = None
     grader: CustomGrader | None = None
+    container: Container | None = Field(None, exclude_if=lambda container: container is None)
+    solution: Solution | None = Field(None, exclude_if=lambda solution: solution is None)
     # The key of the case as it was read, if classing its checks has changed what that key is made of.
     question: str | None = Field(None, exclude_if=lambda question: question is None)
 
@@ -88,6 +101,15 @@ class PinnedSkill(Schema):
     name: str
     description: str
     digest: str
+    # It stands for these skills, which are measured together, and for the files that lie beside them.
+    members: "list[PinnedSkill] | None" = Field(None, exclude_if=lambda members: members is None)
+    shared_digest: str | None = Field(None, exclude_if=lambda digest: digest is None)
+    own_folder: str | None = Field(None, exclude_if=lambda folder: folder is None)  # It is installed under this name.
+
+    @property
+    def parts(self) -> "list[PinnedSkill]":
+        """The skills that an agent finds installed."""
+        return [self] if self.members is None else self.members
 
 
 class McpServer(Schema):

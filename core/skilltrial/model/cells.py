@@ -94,6 +94,8 @@ def gradable(case: Case, agent: Agent, design: Design) -> Case:
 
 def arms_of(case: Case, agent: Agent) -> tuple[Arm, ...]:
     """The arms that a case runs in, given the checks that can be graded."""
+    if descriptor_of(agent.name).runs_solution and case.solution is None:
+        return ()
     if any(not check.usage for check in case.checks):
         return ARMS
     shows_loading = case.should_load is not None and descriptor_of(agent.name).chooses_skills

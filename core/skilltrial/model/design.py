@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from skilltrial.model.agents import kind_name
+from skilltrial.model.agents import descriptor_of, kind_name
 from skilltrial.model.hosts import Grants
 from skilltrial.model.packages import Installation
 from skilltrial.model.specs import Agent, Limits
@@ -36,6 +36,11 @@ class Design(Schema):
 
     def agent_version(self, agent: Agent) -> int:
         return self.agent_versions.get(kind_name(agent.name), 1)
+
+    def hosts_of(self, agent: Agent) -> list[str]:
+        """A solution is the work of whoever wrote the tests, so it may reach what they may."""
+        descriptor = descriptor_of(agent.name)
+        return self.grader_hosts if descriptor.runs_solution else self.hosts if descriptor.runs_code else []
 
     def provider_name(self, model: str | None) -> str | None:
         """The provider's name for a model, which has other names on a laptop and on each cluster."""

@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from skilltrial.model.agents import descriptor_of
 from skilltrial.model.cases import Case, Check, Environment, PinnedSkill
+from skilltrial.model.containers import Container
 from skilltrial.model.design import Design
 from skilltrial.model.models import Model
 from skilltrial.model.packages import Installation
@@ -59,7 +60,7 @@ def agent_facts(design: Design, agent: Agent) -> Facts:
         "the agent's program": design.programs.get(agent.name),
         "the model's server or settings": design.models.get(agent.model or ""),
         "the token limit": design.limits.tokens if agent.model else None,
-        "the allowed hosts": design.hosts if descriptor_of(agent.name).runs_code else None,
+        "the allowed hosts": design.hosts_of(agent),
         **(design.conditions if descriptor_of(agent.name).runs_code else {}),
     }
 
@@ -85,8 +86,11 @@ def task_facts(case: Case, agent: Agent) -> Facts:
     descriptor = descriptor_of(agent.name)
     if descriptor.runs_code:
         facts |= {"working folder": case.workdir, "grader": case.grader is not None}
+        facts |= {"container": _container(case.container)}
     elif case.tools:
         facts |= {"tools": to_jsonable_python([case.tools, case.tool_choice])}
+    if descriptor.runs_solution and (solution := case.solution):
+        facts |= {"solution": [solution.digest, solution.folder, solution.variables]}
     if descriptor.grades_itself:  # An adapter is sent the whole case.
         facts |= {"id": [case.id, case.bucket], "checks": [case.reference, *map(_check, case.checks)]}
     return facts
@@ -113,6 +117,7 @@ def reward_key(case: Case, design: Design, environment: Environment) -> str | No
         "hosts": design.grader_hosts,
         "variables": _variables(environment),
         "conditions": design.conditions if design.grader_conditions is None else design.grader_conditions,
+        "container": case.container and [_container(case.container), case.container.grader_variables],
         "packages": _packages(design.grader_packages or environment.packages),
     }
     return key_of(facts)
@@ -129,6 +134,10 @@ def _check(check: Check) -> list[object]:
     rule = check.tool
     tool = [rule.name, rule.least, rule.most, rule.argument, rule.equals, rule.pattern] if rule else None
     return [check.text, check.kind, check.value, check.file, tool, check.negated, check.weight, bool(check.usage)]
+
+
+def _container(container: Container | None) -> list[object] | None:
+    return [container.image_id, container.as_root, container.variables, container.mebibytes] if container else None
 
 
 def _packages(installation: Installation | None) -> list[str] | None:

@@ -7,6 +7,7 @@ import math
 
 from skilltrial.model.models import Price, Tokens
 
+MAX_CHANGE_PARTS = 128  # The runner sends what an agent changed as root in parts of 32 MiB.
 DEFAULT_TRIAL_SECONDS = 600
 # Under a low rate limit, a trial's calls may wait for hours in all. That time is not the agent's.
 MAX_QUEUED_SECONDS = 24 * 3600

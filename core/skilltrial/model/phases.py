@@ -19,6 +19,7 @@ class Reason(StrEnum):
     VALIDATION_FAILED = "ValidationFailed"
     DEDUPLICATION_FAILED = "DeduplicationFailed"
     NOT_INSTALLED = "PackagesNotInstalled"
+    NOT_BUILT = "ImageNotBuilt"
     NOT_RUN = "NotRun"
     UNFINISHED = "Unfinished"
     CAPPED = "BudgetExhausted"

@@ -16,6 +16,7 @@ from skilltrial.model.blessing import Blessed
 from skilltrial.model.cases import Case, Environment, PinnedSkill
 from skilltrial.model.cells import Arm, Cell, Trial, arms_of, gradable
 from skilltrial.model.classes import ClassificationCost
+from skilltrial.model.containers import Container
 from skilltrial.model.design import Design, Sampling
 from skilltrial.model.specs import Agent
 from skilltrial.util.schema import Record
@@ -81,6 +82,25 @@ class Plan(Record):
         return any(descriptor_of(agent.name).runs_code for agent in agents) or any(case.grader for case in self.cases)
 
     @property
+    def containers(self) -> list[Container]:
+        """Those that its cases bring, if any code runs in them."""
+        return [case.container for case in self.cases if case.container] if self.runs_code else []
+
+    @property
+    def uses_default_sandbox(self) -> bool:
+        return self.runs_code and any(case.container is None for case in self.cases)
+
+    def with_images(self, images: Mapping[str, str]) -> "Plan":
+        """The plan whose cases run in these images, which are filed by the content of their builds."""
+        cases = [
+            case.with_changes(container=own.with_changes(image=images[own.build.content]))
+            if (own := case.container) and own.build.content in images
+            else case
+            for case in self.cases
+        ]
+        return self.with_changes(cases=cases)
+
+    @property
     def models_in_use(self) -> list[str]:
         agents = [] if self.is_regrade else [agent.model for agent in self.design.agents]
         judges = self.design.judges if any(cell.needs_judge for cell in self.cells) else {}
@@ -113,14 +133,16 @@ class Plan(Record):
         return cells
 
     def runs_as_format_1(self, agent: Agent) -> bool:
-        """Whether that format's trials of the agent can stand for this plan's. It gave no packages and no hosts."""
-        has_more = (self.environment.packages or self.design.hosts) and descriptor_of(agent.name).runs_code
+        """Whether that format's trials of the agent can stand for this plan's. It gave no packages, hosts or builds."""
+        has_more = (self.environment.packages or self.design.hosts or self.containers) and descriptor_of(
+            agent.name
+        ).runs_code
         return self.design.agent_version(agent) == 1 and not has_more
 
     def may_lack_packages(self, agent: Agent) -> bool:
         """Whoever names an image answers for what it holds."""
         runs_code = descriptor_of(agent.name).runs_code or any(case.grader for case in self.cases)
-        return bool(self.not_installed) and runs_code and not self.design.image
+        return bool(self.not_installed) and runs_code and not self.design.image and self.uses_default_sandbox
 
     def cells_of(self, agent: Agent) -> list[Cell]:
         return self.cells if len(self.design.agents) == 1 else [cell for cell in self.cells if cell.agent == agent]

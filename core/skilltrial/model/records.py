@@ -132,6 +132,8 @@ class Execution(Record):
     usage: Usage
     price: Price | None
     workspace: str | None = None  # the digest of its archive, kept for the skill's own grader
+    # For a trial that ran as root, `workspace` lists the paths that are gone, and these parts hold all that changed.
+    changes: OmittedIfEmpty[str] = []
     reused_from: str | None = None
     ran_as: OmittedIfNone = None  # A copy from format 1 names the pair that it ran as, which its planted secret is of.
     paid_by: OmittedIfNone = None  # On a cluster, this is the account of the resource that paid.

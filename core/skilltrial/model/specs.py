@@ -86,12 +86,14 @@ class SkillSource(Documented):
 
 class Agent(Documented):
     model_config = ConfigDict(
-        json_schema_extra=rules(("has(self.model) || self.name.contains(':')", "this agent needs a model"))
+        json_schema_extra=rules(
+            ("has(self.model) || self.name.contains(':') || self.name == 'oracle'", "this agent needs a model")
+        )
     )
 
     name: str = Field(pattern=AGENT_PATTERN, max_length=4096, description=f"{AGENT_NAMES} (behavioral-eval/v1).")
     model: Name | None = None
-    """A model that an administrator defined. A command or adapter may do without."""
+    """A model that an administrator defined. A command or adapter may do without, and the oracle has none."""
 
 
 class JudgeSpec(Documented):

@@ -16,7 +16,6 @@ from skilltrial.suite.own_outputs import is_own_output
 from skilltrial.util.schema import fingerprint
 
 MAX_FILES = 10_000
-MAX_FILES_AND_FOLDERS = 2 * MAX_FILES
 MAX_BYTES = 128 * 2**20
 MAX_DEPTH = 32
 MAX_FILES_IN_ALL, MAX_BYTES_IN_ALL = 1_000_000, 512 * 2**20
@@ -31,6 +30,14 @@ Hidden = Callable[[Path], bool]
 class File(NamedTuple):
     data: bytes
     executable: bool
+
+
+class TreeLimits(NamedTuple):
+    files: int = MAX_FILES
+    bytes: int = MAX_BYTES
+
+
+USUAL_LIMITS = TreeLimits()
 
 
 @dataclass(frozen=True)
@@ -101,20 +108,25 @@ def read_file(path: Path, limit: int) -> File:
 
 
 def read_tree(
-    top: Path, root: Path, hidden: Hidden, left_out: dict[str, Path] | None = None, keeps_own_outputs: bool = False
+    top: Path,
+    root: Path,
+    hidden: Hidden,
+    left_out: dict[str, Path] | None = None,
+    keeps_own_outputs: bool = False,
+    limits: TreeLimits = USUAL_LIMITS,
 ) -> dict[str, File]:
     """The files under `top` by relative path; a single file has the path ''.
 
     What skilltrial itself wrote below `top` is left out, and added to `left_out`. `top` is read whatever it is,
     because someone has named it.
     """
-    walk = _Walk(top, root, hidden, keeps_own_outputs)
+    walk = _Walk(top, root, hidden, keeps_own_outputs, limits.files)
     files, size = {}, 0
     for name, path in walk.files():
-        files[name] = read_file(path, MAX_BYTES)
+        files[name] = read_file(path, limits.bytes)
         size += len(files[name].data)
-        if len(files) > MAX_FILES or size > MAX_BYTES:
-            raise InputError(f"{top}: holds more than the limit of {MAX_FILES:,} files or {MAX_BYTES:,} bytes")
+        if len(files) > limits.files or size > limits.bytes:
+            raise InputError(f"{top}: holds more than the limit of {limits.files:,} files or {limits.bytes:,} bytes")
     if left_out is not None:
         left_out.update(walk.own_outputs)
     return files
@@ -123,9 +135,9 @@ def read_tree(
 class _Walk:
     """One walk through a folder. It follows links as long as they stay within `root`."""
 
-    def __init__(self, top: Path, root: Path, hidden: Hidden, keeps_own_outputs: bool) -> None:
+    def __init__(self, top: Path, root: Path, hidden: Hidden, keeps_own_outputs: bool, max_files: int) -> None:
         self._top, self._root, self._hidden = top, root, hidden
-        self._keeps_own_outputs = keeps_own_outputs
+        self._keeps_own_outputs, self._max_files = keeps_own_outputs, max_files
         self._entries_seen = 0
         self.own_outputs: dict[str, Path] = {}
 
@@ -145,8 +157,8 @@ class _Walk:
             if self._hidden(path):
                 continue
             self._entries_seen += 1
-            if self._entries_seen >= MAX_FILES_AND_FOLDERS:
-                raise InputError(f"{self._top}: holds more than the limit of {MAX_FILES:,} files")
+            if self._entries_seen >= 2 * self._max_files:  # Folders count too.
+                raise InputError(f"{self._top}: holds more than the limit of {self._max_files:,} files")
             name = prefix + os.fsencode(entry.name).decode(errors="replace")  # This is the same under every locale.
             real = self._follow(path) if entry.is_symlink() else path
             if not self._keeps_own_outputs and is_own_output(path):

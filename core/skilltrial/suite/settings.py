@@ -1,4 +1,4 @@
-"""`evals/config.yml` and `evals/environment/`: how a skill asks to be run."""
+"""`evals/config.yml` and `mcp_servers.toml`: how a skill asks to be run."""
 
 import re
 import shlex
@@ -9,7 +9,7 @@ from skilltrial.errors import InputError
 from skilltrial.model.agents import VARIABLE_PREFIXES
 from skilltrial.model.cases import WORKSPACE, McpServer
 from skilltrial.model.packages import Requirements
-from skilltrial.suite.documents import errors_prefixed_with, read_document, read_text
+from skilltrial.suite.documents import errors_prefixed_with, read_document
 from skilltrial.suite.fields import Fields, as_text
 from skilltrial.suite.files import confine
 from skilltrial.suite.hosts import read_hosts
@@ -57,7 +57,7 @@ class Settings:
     mcp_servers: list[McpServer] = field(default_factory=list)
     packages: Requirements = field(default_factory=Requirements)
     discovers_packages: bool = True  # The manifests among the skill's files are read too.
-    dockerfiles: list[str] = field(default_factory=list)  # These need a build.
+    as_root: bool = False  # Its cases run as root, in the image of its Dockerfile.
     images: list[str] = field(default_factory=list)  # These are only named, and need no build.
     unsupported: list[str] = field(default_factory=list)  # A run without these would measure something else.
     notes: list[str] = field(default_factory=list)
@@ -69,9 +69,6 @@ def read_settings(evals: Path, root: Path) -> Settings:
         document = read_document(confine(config, root))
         with errors_prefixed_with(config):
             _read_config(Fields(document or {}), settings)
-    workdir = read_image_needs(evals / "environment", evals.parent, root, settings)
-    if workdir and settings.workdir == WORKSPACE:
-        settings.workdir = workdir
     if (servers := evals / "environment/mcp_servers.toml").exists():
         document = read_document(confine(servers, root))
         with errors_prefixed_with(servers):
@@ -103,7 +100,9 @@ def _read_config(config: Fields, settings: Settings) -> None:
     settings.packages, settings.discovers_packages = read_listed(packages), packages.flag("discover") is not False
     if harbor.flag("stop_on_pass"):
         settings.notes.append("config: harbor.stop_on_pass is not applied: stopping at a pass would bias the lift")
-    parts = (config, harbor, workspace, grading, packages)
+    sandbox = config.child("sandbox")
+    settings.as_root = bool(sandbox.flag("root"))
+    parts = (config, harbor, workspace, grading, packages, sandbox)
     if unread := [part.place(key) for part in parts for key in part.unread(*IGNORED_SETTINGS)]:
         settings.notes.append(f"config: these settings are not applied: {', '.join(unread)}")
 
@@ -128,23 +127,6 @@ def as_workdir(path: str, where: str) -> str:
     if overlaps or not re.fullmatch(r"(/\w[\w.-]*)+", str(workdir), re.ASCII):
         raise InputError(f"{where}: {path!r} cannot be the agent's working folder; use one such as /app")
     return str(workdir)
-
-
-def read_image_needs(environment: Path, skill: Path, root: Path, settings: Settings) -> str | None:
-    """Note what an environment folder needs of its image, and return its Dockerfile's working folder."""
-    for compose in sorted(environment.glob("*compose.y*ml")):
-        settings.unsupported.append(f"{compose.relative_to(skill)}: sidecar containers are not supported")
-    dockerfile = environment / "Dockerfile"
-    if not dockerfile.exists():
-        return None
-    lines = [line.split() for line in read_text(confine(dockerfile, root)).split("\n")]
-    instructions = [(words[0].upper(), words[-1]) for words in lines if words and not words[0].startswith("#")]
-    if any(word not in ("FROM", "WORKDIR") for word, _ in instructions):
-        settings.dockerfiles.append(dockerfile.relative_to(skill).as_posix())
-    else:
-        settings.images += [value for word, value in instructions if word == "FROM"]
-    workdirs = [value for word, value in instructions if word == "WORKDIR" and re.fullmatch(r"/\w[\w./-]*", value)]
-    return as_workdir(workdirs[-1], f"{dockerfile}: WORKDIR") if workdirs else None
 
 
 def read_mcp_servers(table: Fields, settings: Settings) -> list[McpServer]:

@@ -41,11 +41,13 @@ class SkillText:
     """The instructions, reference pages and scripts of a skill."""
 
     def __init__(self, skill: Skill) -> None:
-        self._manifest = Manifest.read(skill.name, skill.tree.files["SKILL.md"].data)
-        self._pages = {name for name in skill.tree.files if _teaches(name, skill.tree.files["SKILL.md"].data)}
+        self._manifests = [Manifest.read(part.name, part.tree.files["SKILL.md"].data) for part in skill.parts]
+        self._pages: set[str] = set()
         self._names_by_text: dict[bytes, set[str]] = defaultdict(set)
-        for name in self._pages:
-            self._names_by_text[_plain(skill.tree.files[name].data)].add(PurePosixPath(name).name)
+        for files in (part.tree.files for part in skill.parts):
+            for name in (name for name in files if _teaches(name, files["SKILL.md"].data)):
+                self._pages.add(name)
+                self._names_by_text[_plain(files[name].data)].add(PurePosixPath(name).name)
 
     def has_copy(self, name: str, data: bytes) -> bool:
         """Whether the file is a copy of one of the skill's pages."""
@@ -55,8 +57,8 @@ class SkillText:
 
     def is_in(self, name: str, data: bytes) -> bool:
         """Whether the file is a copy, or has the instructions pasted into it, as an AGENTS.md may."""
-        body = self._manifest.body
-        return self.has_copy(name, data) or (len(body) >= MIN_QUOTED_BYTES and body in _plain(data))
+        bodies = (manifest.body for manifest in self._manifests if len(manifest.body) >= MIN_QUOTED_BYTES)
+        return self.has_copy(name, data) or any(body in _plain(data) for body in bodies)
 
     def among(self, files: Mapping[str, File]) -> set[str]:
         """The files that hold the text, with the pages of any other version of the skill that lies among them."""
@@ -64,7 +66,7 @@ class SkillText:
         for path in map(PurePosixPath, files):
             if path.name.lower() != "skill.md":
                 continue
-            if Manifest.read(path.parent.name, files[str(path)].data).is_same_skill(self._manifest):
+            if any(map(Manifest.read(path.parent.name, files[str(path)].data).is_same_skill, self._manifests)):
                 beside = (other for other in map(PurePosixPath, files) if other.is_relative_to(path.parent))
                 found |= {str(other) for other in beside if self._is_page(str(other.relative_to(path.parent)))}
         return found

@@ -42,10 +42,39 @@ class Skill:
     own_outputs: dict[str, Path] = field(default_factory=dict)  # These lie in its folder, and were left out.
     evaluator_files: dict[str, File] = field(default_factory=dict)  # These too. They are those outside evals/.
     answer_key: AnswerKey = field(default_factory=lambda: AnswerKey(()))
+    members: "tuple[Skill, ...] | None" = None  # It stands for these skills, which are measured together.
+    own_folder: str | None = None
+
+    @property
+    def folder(self) -> str:
+        """The name of the folder that it is installed in."""
+        return self.own_folder or self.name
+
+    @property
+    def parts(self) -> "tuple[Skill, ...]":
+        """The skills that an agent finds installed."""
+        return (self,) if self.members is None else self.members
+
+    @property
+    def shared_files(self) -> Tree:
+        """What lies beside its members."""
+        folders = tuple(f"{member.folder}/" for member in self.parts)
+        return Tree({n: file for n, file in self.tree.files.items() if self.members and not n.startswith(folders)})
 
     @property
     def pinned(self) -> PinnedSkill:
-        return PinnedSkill(name=self.name, description=self.description, digest=self.tree.digest)
+        shared = self.shared_files
+        return PinnedSkill(
+            name=self.name,
+            description=self.description,
+            digest=self.tree.digest,
+            members=None if self.members is None else [member.pinned for member in self.members],
+            shared_digest=shared.digest if shared.files else None,
+            own_folder=self.own_folder,
+        )
+
+    def installed_as(self, folder: str) -> "Skill":
+        return self if folder == self.name else replace(self, own_folder=folder)
 
     def without_evaluator_files(self, names: Iterable[str]) -> "Skill":
         left_out = {name: self.tree.files[name] for name in names if name != "SKILL.md"}
@@ -121,7 +150,7 @@ def read_skill(folder: Path, root: Path) -> Skill:
     name = fields.get("name", "").strip()
     if not SAFE_NAME.fullmatch(name):
         notes.append("SKILL.md has no usable name, so its folder's stands in")
-        name = re.sub(r"[^\w-]+", "-", folder.name, flags=re.ASCII).strip("-")[:64] or "skill"
+        name = as_name(folder.name)
     if not (description := fields.get("description", "").strip()):
         notes.append("SKILL.md has no description, which agents choose skills by")
     own_outputs: dict[str, Path] = {}
@@ -134,6 +163,10 @@ def read_skill(folder: Path, root: Path) -> Skill:
     ]
     tests, answer_key = find_evaluator_files(files, name, _hidden_datasets(folder, root))
     return Skill(name, description, Tree(files), notes, own_outputs, {}, answer_key).without_evaluator_files(tests)
+
+
+def as_name(folder_name: str) -> str:
+    return re.sub(r"[^\w-]+", "-", folder_name, flags=re.ASCII).strip("-")[:64] or "skill"
 
 
 def _hidden_datasets(folder: Path, root: Path) -> Iterator[bytes]:

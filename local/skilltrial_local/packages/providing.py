@@ -34,7 +34,7 @@ async def provided(skill: SkillInput, installer: BubblewrapInstaller | None) -> 
 
 def foreseen(skill: SkillInput, installer: BubblewrapInstaller | None) -> SkillInput:
     """The skill as `provided` would give it, with notes on what will be installed, and what will still be missing."""
-    if not (installer and skill.plan and skill.suite and skill.plan.runs_code):
+    if not (installer and skill.plan and skill.suite and skill.plan.uses_default_sandbox):
         return skill
     lacking, system, notes = installer.lacking(skill.suite.requirements), installer.system, []
     found = installer.find(lacking) if lacking else None

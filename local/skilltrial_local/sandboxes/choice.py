@@ -6,6 +6,7 @@ import shutil
 
 from skilltrial.errors import InputError
 from skilltrial.model.agents import CLI_PACKAGES
+from skilltrial.model.design import Design
 from skilltrial_local.options import SandboxOptions
 from skilltrial_local.sandboxes import agent_programs
 from skilltrial_local.sandboxes.agent_programs import Program
@@ -34,3 +35,9 @@ def program_for(options: SandboxOptions, agent: str) -> Program:
     if uses_containers(options):
         return Program(agent, CLI_PACKAGES[agent].version, files={})
     return agent_programs.locate(agent)
+
+
+def with_pinned_programs(design: Design) -> Design:
+    """The design as it is in a container."""
+    names = [agent.name for agent in design.agents if agent.name in CLI_PACKAGES]
+    return design.with_changes(programs={name: CLI_PACKAGES[name].version for name in names})

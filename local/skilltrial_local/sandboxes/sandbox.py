@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from skilltrial.evaluation.starting import RunRequest
+from skilltrial.model.agents import CLI_PACKAGES
 from skilltrial.model.plan import Plan
 from skilltrial.model.records import AgentOutput, Fault
 from skilltrial.ports import Launch, SandboxExit
@@ -57,23 +58,24 @@ class LocalSandbox:
         await self._server.setup()
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(self._server.cleanup)
-            if uses_containers(options):
+            if uses_containers(options) or any(plan.containers for plan in plans):
                 from skilltrial_local.sandboxes.containers.sandbox import ContainerSandbox
 
                 self._containers = await stack.enter_async_context(ContainerSandbox.opened(options, on_event))
-                await self._containers.prepare(options, plans, programs)
-            else:
+                agents = {a.name for plan in plans if not plan.is_regrade for a in plan.design.agents}
+                await self._containers.prepare(options, plans, sorted(agents.intersection(CLI_PACKAGES)))
+            if not uses_containers(options) and any(plan.uses_default_sandbox for plan in plans):
                 scratch = tempfile.TemporaryDirectory(prefix="skilltrial-", dir="/tmp")  # A socket's path is short.
                 await self._prepare_bubblewrap(Path(stack.enter_context(scratch)), options, programs)
             yield
 
     def pinned(self, request: RunRequest) -> RunRequest:
         """The request with the id of its container's image, which is known only once that has been pulled."""
-        if self._containers is None or not request.plan.runs_code:
+        if not (self._containers and self._containers.base_id and request.plan.uses_default_sandbox):
             return request
         from skilltrial_local.sandboxes.containers.sandbox import in_containers
 
-        return in_containers(request, self._containers.base.id)
+        return in_containers(request, self._containers.base_id)
 
     async def _prepare_bubblewrap(self, scratch: Path, options: EngineOptions, programs: Mapping[str, Program]) -> None:
         await web.UnixSite(self._server, f"{scratch}/gateway", backlog=4096).start()
@@ -88,7 +90,7 @@ class LocalSandbox:
     async def run(self, launch: Launch) -> SandboxExit:
         if launch.job.agent == "chat":
             return await self._chat(launch)
-        if self._containers:
+        if self._containers and (launch.job.image or not self._bubblewrap):
             assert self._server.server
             return await self._containers.run(launch, self._variables, self._server.server)
         assert self._bubblewrap, "code runs only within for_code"
@@ -115,16 +117,13 @@ class LocalSandbox:
     async def remove(self, key: str) -> None:
         if self._containers:
             await self._containers.remove(key)
-        elif process := self._processes.pop(key, None):
+        if process := self._processes.pop(key, None):
             await end_sandbox(process)
 
     async def _chat(self, launch: Launch) -> SandboxExit:
         gateway, session = self._gateway, self._gateway.session(launch.token)
         assert session, "the engine has just opened it"
-        archives = [
-            (archive.folder, await gateway.archive(archive.digest))
-            for archive in (*launch.job.archives, *launch.job.skills)
-        ]
+        archives = [(archive.folder, await gateway.archive(archive.digest)) for archive in launch.job.given_archives]
         trial = TrialContext(launch.job.model_dump(), lambda: session.seconds_credited)
         trial.files = _unpacked(tuple(archives))
         gateway.start(session)

@@ -14,7 +14,8 @@ from skilltrial.suite.evaluator_files import is_document
 from skilltrial.suite.files import PROJECT_FILE, read_file
 from skilltrial.suite.own_outputs import is_own_output
 from skilltrial.suite.skill_text import Manifest, SkillText
-from skilltrial.suite.skills import MAX_MANIFEST_BYTES, Skill, distinct_skills, is_hidden, manifest_of, read_skill
+from skilltrial.suite.skills import MAX_MANIFEST_BYTES, Skill, is_hidden, manifest_of, read_skill
+from skilltrial.suite.task_folders import distinct_subjects, skill_folders_of
 from skilltrial.util.schema import fingerprint
 
 RULES = 2  # What they decided about a folder is cached under this number.
@@ -28,7 +29,7 @@ PACKED_SKILL_SUFFIXES = (".skill", ".zip", ".tar", ".tar.gz", ".tgz")
 class Withheld:
     def __init__(self, paths: Sequence[Path], datasets: Sequence[str]) -> None:
         """`paths` hold the skills under test. They are read only once there is something to compare them with."""
-        self._roots, self._datasets = dict(distinct_skills(paths)), datasets
+        self._roots, self._datasets = dict(distinct_subjects(paths)), datasets
 
     @property
     def folders(self) -> list[Path]:
@@ -71,7 +72,8 @@ class Withheld:
 
     @cached_property
     def _manifests(self) -> dict[Path, Manifest]:
-        read = {folder: _read_manifest(manifest) for folder in self._roots if (manifest := manifest_of(folder))}
+        folders = [folder for subject in self._roots for folder in skill_folders_of(subject)]
+        read = {folder: _read_manifest(manifest) for folder in folders if (manifest := manifest_of(folder))}
         return {folder: manifest for folder, manifest in read.items() if manifest}
 
     @cached_property

@@ -1,6 +1,7 @@
 """A skill's own grader or a Harbor task's tests, in a sandbox of their own."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,11 @@ from skilltrial_runner.gateway import GatewayConnection
 from skilltrial_runner.trial import AgentFailure, TrialContext
 
 REWARD_JSON, REWARD_TEXT = Path("/logs/verifier/reward.json"), Path("/logs/verifier/reward.txt")
+PYTEST_RAN = re.compile(r"= test session starts =|\b\d+ (?:passed|failed|errors?)\b.* in \d")
+NO_TEST_RUNNER = re.compile(
+    r"\b(?:uvx?|pytest): (?:command )?not found|No module named '?pytest'?$|^error: (?:Failed to fetch|Request failed)",
+    re.MULTILINE,
+)
 
 
 def run(trial: TrialContext, _: GatewayConnection) -> None:
@@ -28,10 +34,17 @@ def run(trial: TrialContext, _: GatewayConnection) -> None:
     trial.say(finished.stdout + finished.stderr)
     if finished.code is None:
         raise trial.out_of_time()
+    has_run = PYTEST_RAN.search(trial.answer)
     try:
-        trial.extra_fields = {"rewards": _rewards()}
+        # Under `set -e`, a failed test ends the script before it has written its 0.
+        is_cut_short = finished.code and has_run and not (REWARD_JSON.exists() or REWARD_TEXT.exists())
+        rewards = {"overall": 0.0} if is_cut_short and trial.job.get("asRoot") else _rewards()
     except (OSError, ValueError) as error:
         raise AgentFailure(f"{trial.script} left no usable reward ({error}): {trial.answer.strip()[-500:]}") from error
+    if rewards.get("overall") == 0 and not has_run and (cause := NO_TEST_RUNNER.search(trial.answer)):
+        remedy = "If it installs them, allow its hosts with --allow-grader-host (or a profile's graderHosts)"
+        raise AgentFailure(f"{trial.script} could not start its tests ({cause[0]}). {remedy}")
+    trial.extra_fields = {"rewards": rewards}
 
 
 def _rewards() -> dict[str, float]:

@@ -25,12 +25,14 @@ class Image(NamedTuple):
     variables: dict[str, str]
     volumes: list[str]
     has_health_check: bool
+    workdir: str
 
     @classmethod
     def of(cls, description: Json) -> "Image":
         config = description.get("Config") or {}
         variables = {name: value for name, _, value in (entry.partition("=") for entry in config.get("Env") or ())}
-        return cls(description["Id"], variables, sorted(config.get("Volumes") or ()), bool(config.get("Healthcheck")))
+        volumes, workdir = sorted(config.get("Volumes") or ()), config.get("WorkingDir") or "/"
+        return cls(description["Id"], variables, volumes, bool(config.get("Healthcheck")), workdir)
 
 
 class Recipe(NamedTuple):
@@ -41,6 +43,7 @@ class Recipe(NamedTuple):
     # These two say how to reach the network. They change nothing in the result, so they are no part of its name.
     network_arguments: Mapping[str, str] = {}
     network_files: Mapping[str, bytes] = {}
+    executables: frozenset[str] = frozenset()
 
     @property
     def tag(self) -> str:
@@ -71,15 +74,15 @@ class Builder:
             remedy = f"Check the name. If it needs a login or a mirror, get it yourself: docker pull {name}"
             raise Blocked(f"cannot pull {name}: {cause_of(error)}. {remedy}") from error
 
-    async def built(self, recipe: Recipe) -> Image:
-        tag = recipe.tag
+    async def built(self, recipe: Recipe, tag: str | None = None) -> Image:
+        tag = tag or recipe.tag
         if image := await self.find(tag):
             return image
         self._on_event(Note(f"Building the image of {recipe.purpose}. Later runs reuse it."))
         last_lines = deque[str](maxlen=SHOWN_LINES)
         try:
             async for progress in self._client.images.build(
-                fileobj=io.BytesIO(_archive({**recipe.files, **recipe.network_files})),
+                fileobj=io.BytesIO(_archive({**recipe.files, **recipe.network_files}, recipe.executables)),
                 encoding="identity",
                 tag=tag,
                 buildargs=recipe.network_arguments,
@@ -90,18 +93,18 @@ class Builder:
                 for line in filter(str.strip, progress.get("stream", "").splitlines()):
                     last_lines.append(line[-1000:])
                     if STEP.match(line):
-                        self._on_event(Note(f"  {line[:100]}"))
+                        self._on_event(Note(f"  {recipe.purpose}: {line[:100]}"))
             return Image.of(await self._client.images.inspect(tag))
         except ENGINE_ERRORS as error:
             output = "".join(f"\n  {line}" for line in last_lines)
             raise Blocked(f"the image of {recipe.purpose} cannot be built: {cause_of(error)}{output}") from error
 
 
-def _archive(files: Mapping[str, bytes]) -> bytes:
+def _archive(files: Mapping[str, bytes], executables: frozenset[str] = frozenset()) -> bytes:
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for name, data in sorted(files.items()):
             entry = tarfile.TarInfo(name)
-            entry.size = len(data)
+            entry.size, entry.mode = len(data), 0o755 if name in executables else 0o644
             archive.addfile(entry, io.BytesIO(data))
     return buffer.getvalue()

@@ -24,8 +24,11 @@ REMOVAL_SECONDS = 60
 STDOUT = 1
 REMEDY = (
     "Install and start Docker, or Podman with its socket (podman machine start; on Linux, systemctl --user start"
-    " podman.socket), or name one with DOCKER_HOST. On Linux you can install bubblewrap instead (apt install"
-    " bubblewrap). --agent chat runs no code, and needs none of these."
+    " podman.socket), or name one with DOCKER_HOST"
+)
+OTHER_REMEDIES = (
+    "On Linux you can install bubblewrap instead (apt install bubblewrap). --agent chat runs no code, and needs none of"
+    " these."
 )
 
 
@@ -43,8 +46,8 @@ class ContainerEngine(NamedTuple):
         return Docker(self.address, api_version=self.api_version)
 
 
-async def find_engine() -> ContainerEngine:
-    """The first that answers. Raises Blocked."""
+async def find_engine(need: str | None = None) -> ContainerEngine:
+    """The first that answers. Raises Blocked. `need` says why no other kind of sandbox would do."""
     causes = []
     for address in _addresses():
         try:
@@ -58,7 +61,9 @@ async def find_engine() -> ContainerEngine:
         except (*ENGINE_ERRORS, ValueError, ImportError) as error:  # An ssh:// address needs a further package.
             causes.append(f"{address or 'the current Docker context'}: {cause_of(error)}")
     found = f"no container engine answers ({'; '.join(causes)})" if causes else "no container engine is running"
-    raise Blocked(f"this agent runs code and needs a sandbox, but {found}. {REMEDY}")
+    if need:
+        raise Blocked(f"{need}, but {found}. {REMEDY}")
+    raise Blocked(f"this agent runs code and needs a sandbox, but {found}. {REMEDY}. {OTHER_REMEDIES}")
 
 
 def cause_of(error: Exception) -> str:

@@ -10,13 +10,14 @@ from dataclasses import replace
 from skilltrial.errors import Blocked, InputError
 from skilltrial.evaluation.starting import RunRequest
 from skilltrial.model.agents import kind_name
+from skilltrial.model.containers import IMAGE_WORKDIR
 from skilltrial.model.plan import Plan
 from skilltrial.model.records import Fault
 from skilltrial.ports import HOME, Job, Launch, SandboxExit
 from skilltrial.util.threads import in_thread
 from skilltrial_local.events import OnEvent, ignore
 from skilltrial_local.options import EngineOptions, SandboxOptions
-from skilltrial_local.sandboxes.choice import image_name
+from skilltrial_local.sandboxes.choice import image_name, uses_containers
 from skilltrial_local.sandboxes.containers import recipes
 from skilltrial_local.sandboxes.containers.building import Builder, Image
 from skilltrial_local.sandboxes.containers.engine import ENGINE_ERRORS, Container, cause_of, find_engine
@@ -53,10 +54,12 @@ async def present_image_id(options: SandboxOptions) -> str:
 
 
 class ContainerSandbox:
-    def __init__(self, builder: Builder, confinement: Confinement, base: Image) -> None:
-        self.base, self.engine = base, confinement.engine
-        self._confinement, self._maker = confinement, TrialImages(builder, confinement)
-        self._images: dict[str | None, Image] = {}  # They are filed by the agent whose CLI they have.
+    def __init__(self, builder: Builder, confinement: Confinement, options: SandboxOptions) -> None:
+        self.engine, self._options = confinement.engine, options
+        self._builder, self._confinement, self._maker = builder, confinement, TrialImages(builder, confinement)
+        self.base_id: str | None = None  # This is the image of the cases that bring none.
+        # They are filed by the case's own image, and by the agent whose CLI they have.
+        self._images: dict[tuple[str | None, str | None], Image] = {}
         self._containers: dict[str, Container] = {}
 
     @classmethod
@@ -65,10 +68,8 @@ class ContainerSandbox:
         engine = await find_engine()
         _refuse_host_files(options)
         async with engine.client() as client:
-            builder = Builder(client, on_event)
-            base = await builder.pulled(image_name(options) or recipes.DEFAULT_IMAGE)
             with reaping(engine.address) as owner:
-                sandbox = cls(builder, Confinement(engine, owner, options.memory), base)
+                sandbox = cls(Builder(client, on_event), Confinement(engine, owner, options.memory), options)
                 try:
                     yield sandbox
                 finally:
@@ -76,29 +77,48 @@ class ContainerSandbox:
 
     async def prepare(self, options: EngineOptions, plans: Sequence[Plan], agents: Collection[str]) -> None:
         """Builds every image now, so that a failure comes before anything is paid for."""
-        removed: list[str] = []
-        workdirs: set[str] = set()
-        if image_name(options):
-            removed = await self._maker.copies_of_skills(self.base, await in_thread(Masks, options))
-            workdirs = {case.workdir or plan.environment.workdir for plan in plans for case in plan.cases}
-        for agent in (None, *agents):
-            self._images[agent] = await self._maker.image(self.base, agent, removed, sorted(workdirs))
+        workdirs: dict[str | None, set[str]] = {}  # These need a seed, in each image.
+        for plan in (plan for plan in plans if plan.runs_code):
+            for case in plan.cases:
+                if (own := case.container) or uses_containers(options):
+                    is_mounted = not own.as_root if own else image_name(options)
+                    folders = [case.workdir or plan.environment.workdir] if is_mounted else []
+                    workdirs.setdefault(own.image if own else None, set()).update(folders)
+        masks = await in_thread(Masks, options) if any(workdirs.values()) else None
+        for name, folders_to_seed in workdirs.items():
+            base = await self._base(name)
+            self.base_id = self.base_id if name else base.id
+            # As root, the runner removes them itself.
+            removed = await self._maker.copies_of_skills(base, masks) if masks and folders_to_seed else []
+            for agent in (None, *agents):
+                self._images[name, agent] = await self._maker.image(base, agent, removed, sorted(folders_to_seed))
+
+    async def _base(self, name: str | None = None) -> Image:
+        return await self._builder.pulled(name or image_name(self._options) or recipes.DEFAULT_IMAGE)
 
     async def examine(self, agent: str | None) -> Image:
         """Builds the agent's image, and starts a container of it as a trial would. Raises Blocked."""
-        image = await self._maker.image(self.base, agent)
+        image = await self._maker.image(await self._base(), agent)
         await self._maker.output_of(self._confinement.config(image, [*recipes.PYTHON, "-V"], [HOME]))
         return image
 
     async def run(self, launch: Launch, variables: Mapping[str, str], server: Server) -> SandboxExit:
         job = launch.job
-        image = self._images.get(job.agent, self._images[None])
-        config = self._confinement.config(image, recipes.RUNNER, job.writable_folders) | {"WorkingDir": job.workdir}
+        image = self._images.get((job.image, job.agent), self._images[job.image, None])
+        confinement = self._confinement
+        if job.mebibytes and "memory" not in self._options.model_fields_set:
+            confinement = confinement._replace(mebibytes=max(job.mebibytes, confinement.mebibytes))
+        if job.as_root:
+            config = confinement.root_config(image, recipes.RUNNER)
+        else:
+            config = confinement.config(image, recipes.RUNNER, job.writable_folders)
+        config["WorkingDir"] = image.workdir if job.workdir == IMAGE_WORKDIR else job.workdir
+        variables = {**variables, "SKILLTRIAL_TOKEN": launch.token, "SKILLTRIAL_MEMORY": str(confinement.mebibytes)}
         container = self._containers[launch.key] = Container(self.engine, config)
         tunnel = Tunnel(container.write, lambda: _connect(server))
         try:
             await container.start()
-            await container.write(_settings(job, image, {**variables, "SKILLTRIAL_TOKEN": launch.token}))
+            await container.write(_settings(job, image, variables))
             async for chunk in container.output():
                 await tunnel.receive(chunk)
         except BrokenTunnel as error:
@@ -130,8 +150,8 @@ def _refuse_host_files(options: SandboxOptions) -> None:
 
 def _settings(job: Job, image: Image, variables: Mapping[str, str]) -> bytes:
     """The line that the container's first process waits for. A grader gets the agent's working folder, not a seed."""
-    environment = {"PATH": USUAL_PATH, **image.variables, **variables, "HOME": HOME, "LANG": "C.UTF-8"}
-    seed = None if kind_name(job.agent) == "grader" else recipes.seed_of(job.workdir)
+    environment = {"PATH": USUAL_PATH, **image.variables, **variables, "HOME": job.home, "LANG": "C.UTF-8"}
+    seed = None if job.as_root or kind_name(job.agent) == "grader" else recipes.seed_of(job.workdir)
     return json.dumps({"variables": environment, "seed": seed}).encode() + b"\n"
 
 

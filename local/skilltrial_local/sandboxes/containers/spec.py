@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from skilltrial.model.containers import ROOT_CAPABILITIES
+from skilltrial.ports import HOME
 from skilltrial_local.sandboxes.bubblewrap import WRITABLE_BYTES
 from skilltrial_local.sandboxes.containers.building import Image
 from skilltrial_local.sandboxes.containers.engine import ContainerEngine, Json
@@ -56,6 +58,12 @@ class Confinement(NamedTuple):
                 "LogConfig": {"Type": "none"},  # Its stdout is the trial's traffic, token and all.
             },
         }
+
+    def root_config(self, image: Image, command: list[str]) -> Json:
+        """Root may write anywhere, and a volume starts with what the image holds there."""
+        config = self.config(image, command, [HOME, "/tmp"], user=0)
+        writable = {"ReadonlyRootfs": False, "Tmpfs": {}, "CapAdd": ROOT_CAPABILITIES}
+        return config | {"HostConfig": config["HostConfig"] | writable}
 
     def _folder_options(self) -> str:
         """Empty, and the agent's own. Podman would fill it from the image, and has another word for the owner."""

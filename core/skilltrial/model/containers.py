@@ -1,0 +1,34 @@
+"""The container that a case brings: how its image is built, and how a trial runs in it."""
+
+from skilltrial.util.schema import Schema, fingerprint
+
+IMAGE_WORKDIR = "."  # As a working folder, this stands for the one that the image sets.
+DEFAULT_BUILD_SECONDS = 3600
+# Package managers and servers need these of Docker's usual capabilities. Root gets no raw socket and no device.
+ROOT_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE", "SETGID", "SETUID"]
+
+
+class Build(Schema):
+    context: str  # This is the digest of its files, with `Dockerfile` at their top. No skill is among them.
+    arguments: dict[str, str] = {}
+    bases: list[str] = []  # The Dockerfile builds on these images.
+    timeout_seconds: int = DEFAULT_BUILD_SECONDS
+
+    @property
+    def content(self) -> str:
+        """The name of its image, which is the same on every machine."""
+        return fingerprint(self.context, sorted(self.arguments.items()))
+
+
+class Container(Schema):
+    build: Build
+    # Whoever provides the sandboxes sets this once the image exists. What follows an @, or else all, is in the keys.
+    image: str | None = None
+    as_root: bool = False  # The filesystem is then writable, and the tests get all that the agent has changed in it.
+    variables: dict[str, str] = {}
+    grader_variables: dict[str, str] = {}
+    mebibytes: int | None = None  # The case asks for this much memory.
+
+    @property
+    def image_id(self) -> str:
+        return (self.image or self.build.content).rpartition("@")[2]
