@@ -10,6 +10,7 @@ from skilltrial.util.schema import Schema
 
 WORKSPACE = "/workspace"
 TESTS = "/tests"
+DEFAULT_USER_TURNS = 5
 
 CheckKind = Literal[
     "prose",
@@ -70,9 +71,20 @@ class Solution(Schema):
     variables: dict[str, str] = {}
 
 
+class SimulatedUser(Schema):
+    """A person whom a model plays. The agent learns of them only what they say."""
+
+    goal: str | None = None  # Without one, the goal is what the prompt asks for.
+    facts: list[str] = []  # Each is given only when the agent asks for it.
+    persona: str | None = None
+    max_turns: int = DEFAULT_USER_TURNS  # They send at most so many messages, besides those that the case writes out.
+
+
 class Case(Schema):
     id: str
     prompt: str
+    turns: list[str] = Field([], exclude_if=lambda turns: not turns)  # Each is sent once the agent has answered.
+    user: SimulatedUser | None = Field(None, exclude_if=lambda user: user is None)  # They take over after the turns.
     reference: str | None = None
     checks: list[Check] = []
     bucket: str = "untagged"
