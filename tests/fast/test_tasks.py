@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 
 import pytest
@@ -177,3 +178,13 @@ def test_no_text_breaks_the_readers(text):
 def test_a_dockerignore_is_anchored_and_its_last_rule_wins(name, is_ignored):
     rules = IgnoreRules("# comment\n*.log\n**/tmp\n./data/\n!data/keep[0-9]\n")
     assert rules.ignores(name, is_folder=False) == is_ignored
+
+
+@pytest.mark.parametrize(
+    ("settings", "flag"),
+    [("allow_internet = true", "--allow-host '*'"), ('allowed_hosts = ["api.test"]', "--allow-host api.test")],
+)
+def test_a_task_only_asks_for_its_hosts(tmp_path, settings, flag):
+    write_files(tmp_path / "task", task_files(settings=f"[environment]\n{settings}"))
+    assert flag in planned("task", "--agent=builtin")["task"]["problems"][0]
+    assert planned("task", "--agent=builtin", *shlex.split(flag))["task"]["problems"] == []

@@ -17,7 +17,8 @@ INSTALLS = re.compile(
 
 def host_advice(suite: Suite, design: Design) -> Iterator[str]:
     lacking = [host for host in suite.settings.hosts if not grant_for(Host.parse(host), design.hosts)]
-    if lacking and any(descriptor_of(agent.name).runs_code for agent in design.agents):
+    kinds = [descriptor_of(agent.name) for agent in design.agents]
+    if lacking and any(kind.runs_code and not kind.runs_solution for kind in kinds):
         flags = " ".join(f"--allow-host {shlex.quote(host)}" for host in lacking)
         yield f"the skill asks for hosts that are not allowed: grant them with {flags} (or a profile's hosts)"
     if set(design.grader_hosts) <= set(design.hosts) and "*" not in design.hosts and _tests_install(suite):

@@ -5,8 +5,8 @@ from skilltrial.model.hosts import as_grant
 from skilltrial.suite.fields import Fields
 
 
-def read_hosts(config: Fields) -> list[str]:
+def read_hosts(config: Fields, key: str = "hosts") -> list[str]:
     try:
-        return list(dict.fromkeys(map(as_grant, config.texts("hosts"))))
+        return list(dict.fromkeys(map(as_grant, config.texts(key))))
     except ValueError as error:
-        raise InputError(f"{config.place('hosts')}: {error}") from error
+        raise InputError(f"{config.place(key)}: {error}") from error

@@ -10,6 +10,7 @@ from skilltrial.suite.documents import errors_prefixed_with, parse_document, rea
 from skilltrial.suite.environment_folders import EnvironmentFolder, read_environment_folder, variables_in
 from skilltrial.suite.fields import Fields
 from skilltrial.suite.files import confine
+from skilltrial.suite.hosts import read_hosts
 from skilltrial.suite.settings import Settings, as_workdir, read_mcp_servers
 from skilltrial.suite.skills import FRONT_MATTER
 
@@ -20,7 +21,7 @@ SIZE = re.compile(r"(\d{1,6}(?:\.\d+)?) ?([GM])I?B?")
 # The sandbox decides these, or they only describe the task.
 IGNORED_FIELDS = (
     *("cpus", "storage", "storage_mb", "gpu_types", "skills_dir", "bugswarm_image_tag"),
-    *("allow_internet", "network_mode", "allowed_hosts"),
+    *("network_mode", "allowed_hosts"),
 )
 
 
@@ -57,6 +58,7 @@ def read_task(folder: Path, owner: Path, root: Path, settings: Settings) -> Task
         servers = read_mcp_servers(sandbox, settings)
         settings.mcp_servers += [server for server in servers if server not in settings.mcp_servers]
         settings.setup += [Fields(*item).required_text("command") for item in sandbox.items("setup_commands")]
+        settings.hosts += [host for host in _hosts(sandbox, config.child("agent")) if host not in settings.hosts]
         task = Task(
             folder,
             name=config.child("metadata").text("entry_id") or folder.name,
@@ -90,6 +92,12 @@ def _read_description(folder: Path, root: Path) -> tuple[Path, object, str]:
     preamble, *rest = SECTION.split(text[opening.end() :])
     sections = {heading.lower(): body for heading, body in zip(rest[::2], rest[1::2], strict=True)}
     return source, document or {}, sections.get("prompt", preamble).strip()
+
+
+def _hosts(*tables: Fields) -> list[str]:
+    """Only what the task states, because most tasks leave Harbor's default of the internet without needing it."""
+    is_public = any(each.flag("allow_internet") or each.text("network_mode") == "public" for each in tables)
+    return ["*"] if is_public else [host for table in tables for host in read_hosts(table, "allowed_hosts")]
 
 
 def _mebibytes(sandbox: Fields) -> int | None:
