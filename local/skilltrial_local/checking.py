@@ -14,7 +14,7 @@ from skilltrial.evaluation.inspection import Inspection, require_passed
 from skilltrial.model.findings import OverlapPolicy, SkillReport, ValidationPolicy
 from skilltrial.overlap.passages import Guidance
 from skilltrial.suite.dataset_files import as_typed
-from skilltrial.suite.skills import distinct_skills
+from skilltrial.suite.task_folders import distinct_subjects
 from skilltrial_local.discovery import LocalSource
 from skilltrial_local.options import ValidateOptions
 
@@ -56,7 +56,7 @@ def validate_skills(options: ValidateOptions) -> list[SkillReport]:
     policy = options.validation_policy
     subjects = (
         read_subject(folder, root, [as_typed(name, folder) for name in options.datasets])
-        for folder, root in distinct_skills(options.paths)
+        for folder, root in distinct_subjects(options.paths)
     )
     commands = [Scanner(command) for command in options.scanners]
     return [report for batch in _in_batches(subjects) for report in validate(batch, policy, commands)]
@@ -68,7 +68,8 @@ def _in_batches(subjects: Iterable[Subject]) -> Iterator[list[Subject]]:
 
     def batch_of(subject: Subject) -> int:
         nonlocal size
-        size += sum(map(len, (*subject.files.values(), *subject.evaluator_files.values()))) + BYTES_FOR_A_SKILL
+        for part in subject.parts:
+            size += sum(map(len, (*part.files.values(), *part.evaluator_files.values()))) + BYTES_FOR_A_SKILL
         return size // BATCH_BYTES
 
     return (list(batch) for _, batch in itertools.groupby(subjects, batch_of))

@@ -7,6 +7,7 @@ from aiohttp import web
 
 from harness.local import serving
 from harness.skills import PARAPHRASES, TOKEN, write_files
+from harness.tasks import task_files
 
 FIRST, SECOND = zip(*PARAPHRASES, strict=True)
 
@@ -45,6 +46,16 @@ def test_a_reworded_skill_overlaps_a_copy_fails_and_like_descriptions_compete(la
     assert {name for name, _ in found(done, "dedup/overlap")} == {"a-original", "b-reworded", "c-copy"}
     assert {name for name, _ in found(done, "dedup/competing")} == {"a-original", "c-copy", "pdf-reader", "pdf-tables"}
     assert f"> a-original/SKILL.md:6: {FIRST[0]}" in laptop.command("dedup", "skills").stdout
+
+
+def test_tasks_may_bring_the_same_skill_but_not_twice(laptop):
+    for task, names in {"one": ["safe"], "two": ["safe"], "twice": ["a-safe", "b-copy"], "bare": []}.items():
+        write_files(laptop.folder / "tasks" / task, {n: t for n, t in task_files().items() if "skills/" not in n})
+        for name in names:
+            write_skill(laptop, name, "Keeps deployments safe.", FIRST[:6], folder=f"tasks/{task}/environment/skills")
+    done = laptop.command("dedup", "tasks", "--json")
+    assert [entry["name"] for entry in done.json["skills"] if not entry["findings"]] == ["bare", "one", "two"]
+    assert [f["file"] for f in found(done, "dedup/duplicate").values()] == ["environment/skills/b-copy/SKILL.md"]
 
 
 def test_a_new_skill_is_checked_against_a_saved_catalog(laptop):

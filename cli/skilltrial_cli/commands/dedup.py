@@ -11,8 +11,8 @@ from skilltrial.overlap import catalog
 from skilltrial.overlap.deduplication import deduplicate
 from skilltrial.overlap.embedding import Embedder
 from skilltrial.overlap.local_model import LocalModel
-from skilltrial.overlap.passages import guidance_of
-from skilltrial.suite.skills import distinct_skills
+from skilltrial.overlap.passages import SubjectGuidance
+from skilltrial.suite.task_folders import distinct_subjects
 from skilltrial_cli.output.findings import show_findings
 from skilltrial_gateway.embedding import RemoteEmbedder
 from skilltrial_local.models import models_from
@@ -35,20 +35,23 @@ def dedup_command(as_json: bool, advice: bool, sarif: Path | None, **given: Any)
         raise InputError("--model: name one embedding model")
     embedder: Embedder = RemoteEmbedder(*models.values()) if models else LocalModel()
     saved = catalog.load(options.against, embedder.name) if options.against else []
-    skills, unreadable = [], []
-    for folder, root in distinct_skills(options.paths):
+    subjects, unreadable = [], []
+    for folder, root in distinct_subjects(options.paths):
         subject = read_subject(folder, root, with_cases=False)
         if subject.findings:
             unreadable.append(
                 SkillReport(name=subject.name, path=subject.path, passed=False, findings=subject.findings)
             )
         else:
-            skills.append(guidance_of(subject))
+            subjects.append(SubjectGuidance.of(subject))
+    skills = [skill for guidance in subjects for skill in guidance.skills]
     entries = catalog.embed(skills, embedder, _progress)
     if options.save and entries:
         names = {skill.name for skill in skills}
         catalog.save(options.save, [*(e for e in saved if e.guidance.name not in names), *entries], embedder.name)
-    return show_findings([*deduplicate(entries, saved, policy), *unreadable], policy, as_json, advice, sarif)
+    of_skills = iter(deduplicate(entries, saved, policy))
+    reports = [guidance.report(of_skills, policy) for guidance in subjects]
+    return show_findings([*reports, *unreadable], policy, as_json, advice, sarif)
 
 
 def _progress(done: int, total: int) -> None:

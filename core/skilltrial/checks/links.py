@@ -18,19 +18,33 @@ NAMED_IN_CODE = re.compile(
 NOT_A_FILE = re.compile(r"^(?:[a-z][a-z0-9+.-]*:|/|$)|[{}<>$*]|\.\.\.", re.IGNORECASE)
 
 
-def validate_links(subject: Subject) -> Iterator[Finding]:
-    present = {".", *subject.files}
-    present |= {"/".join(name.split("/")[:depth]) for name in subject.files for depth in range(1, name.count("/") + 1)}
+def installed_paths(subject: Subject) -> set[str]:
+    """The whole path of each file and folder that is installed. The skills of one task may link to each other."""
+    paths = {_whole_path(part, ".") for part in subject.parts}
+    for part in subject.parts:
+        folders = {name.rsplit("/", depth)[0] for name in part.files for depth in range(name.count("/") + 1)}
+        paths.update(_whole_path(part, name) for name in folders)
+    return paths
+
+
+def _whole_path(subject: Subject, name: str) -> str:
+    return posixpath.normpath(posixpath.join(subject.path, name))
+
+
+def validate_links(subject: Subject, installed: set[str]) -> Iterator[Finding]:
+    def is_present(path: str) -> bool:
+        return _whole_path(subject, path) in installed
+
     for name, text in subject.documents.items():
         if name.startswith("assets/") or not ("](" in text or "]:" in text or name == "SKILL.md"):
             continue  # A template's links are meant for the place that it is copied to.
         page = pyromark.html(text)
         targets = [unquote(html.unescape(target)) for target in TARGET.findall(page)]
         if name == "SKILL.md":  # A path in code may belong to the user's project, unless the skill has that folder.
-            targets += [path for path in NAMED_IN_CODE.findall(page) if path.partition("/")[0] in present]
+            targets += [path for path in NAMED_IN_CODE.findall(page) if is_present(path.partition("/")[0])]
         paths = {t: posixpath.normpath(posixpath.join(posixpath.dirname(name), t)) for t in targets}
         absent = [
-            (target, path) for target, path in paths.items() if path not in present and not NOT_A_FILE.search(target)
+            (target, path) for target, path in paths.items() if not is_present(path) and not NOT_A_FILE.search(target)
         ]
         for target, path in absent[:MAX_IN_A_FILE]:
             place = {"file": name, "line": _line_of(target, text)}

@@ -1,21 +1,27 @@
-"""A skill as the checks see it. It is plain data, so that a cluster can check it away from any credential."""
+"""A skill, or a task with its skills, as the checks see it.
+
+It is plain data, so that a cluster can check it away from any credential.
+"""
 
 import json
 import os
+import posixpath
 import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from skilltrial.errors import InputError, printable
 from skilltrial.model.cases import Case
 from skilltrial.model.findings import Finding, Suppression, excerpt, line_at, line_named_in
 from skilltrial.suite import Suite, read_suite
+from skilltrial.suite.build_contexts import SKILLS
 from skilltrial.suite.documents import MAX_BYTES, read_document, read_text
 from skilltrial.suite.files import InputQuota, confine, is_private, read_tree
 from skilltrial.suite.skills import Skill, child_named, front_matter, is_hidden, read_skill
+from skilltrial.suite.task_folders import is_task, read_task_skills, skill_folders_of
 from skilltrial.util.schema import Schema, explain
 
 ALWAYS_TEXT = (".md", ".txt", ".sh", ".py", ".js", ".ps1", ".bat")
@@ -38,6 +44,20 @@ class Subject(Schema):
     unfilled_cases: int = 0
     suppressions: list[Suppression] = []
     findings: list[Finding] = []  # These arose while the skill was read.
+    # It stands for these skills, whose paths start from its own. Its `files` are then those that lie beside them.
+    members: "list[Subject] | None" = Field(None, exclude_if=lambda members: members is None)
+
+    @cached_property
+    def skills(self) -> "list[Subject]":
+        """The skills that an agent finds installed, each with its whole path."""
+        if self.members is None:
+            return [self]
+        return [member.with_changes(path=posixpath.join(self.path, member.path)) for member in self.members]
+
+    @property
+    def parts(self) -> "list[Subject]":
+        """Itself, and then any members."""
+        return [self] if self.members is None else [self, *self.skills]
 
     @cached_property
     def texts(self) -> dict[str, str]:
@@ -51,6 +71,11 @@ class Subject(Schema):
     @cached_property
     def documents(self) -> dict[str, str]:
         return {name: text for name, text in self.texts.items() if name.lower().endswith((".md", ".markdown"))}
+
+    @property
+    def is_skill(self) -> bool:
+        """Whether it is a single skill that could be read."""
+        return "SKILL.md" in self.files
 
     @property
     def manifest(self) -> str:
@@ -76,45 +101,69 @@ def read_subject(
     """What cannot be read becomes a finding. A `suite` that has been read already is not read again."""
     root, real = root.resolve(), folder.resolve()
     subject = Subject(name=printable(real.name), path=printable(folder), folder_name=printable(folder.absolute().name))
-
-    def unreadable(rule: str, error: InputError, remedy: str) -> Finding:
-        place, _, cause = printable(error).replace(f"{real}/", "").partition(": ")
-        file = place if (real / place).is_file() and not Path(place).is_absolute() else "SKILL.md"
-        message = excerpt(cause if file == place else f"{place}: {cause}", 400)
-        line = line_named_in(cause)
-        # The quoted text may be a case's id.
-        if line == 1 and file == place and (quoted := re.findall(r"'([^']+)'", cause)):
-            text = _text((real / file).read_bytes()) if (real / file).stat().st_size <= MAX_BYTES else ""
-            line = line_at(text, text.rfind(f'"{quoted[-1]}"'))
-        return Finding(rule=rule, severity="error", file=file, line=line, message=message, remedy=remedy)
-
     findings: list[Finding] = []
-    known: dict[str, object] = {}
     if with_cases and suite is None:
         try:
             suite = read_suite(folder, root, datasets)
         except InputError as error:
-            findings.append(unreadable("cases/invalid", error, "Mend the dataset or the setting that is named."))
+            findings.append(_unreadable("cases/invalid", error, real, "Mend the dataset or the setting that is named."))
     try:
-        skill = suite.skill if suite else read_skill(folder, root)
+        skill = suite.skill if suite else (read_task_skills if is_task(real) else read_skill)(real, root)
     except InputError as error:
-        return subject.with_changes(findings=[unreadable("spec/unreadable", error, "Mend that file.")])
+        return subject.with_changes(findings=[_unreadable("spec/unreadable", error, real)])
+    subject = _with_files(subject.with_changes(findings=findings), skill, real, root, with_cases)
+    # A task is a single case with tests of its own, so the rules for datasets do not apply.
+    return _with_cases(subject, suite, real) if suite and not is_task(real) else subject
+
+
+def _with_files(subject: Subject, skill: Skill, folder: Path, root: Path, with_cases: bool) -> Subject:
     files = {name: file.data for name, file in skill.tree.files.items()}
+    known: dict[str, object] = {"name": skill.name, "description": skill.description}
+    if skill.members is not None:
+        home = f"environment/{SKILLS}/" if is_task(folder) else ""
+        files = {home + name: file.data for name, file in skill.shared_files.files.items()}
+        known["members"] = [
+            _with_files(_member_at(place, folder), member, place.resolve(), root, with_cases)
+            for member, place in zip(skill.members, skill_folders_of(folder), strict=True)
+        ]
     try:
-        known["suppressions"] = _suppressions(real, root)
+        known["suppressions"] = _suppressions(folder, root)
         if with_cases:
             mentioned, unmentioned = _left_out(skill, root)
             files |= mentioned
-            known["evaluator_files"] = _evaluator_files(real, root) | unmentioned
+            known["evaluator_files"] = _evaluator_files(folder, root) | unmentioned
     except InputError as error:
-        findings.append(unreadable("cases/unreadable", error, "Mend that file."))
-    if suite and suite.datasets:  # The dataset may lie outside the skill's folder.
-        known["dataset"] = printable(os.path.relpath(suite.datasets[0], real))
-        known["unfilled_cases"] = suite.unfilled_cases
-        known["dataset_text"] = read_text(suite.datasets[0])
-    known |= {"name": skill.name, "description": skill.description, "files": files, "cases": suite and suite.cases}
-    subject = subject.with_changes(**known)
-    return subject.with_changes(findings=[*findings, *(_missing_inputs(subject, suite) if suite else ())])
+        known["findings"] = [*subject.findings, _unreadable("cases/unreadable", error, folder)]
+    return subject.with_changes(files=files, **known)
+
+
+def _member_at(folder: Path, top: Path) -> Subject:
+    name = printable(folder.name)
+    return Subject(name=name, path=printable(folder.relative_to(top).as_posix()), folder_name=name)
+
+
+def _with_cases(subject: Subject, suite: Suite, folder: Path) -> Subject:
+    subject = subject.with_changes(cases=suite.cases, unfilled_cases=suite.unfilled_cases)
+    if suite.datasets:  # The dataset may lie outside the skill's folder.
+        dataset = printable(os.path.relpath(suite.datasets[0], folder))
+        subject = subject.with_changes(dataset=dataset, dataset_text=read_text(suite.datasets[0]))
+    return subject.with_changes(findings=[*subject.findings, *_missing_inputs(subject, suite)])
+
+
+def _unreadable(rule: str, error: InputError, folder: Path, remedy: str = "Mend that file.") -> Finding:
+    """The error as a finding, at the file and line that it names."""
+    place, _, cause = printable(error).replace(f"{folder}/", "").partition(": ")
+    line = line_named_in(cause)
+    if Path(place).is_absolute() or not (folder / place).is_file():
+        file = next((name for name in ("task.toml", "task.md") if (folder / name).is_file()), "SKILL.md")
+        cause = f"{place}: {cause}"
+    else:
+        file = place
+        # The quoted text may be a case's id.
+        if line == 1 and (quoted := re.findall(r"'([^']+)'", cause)) and (folder / file).stat().st_size <= MAX_BYTES:
+            text = _text((folder / file).read_bytes())
+            line = line_at(text, text.rfind(f'"{quoted[-1]}"'))
+    return Finding(rule=rule, severity="error", file=file, line=line, message=excerpt(cause, 400), remedy=remedy)
 
 
 def _missing_inputs(subject: Subject, suite: Suite) -> list[Finding]:

@@ -1,5 +1,6 @@
 """Runs every check on some skills. `python -m skilltrial.checks.validation` compiles the rules ahead of use."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -9,7 +10,7 @@ from skilltrial.checks import quality
 from skilltrial.checks.case_rules import validate_cases
 from skilltrial.checks.hidden_text import validate_hidden_text
 from skilltrial.checks.licences import validate_licences
-from skilltrial.checks.links import validate_links
+from skilltrial.checks.links import installed_paths, validate_links
 from skilltrial.checks.personal_data import validate_personal_data
 from skilltrial.checks.redaction import redacted
 from skilltrial.checks.scanners import Scanner
@@ -22,14 +23,12 @@ from skilltrial.errors import Blocked
 from skilltrial.model.findings import Finding, SkillReport, ValidationPolicy
 
 VALIDATORS: list[Callable[[Subject], Iterable[Finding]]] = [
-    validate_specification,
-    quality.validate_quality,
-    validate_links,
     validate_personal_data,
     validate_hidden_text,
     validate_threats,
     validate_languages,
     validate_cases,
+    validate_secrets,
 ]
 
 
@@ -48,9 +47,20 @@ class SkillFindings:
         except TimeoutError:
             self._incomplete.append(f"the check of {name} ran out of time")
 
+    def run_validators(self, policy: ValidationPolicy, installed: set[str]) -> None:
+        subject = self.subject
+        if subject.is_skill:
+            self.run("specification", partial(validate_specification, subject))
+            self.run("quality", partial(quality.validate_quality, subject))
+            self.run("licences", partial(validate_licences, subject, policy.licenses))
+        self.run("links", partial(validate_links, subject, installed))
+        for validator in VALIDATORS:
+            self.run(validator.__name__.removeprefix("validate_"), partial(validator, subject))
+
     def report(self, policy: ValidationPolicy) -> SkillReport:
         subject, findings = self.subject, self.findings
-        score = quality.score(policy.applied(subject.name, findings, subject.suppressions)) if subject.files else None
+        findings = policy.applied(subject.name, findings, subject.suppressions)
+        score = quality.score(findings) if subject.is_skill else None
         if score is not None and score < policy.min_quality:
             message = f"the quality score is {score}, and {policy.min_quality} passes"
             remedy = "Act on the findings that cost points."
@@ -70,22 +80,31 @@ class SkillFindings:
 def validate(
     subjects: Sequence[Subject], policy: ValidationPolicy, scanners: Sequence[Scanner] = ()
 ) -> list[SkillReport]:
-    all_collected = [SkillFindings(subject) for subject in subjects]
+    """One report for each subject, however many skills it stands for."""
+    by_subject = [[SkillFindings(part) for part in subject.parts] for subject in subjects]
+    all_collected = list(itertools.chain.from_iterable(by_subject))
+    parts = [collected.subject for collected in all_collected]
     with ThreadPoolExecutor(2) as programs:  # Linters and scanners run while this thread runs the validators.
-        linted = [programs.submit(lint, linter, subjects) for linter in LINTERS]
-        scanned = [[programs.submit(s.scan, Path(subject.path).resolve()) for s in scanners] for subject in subjects]
-        for collected in (collected for collected in all_collected if collected.subject.files):
-            subject = collected.subject
-            for validator in VALIDATORS:
-                collected.run(validator.__name__.removeprefix("validate_"), partial(validator, subject))
-            collected.run("licences", partial(validate_licences, subject, policy.licenses))
-            collected.run("secrets", partial(validate_secrets, subject))
+        linted = [programs.submit(lint, linter, parts) for linter in LINTERS]
+        scanned = [
+            [programs.submit(s.scan, Path(part.path).resolve()) for s in scanners if part.members is None]
+            for part in parts
+        ]
+        for subject, together in zip(subjects, by_subject, strict=True):
+            installed = installed_paths(subject)
+            for collected in together:
+                collected.run_validators(policy, installed)
         for index, collected in enumerate(all_collected):
             for future in linted:
                 collected.run("scripts", partial(_part_of, future, index))
             for scan in scanned[index]:
                 collected.run("a scanner", scan.result)
-    return [collected.report(policy) for collected in all_collected]
+    return [
+        own.report(policy).including([member.report(policy) for member in members], policy, own.subject.suppressions)
+        if members
+        else own.report(policy)
+        for own, *members in by_subject
+    ]
 
 
 def _part_of(batch: Future[list[list[Finding]]], index: int) -> list[Finding]:

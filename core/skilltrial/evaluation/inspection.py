@@ -8,7 +8,7 @@ from skilltrial.checks.stages import Stage, StageFailed, StageName
 from skilltrial.checks.subject import Subject
 from skilltrial.evaluation.catalog import Source
 from skilltrial.model.findings import OverlapPolicy, Policy, SkillReport, ValidationPolicy
-from skilltrial.overlap.passages import Guidance, guidance_of
+from skilltrial.overlap.passages import Guidance, SubjectGuidance
 from skilltrial.suite import Suite
 
 Findings = dict[StageName, SkillReport]
@@ -28,7 +28,7 @@ class Inspection:
     def __init__(self, checker: Checker, source: Source, validation: ValidationPolicy, overlap: OverlapPolicy) -> None:
         self._checker, self._source, self._validation, self._overlap = checker, source, validation, overlap
         self._findings: dict[Path, Findings] = {}
-        self._guidance: dict[Path, Guidance] = {}
+        self._guidance: dict[Path, SubjectGuidance] = {}
 
     async def add(self, folder: Path, suite: Suite, is_ours: bool = True) -> None:
         """A skill of another shard is only compared with."""
@@ -41,12 +41,14 @@ class Inspection:
         if validates:
             self._findings[folder]["validation"] = await self._checker.validate(subject, self._validation)
         if compares:
-            self._guidance[folder] = await asyncio.to_thread(guidance_of, subject)
+            self._guidance[folder] = await asyncio.to_thread(SubjectGuidance.of, subject)
 
     async def finish(self) -> dict[Path, Findings]:
         if self._guidance:
-            reports = await self._checker.deduplicate(list(self._guidance.values()), self._overlap)
-            for folder, report in zip(self._guidance, reports, strict=True):
+            skills = [skill for guidance in self._guidance.values() for skill in guidance.skills]
+            reports = iter(await self._checker.deduplicate(skills, self._overlap) if skills else ())
+            for folder, guidance in self._guidance.items():
+                report = guidance.report(reports, self._overlap)
                 if folder in self._findings:
                     self._findings[folder]["deduplication"] = report
         return self._findings

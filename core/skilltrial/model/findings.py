@@ -1,6 +1,8 @@
 """What a check finds, and the settings that decide what blocks."""
 
+import posixpath
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 
@@ -115,6 +117,21 @@ class SkillReport(Record):
     incomplete: list[str] = []  # the checks that could not run, and why
     quality: int | None = None
     findings: list[Finding]
+
+    def including(self, members: "Sequence[SkillReport]", policy: Policy, own: list[Suppression]) -> "SkillReport":
+        """A task's report with those of its skills. Their files are then named from the task's folder."""
+        findings = list(self.findings)
+        for member in members:
+            place = member.path.removeprefix(self.path).lstrip("/")
+            findings += (f.with_changes(file=posixpath.normpath(f"{place}/{f.file}")) for f in member.findings)
+        findings = policy.applied(self.name, findings, own)
+        incomplete = list(dict.fromkeys(cause for report in (self, *members) for cause in report.incomplete))
+        return self.with_changes(
+            passed=not incomplete and not any(map(policy.blocks, findings)),
+            incomplete=incomplete,
+            quality=min((member.quality for member in members if member.quality is not None), default=None),
+            findings=findings,
+        )
 
 
 def line_at(text: str, position: int) -> int:

@@ -51,7 +51,7 @@ def deduplicate(entries: Sequence[Entry], saved: Sequence[Entry], policy: Overla
     descriptions: Vectors = np.array([entry.description for entry in everything])
     for near in nearest(descriptions[: len(entries)], descriptions, MAX_NAMED, skips_own=True):
         close = (match for match in near if match.similarity >= min(policy.threshold + COMPETING_MARGIN, 0.999))
-        findings[near[0].row] += (_competition(everything, match) for match in close)
+        findings[near[0].row] += (_competition(everything, m) for m in close if _may_meet(everything, m))
     reports = []
     for (skill, _, _), found in zip(entries, findings, strict=True):
         kept = policy.applied(skill.name, found, skill.suppressions)
@@ -59,6 +59,11 @@ def deduplicate(entries: Sequence[Entry], saved: Sequence[Entry], policy: Overla
             SkillReport(name=skill.name, path=skill.path, passed=not any(map(policy.blocks, kept)), findings=kept)
         )
     return reports
+
+
+def _may_meet(everything: list[Entry], match: Match) -> bool:
+    """A task's skills are installed for that task alone, so many tasks may bring the same one."""
+    return everything[match.row].guidance.owner == everything[match.column].guidance.owner
 
 
 def _repeats(entry: Entry, policy: OverlapPolicy) -> Iterator[Finding]:
@@ -83,7 +88,7 @@ def _overlaps(everything: list[Entry], new: int, near: list[Match], policy: Over
     if not sizes:
         return
     overlaps = []
-    for neighbour in near:
+    for neighbour in (match for match in near if _may_meet(everything, match)):
         matches = list(same_passages(rows, everything[neighbour.column].main, policy.threshold))
         overlaps.append(Overlap(neighbour.column, sum(sizes[match.row] for match in matches) / sum(sizes), matches))
     named = sorted((o for o in overlaps if o.share >= policy.min_overlap), key=lambda o: (-o.share, o.other))

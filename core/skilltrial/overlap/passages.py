@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
+
+from pydantic import Field
 
 from skilltrial.checks.subject import Subject
-from skilltrial.model.findings import Suppression
+from skilltrial.model.findings import Policy, SkillReport, Suppression
 from skilltrial.suite.skills import front_matter
 from skilltrial.util.schema import Schema
 
@@ -28,10 +31,32 @@ class Guidance(Schema):
     description_line: int = 1
     passages: list[Passage]  # The passages of SKILL.md come first.
     suppressions: list[Suppression] = []
+    owner: str = Field("", exclude_if=lambda owner: not owner)  # The path of the task that brings it.
 
     @property
     def main(self) -> list[Passage]:
         return [passage for passage in self.passages if passage.file == "SKILL.md"]
+
+
+class SubjectGuidance(NamedTuple):
+    """The guidance of each skill that a subject stands for. The files need not be kept while others are read."""
+
+    skills: list[Guidance]
+    task: Subject | None
+
+    @classmethod
+    def of(cls, subject: Subject) -> "SubjectGuidance":
+        if subject.members is None:
+            return cls([guidance_of(subject)], None)
+        skills = [guidance_of(skill).with_changes(owner=subject.path) for skill in subject.skills]
+        return cls(skills, Subject(name=subject.name, path=subject.path, suppressions=subject.suppressions))
+
+    def report(self, reports: Iterator[SkillReport], policy: Policy) -> SkillReport:
+        """Takes the reports on its skills, which come next, and makes one of them."""
+        if (task := self.task) is None:
+            return next(reports)
+        empty = SkillReport(name=task.name, path=task.path, passed=True, findings=[])
+        return empty.including([next(reports) for _ in self.skills], policy, task.suppressions)
 
 
 def guidance_of(subject: Subject) -> Guidance:
