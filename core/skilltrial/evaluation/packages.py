@@ -39,13 +39,16 @@ def not_installed_note(entries: list[str]) -> str:
     return f"this sandbox installs no packages, so its image must hold these: {named(entries)}"
 
 
+def without_missing_packages(plan: Plan) -> Plan:
+    problems = [problem for problem in plan.problems if problem != not_installed_note(plan.not_installed)]
+    return plan.with_changes(not_installed=[], problems=problems)
+
+
 def with_installation(plan: Plan, installation: Installation | None) -> Plan:
     """The plan whose requirements are met: by this installation, or else by the sandbox as it is."""
-    problems = [problem for problem in plan.problems if problem != not_installed_note(plan.not_installed)]
     if plan.is_regrade:  # The agents' packages are part of the stored trials' ids.
         return plan.with_changes(design=plan.design.with_changes(grader_packages=installation))
-    environment = plan.environment.with_changes(packages=installation)
-    return plan.with_changes(environment=environment, not_installed=[], problems=problems)
+    return without_missing_packages(plan).with_changes(environment=plan.environment.with_changes(packages=installation))
 
 
 async def with_packages(plan: Plan, suite: Suite, installer: Installer) -> Plan:

@@ -4,6 +4,9 @@ from skilltrial.util.schema import Schema
 
 # A job names its installation in this variable, and the sandbox shows that one in the runner's folder of packages.
 INSTALLATION_VARIABLE = "SKILLTRIAL_PACKAGES"
+DEFAULT_IMAGE = "docker.io/library/python:3.11-slim-bookworm"
+NODE_IMAGE = "docker.io/library/node:22-bookworm-slim"
+IMAGE_FOLDER = "/opt/packages"  # An image that was built for its packages keeps the lists of them here.
 
 
 class Requirements(Schema):
@@ -11,13 +14,14 @@ class Requirements(Schema):
 
     pip: tuple[str, ...] = ()
     npm: tuple[str, ...] = ()
+    apt: tuple[str, ...] = ()
 
     @property
     def entries(self) -> list[str]:
-        return [*self.pip, *(f"npm:{entry}" for entry in self.npm)]
+        return [*self.pip, *(f"npm:{entry}" for entry in self.npm), *(f"apt:{entry}" for entry in self.apt)]
 
     def __bool__(self) -> bool:
-        return bool(self.pip or self.npm)
+        return bool(self.pip or self.npm or self.apt)
 
 
 class Installation(Schema):

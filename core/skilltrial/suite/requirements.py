@@ -24,6 +24,8 @@ OWN_PLACE = re.compile(r"[^/]+|scripts/(?!(?:.*/)?(?:node_modules|examples?|temp
 INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*(\S+)")
 ARCHIVE = re.compile(r"\.(?:whl|zip|tar|tgz|tbz|txz|tlz|gz|bz2|xz|lz|lzma)$", re.IGNORECASE)
 NPM_ENTRY = re.compile(r"((?:@\w[\w.-]*/)?\w[\w.-]*)(?:@([\w^~<>=*][\w^~<>=*|. +-]*))?", re.ASCII)
+# To apt, a final hyphen means that the package is to be removed.
+APT_ENTRY = re.compile(r"[a-z0-9][a-z0-9+.-]{0,100}[a-z0-9+](?:=\d[\w.+~:-]{0,100}(?<!-))?", re.ASCII)
 HOST_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 
 
@@ -47,6 +49,10 @@ def npm_entry(written: str) -> str | None:
     return match[0] if match and not any(ARCHIVE.search(part or "") for part in match.groups()) else None
 
 
+def apt_entry(written: str) -> str | None:
+    return written if APT_ENTRY.fullmatch(written) and not written.endswith(".deb") else None
+
+
 def pip_name(entry: str) -> str:
     return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", entry, maxsplit=1)[0]).lower()
 
@@ -58,7 +64,8 @@ def npm_name(entry: str) -> str:
 def read_listed(packages: Fields) -> Requirements:
     """The packages that evals/config.yml names."""
     listed = {}
-    for manager, entry_of, example in (("pip", pip_entry, "pypdf>=5"), ("npm", npm_entry, "docx@9")):
+    managers = (("pip", pip_entry, "pypdf>=5"), ("npm", npm_entry, "docx@9"), ("apt", apt_entry, "poppler-utils"))
+    for manager, entry_of, example in managers:
         entries = [entry_of(written) for written in packages.texts(manager)]
         if None in entries:
             place = f"{packages.place(manager)}[{entries.index(None)}]"
@@ -75,9 +82,10 @@ def combined(parts: Sequence[Requirements]) -> Requirements:
         decided = set(map(pip_name, pip))
         pip += [entry for entry in part.pip if pip_name(entry) not in decided]
         npm = {npm_name(entry): entry for entry in part.npm} | npm
-    if len(pip) + len(npm) > MAX_REQUIREMENTS:
+    apt = {entry for part in parts for entry in part.apt}
+    if len(pip) + len(npm) + len(apt) > MAX_REQUIREMENTS:
         raise InputError(f"it asks for more than the limit of {MAX_REQUIREMENTS:,} packages")
-    return Requirements(pip=tuple(sorted(set(pip))), npm=tuple(sorted(npm.values())))
+    return Requirements(pip=tuple(sorted(set(pip))), npm=tuple(sorted(npm.values())), apt=tuple(sorted(apt)))
 
 
 def text_of(file: File) -> str:

@@ -40,9 +40,9 @@ class Recipe(NamedTuple):
 
     purpose: str
     files: Mapping[str, bytes]
-    # These two say how to reach the network. They change nothing in the result, so they are no part of its name.
+    # These two change nothing in the result, so they are no part of its name. Most say how to reach the network.
     network_arguments: Mapping[str, str] = {}
-    network_files: Mapping[str, bytes] = {}
+    unnamed_files: Mapping[str, bytes] = {}
     executables: frozenset[str] = frozenset()
 
     @property
@@ -82,7 +82,7 @@ class Builder:
         last_lines = deque[str](maxlen=SHOWN_LINES)
         try:
             async for progress in self._client.images.build(
-                fileobj=io.BytesIO(_archive({**recipe.files, **recipe.network_files}, recipe.executables)),
+                fileobj=io.BytesIO(_archive({**recipe.files, **recipe.unnamed_files}, recipe.executables)),
                 encoding="identity",
                 tag=tag,
                 buildargs=recipe.network_arguments,

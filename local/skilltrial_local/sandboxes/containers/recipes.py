@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
+from skilltrial.model import packages
+from skilltrial.model.agents import CLI_PACKAGES
 from skilltrial.util.schema import fingerprint
 from skilltrial_local.sandboxes.containers.building import Image, Recipe
 
-DEFAULT_IMAGE = "docker.io/library/python:3.11-slim-bookworm"
-NODE_IMAGE = "docker.io/library/node:22-bookworm-slim"
+DEFAULT_IMAGE, NODE_IMAGE = packages.DEFAULT_IMAGE, packages.NODE_IMAGE
 RUNTIME = "/opt/skilltrial"
 # This Python brings its own loader and libraries, so it runs in any image.
 PYTHON = [
@@ -32,10 +33,8 @@ gc.freeze()
 gc.enable()
 os._exit(main())
 """
-INSTALLER_MODULES = [
-    *("skilltrial/errors.py", "skilltrial/model/agents.py", "skilltrial/util/cache.py"),
-    "skilltrial_local/sandboxes/agent_programs.py",
-]
+INSTALLER = "skilltrial_local/sandboxes/agent_programs.py"
+INSTALLER_IMPORTS = ["skilltrial/errors.py", "skilltrial/model/agents.py", "skilltrial/util/cache.py"]
 PROXY_VARIABLES = [spell(f"{name}_proxy") for name in ("http", "https", "no") for spell in (str.lower, str.upper)]
 
 
@@ -57,8 +56,12 @@ def agent(name: str, default: Image, node: Image) -> Recipe:
         "FROM scratch",
         f"COPY --from=installer /agents {RUNTIME}/agents",
     ]
-    modules = {path: _source(*path.split("/")) for path in INSTALLER_MODULES}
-    return Recipe(name, _dockerfile(lines) | _script("install_agents.py") | modules)
+    # Of all that the installer imports, only these packages change the result.
+    own = CLI_PACKAGES[name]
+    pinned = [own, *(package for package in CLI_PACKAGES.values() if own.needs_ripgrep and package.bundled_ripgrep)]
+    named = {INSTALLER: _source(*INSTALLER.split("/")), "pinned.json": json.dumps(pinned).encode()}
+    imports = {path: _source(*path.split("/")) for path in INSTALLER_IMPORTS}
+    return Recipe(name, _dockerfile(lines) | _script("install_agents.py") | named, unnamed_files=imports)
 
 
 def with_users_network(recipe: Recipe) -> Recipe:
@@ -72,7 +75,8 @@ def with_users_network(recipe: Recipe) -> Recipe:
     with contextlib.suppress(KeyError, OSError):
         certificates = Path(os.environ["NODE_EXTRA_CA_CERTS"]).read_bytes()
     arguments |= {"npm_config_registry": registry} if registry else {}
-    return recipe._replace(network_arguments=arguments, network_files={"certificates.pem": certificates})
+    unnamed = {**recipe.unnamed_files, "certificates.pem": certificates}
+    return recipe._replace(network_arguments=arguments, unnamed_files=unnamed)
 
 
 def trial(
