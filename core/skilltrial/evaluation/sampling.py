@@ -105,7 +105,9 @@ def _asks_for_more(plan: Plan, stored: StoredAttempts, asked: Sampling) -> bool:
 
 
 def _could_decide(plan: Plan, stored: StoredAttempts, asked: Sampling) -> bool:
-    return sum(len(stored[cell]) for cell in plan.cells_of(asked.agent) if cell.is_paired) >= MIN_PAIRS_FOR_VERDICT
+    """One pair of a task is enough, together with those of the rest of its suite."""
+    pairs = sum(len(stored[cell]) for cell in plan.cells_of(asked.agent) if cell.is_paired)
+    return pairs >= (1 if plan.is_task else MIN_PAIRS_FOR_VERDICT)
 
 
 async def _outcome_under(

@@ -30,8 +30,9 @@ def run(trial: TrialContext, _: GatewayConnection) -> None:
     }
     REWARD_JSON.parent.mkdir(parents=True, exist_ok=True)
     interpreter = "python3" if script.endswith(".py") else shutil.which("bash") or "sh"
-    finished = shell.run(f"{interpreter} {script}", "", environment, trial.deadline, 20_000)
-    trial.say(finished.stdout + finished.stderr)
+    # In one stream the output keeps its order, and so ends with the tests' own summary.
+    finished = shell.run(f"{interpreter} {script} 2>&1", "", environment, trial.deadline, 20_000)
+    trial.say(finished.stdout)
     if finished.code is None:
         raise trial.out_of_time()
     has_run = PYTEST_RAN.search(trial.answer)

@@ -11,7 +11,7 @@ def run(trial: TrialContext, _: GatewayConnection) -> None:
     if script := trial.job["request"].get("solution"):
         # The tests decide, whatever the exit code. Without a #! line, the shell runs the script itself.
         command = f"chmod +x {script} && {script}" if shutil.which("chmod") else f"sh {script}"
-        finished = shell.run(command, "", {"DEBIAN_FRONTEND": "noninteractive"}, trial.deadline, 20_000)
-        trial.say(finished.stdout + finished.stderr + (f"\nexit code {finished.code}" if finished.code else ""))
+        finished = shell.run(f"exec 2>&1; {command}", "", {"DEBIAN_FRONTEND": "noninteractive"}, trial.deadline, 20_000)
+        trial.say(finished.stdout + (f"\nexit code {finished.code}" if finished.code else ""))
         if finished.code is None:
             raise trial.out_of_time()
