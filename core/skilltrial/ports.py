@@ -86,7 +86,8 @@ class Job(Schema):
     image: OmittedIfNone = None  # The case brings this one, as its container names it.
     as_root: bool = Field(False, exclude_if=lambda as_root: not as_root)  # The whole filesystem is then writable.
     mebibytes: int | None = Field(None, exclude_if=lambda mebibytes: mebibytes is None)  # The case asks for these.
-    withheld: OmittedIfEmpty[str] = []  # Root removes the image's skills whose names have these SHA-256 digests.
+    withheld_names: OmittedIfEmpty[str] = []  # Root removes the image's skills whose names have these SHA-256 digests.
+    withheld_files: OmittedIfEmpty[str] = []  # No package may hold a file with one of these digests.
     changes: OmittedIfEmpty[str] = []  # A grader's sandbox applies these: a list of what is gone, and then the parts.
 
     @property

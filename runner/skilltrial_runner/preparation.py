@@ -7,7 +7,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from skilltrial_runner import shell, workspace
+from skilltrial_runner import package_copies, shell, workspace
 from skilltrial_runner.gateway import GatewayConnection
 from skilltrial_runner.trial import CannotStart, Files, Json, TrialContext
 from skilltrial_runner.workspace import NODE_PACKAGES, PACKAGES, PYTHON_PACKAGES
@@ -41,6 +41,8 @@ def prepare(trial: TrialContext, gateway: GatewayConnection) -> None:
     if LOCAL_SEED.is_dir():
         workspace.copy_readable(LOCAL_SEED, Path.cwd())
     places = _prepare_as_root(trial, gateway) if job.get("asRoot") else []
+    if withheld := job.get("withheldFiles"):
+        package_copies.refuse(withheld)
     trial.files |= install(job["archives"])
     workspace.write({path: (text.encode(), False) for path, text in job["texts"].items()})
     for name, template in job["variables"].items():
@@ -80,7 +82,7 @@ def _prepare_as_root(trial: TrialContext, gateway: GatewayConnection) -> list[Pa
         os.chdir(workdir)
     else:
         trial.image_listing = filesystem.list_all()
-        places = image_skills.clear(trial.image_listing, job.get("withheld", ()))
+        places = image_skills.clear(trial.image_listing, job.get("withheldNames", ()))
     for folder in ("/root", "/tmp", "/logs/agent", "/logs/verifier", "/logs/artifacts"):
         Path(folder).mkdir(parents=True, exist_ok=True)
     return places

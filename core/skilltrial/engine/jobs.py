@@ -82,7 +82,8 @@ def _in_container(job: Job, plan: Plan, container: Container | None) -> Job:
         as_root=container.as_root,
         mebibytes=container.mebibytes,
         variables=container.variables | job.variables,
-        withheld=sorted(hashlib.sha256(name.encode()).hexdigest() for name in names),
+        withheld_files=container.withheld,
+        withheld_names=sorted(hashlib.sha256(name.encode()).hexdigest() for name in names),
     )
 
 

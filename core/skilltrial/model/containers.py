@@ -28,6 +28,8 @@ class Container(Schema):
     variables: dict[str, str] = {}
     grader_variables: dict[str, str] = {}
     mebibytes: int | None = None  # The case asks for this much memory.
+    is_for_packages: bool = False  # Its Dockerfile was generated from the skill's requirements.
+    withheld: list[str] = []  # No package may hold a file with one of these SHA-256 digests. They are in no key.
 
     @property
     def image_id(self) -> str:
