@@ -99,6 +99,6 @@ def _task(case: Case) -> tuple[str, str | None, bool]:
 
 def _has_same_image(ran: Case, case: Case) -> bool:
     """What an agent left is applied to the image that it ran in, which may have to be built again."""
-    if ran.container is None or ran.container.is_for_packages:
+    if ran.container is None or ran.container.build.packages:
         return True
     return bool(case.container and case.container.build.content == ran.container.build.content)

@@ -1,5 +1,6 @@
 """The container that a case brings: how its image is built, and how a trial runs in it."""
 
+from skilltrial.model.packages import Requirements
 from skilltrial.util.schema import Schema, fingerprint
 
 IMAGE_WORKDIR = "."  # As a working folder, this stands for the one that the image sets.
@@ -13,6 +14,7 @@ class Build(Schema):
     arguments: dict[str, str] = {}
     bases: list[str] = []  # The Dockerfile builds on these images.
     timeout_seconds: int = DEFAULT_BUILD_SECONDS
+    packages: Requirements | None = None  # Its Dockerfile was generated from these, and is not the skill's own.
 
     @property
     def content(self) -> str:
@@ -28,7 +30,6 @@ class Container(Schema):
     variables: dict[str, str] = {}
     grader_variables: dict[str, str] = {}
     mebibytes: int | None = None  # The case asks for this much memory.
-    is_for_packages: bool = False  # Its Dockerfile was generated from the skill's requirements.
     withheld: list[str] = []  # No package may hold a file with one of these SHA-256 digests. They are in no key.
 
     @property
