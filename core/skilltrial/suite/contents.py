@@ -9,6 +9,7 @@ from skilltrial.model.blessing import Blessed
 from skilltrial.model.cases import Case, Environment
 from skilltrial.model.packages import Requirements
 from skilltrial.suite.files import File, InputQuota, Tree
+from skilltrial.suite.omissions import Omission
 from skilltrial.suite.requirements import Manifests, combined
 from skilltrial.suite.settings import Settings
 from skilltrial.suite.skill_text import SkillText
@@ -28,6 +29,7 @@ class Suite:
     trees: dict[str, Tree] = field(default_factory=dict)
     contexts: dict[str, Tree] = field(default_factory=dict)  # Images are built from these, which are filed by digest.
     problems: list[str] = field(default_factory=list)
+    left_out: list[Omission] = field(default_factory=list)  # Datasets, cases and checks. `problems` names them too.
     blessed: Blessed | None = None
     unfilled_cases: int = 0
     datasets: list[Path] = field(default_factory=list)
