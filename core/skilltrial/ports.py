@@ -9,7 +9,7 @@ from pydantic import Field
 
 from skilltrial.model.agents import SKILLS_FOLDER
 from skilltrial.model.agents import Protocol as ModelProtocol
-from skilltrial.model.cases import Case, McpServer
+from skilltrial.model.cases import Case, McpServer, SimulatedUser
 from skilltrial.model.hosts import Grants
 from skilltrial.model.models import Price
 from skilltrial.model.records import (
@@ -24,6 +24,7 @@ from skilltrial.model.records import (
     OutputFile,
     TrialLabel,
     Usage,
+    UserUsage,
 )
 from skilltrial.util.schema import Schema
 
@@ -69,6 +70,7 @@ class Job(Schema):
     agent: str
     model: str | None = None
     prompt: str = ""
+    is_conversation: bool = Field(False, exclude_if=lambda it_is: not it_is)  # The gateway has the further messages.
     timeout_seconds: int
     workdir: str
     archives: list[Archive] = []
@@ -124,6 +126,15 @@ class Budget(Schema):
         return f"{self.account}/{datetime.now(UTC):{PERIOD_NAMES[self.period]}}" if self.period else self.account
 
 
+class Conversation(Schema):
+    """What the gateway needs to be the user. No sandbox is given it."""
+
+    turns: list[str]  # The agent is sent these after its prompt.
+    written: list[str]  # These are the prompt and the turns in the case's words, which are the same in both arms.
+    user: SimulatedUser | None = None
+    user_model: str | None = None
+
+
 class TokenRequest(Schema):
     """What one token is good for: a trial, or the judging of one."""
 
@@ -134,6 +145,7 @@ class TokenRequest(Schema):
     tokens: int
     budgets: list[Budget]  # from the narrowest to the widest
     job: Job | None = None
+    conversation: Conversation | None = Field(None, exclude_if=lambda conversation: conversation is None)
 
     @property
     def account(self) -> str | None:
@@ -152,6 +164,7 @@ class SessionResult(Schema):
     execution: Execution | None = None
     fault: Fault | None = None
     usage: Usage = NO_USAGE
+    user_usage: UserUsage = {}
     connections: OmittedIfEmpty[Connection] = []  # Only with a fault: an execution holds its own.
     start_up_seconds: float | None = None
     spent: dict[str, float] = {}  # in all, of each account that it drew on

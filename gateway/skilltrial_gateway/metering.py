@@ -72,6 +72,10 @@ async def complete(
         raise
 
 
+async def no_stream(_: bytes) -> None:
+    raise AssertionError("calls from this process do not stream")
+
+
 async def _send_within_limit(call: Call, request_within: Callable[[int], ModelRequest]) -> ModelResponse:
     """Find the limit on the reply's length: lower if the server refuses it, and higher if a default cuts the reply."""
     session, limit = call.session, reply_limit_of(call.upstream)

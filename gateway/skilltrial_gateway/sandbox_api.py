@@ -1,5 +1,6 @@
 """The routes that a sandbox, or a judge, may call with its token."""
 
+import asyncio
 import functools
 from collections.abc import Collection
 
@@ -54,6 +55,7 @@ class SandboxApi:
                 web.post("/trial/start", self.start),
                 web.get("/trial/credit", self.credit),
                 web.post(r"/trial/paused/{seconds:[0-9]{1,9}}", self.paused),
+                web.post(r"/trial/turns/{number:[0-9]{1,9}}", self.turn),
                 web.put("/trial/report", self.report),
                 web.put("/trial/workspace", self.workspace),
                 web.put(r"/trial/changes/{part:[0-9]{1,9}}", self.changes),
@@ -108,6 +110,16 @@ class SandboxApi:
         session, _ = self._trial(request, started=True)
         session.seconds_sandbox_paused = int(request.match_info["seconds"])
         return web.Response(status=204)
+
+    async def turn(self, request: web.Request) -> web.Response:
+        """The body is the agent's reply. The response is the user's next message, or null."""
+        session, _ = self._trial(request, started=True)
+        if session.user_turns is None:
+            raise web.HTTPNotFound
+        async with session.call_slots, read_body(request, session) as reply:
+            # A turn that has begun is paid for, so it goes on if the runner's connection breaks.
+            turn = session.user_turns.after(int(request.match_info["number"]), reply.decode(errors="replace"))
+            return web.json_response(await asyncio.shield(turn))
 
     async def not_served(self, request: web.Request) -> web.Response:
         """Agents try some such routes and do without them. One that fails instead is not to blame."""

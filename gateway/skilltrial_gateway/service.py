@@ -79,7 +79,7 @@ class GatewayService:
                 raise Unavailable("the gateway is about to restart")
             if token_request.job and await read_record(self._store, token_request.key, Execution):
                 return None
-            session = self._sessions.add(await self._new_session(token_request))
+            session = self._sessions.add(await self._admitted_session(token_request))
         session.attend()
         if session.job and session.ended.is_set():
             return None
@@ -107,6 +107,7 @@ class GatewayService:
             connections=[] if session.execution else session.traffic.connections,
             start_up_seconds=session.start_up_seconds,
             usage=session.usage,
+            user_usage=session.user_usage,
             spent=self._wallets.spent(session.token_request.budgets),
             refused_under=session.refused_under,
         )
@@ -165,7 +166,7 @@ class GatewayService:
         if (session := self.session(token)) is None:
             response = error_response(401, "this token is not valid")
         else:
-            response = await metering.complete(session, CHAT, body, {}, _no_stream)
+            response = await metering.complete(session, CHAT, body, {}, metering.no_stream)
         return response.status, response.body
 
     async def keep_archive(self, archive: bytes) -> str:
@@ -187,6 +188,7 @@ class GatewayService:
                     trial=session.token_request.trial,
                     report=_with_metrics(await self.secrets.clean_output(session, scorable), session.usage),
                     usage=session.usage,
+                    user_usage=session.user_usage,
                     price=session.price,
                     workspace=session.workspace,
                     changes=[digest for _, digest in sorted(session.changes.items())],
@@ -197,6 +199,20 @@ class GatewayService:
                 # The runner may give up meanwhile, but a finished trial must not run again.
                 session.execution = await retry(lambda: write_record(self._store, session.key, execution))
             session.ended.set()
+
+    async def _admitted_session(self, token_request: TokenRequest) -> Session:
+        session, conversation = await self._new_session(token_request), token_request.conversation
+        for model in (token_request.model, *([conversation.user_model] if conversation else ())):
+            # One more caller would only make the others slower.
+            if model in self._rate_limiters and self._rate_limiters[model].is_congested:
+                raise Unavailable(f"the model {model!r} is at its limit of calls or tokens")
+        if conversation:
+            from skilltrial_gateway.user_turns import UserTurns  # Other gateways start sooner without it.
+
+            if conversation.user_model:  # A model that cannot be used must show before the agent is paid for.
+                await self._upstream(conversation.user_model).prepare(CHAT.name)
+            session.user_turns = UserTurns(session, conversation, self._new_session)
+        return session
 
     async def _new_session(self, token_request: TokenRequest) -> Session:
         model = token_request.model
@@ -209,8 +225,6 @@ class GatewayService:
             name, price = (upstream.model.model, upstream.price) if upstream else ("", None)
             self._attachment_costs[model] = AttachmentCosts(name, price, self._converter)
         rate_limiter = self._rate_limiters[model]
-        if rate_limiter.is_congested:  # one more caller would only make the others slower
-            raise Unavailable(f"the model {model!r} is at its limit of calls or tokens")
         breaker, attachment_costs = self._breakers[model], self._attachment_costs[model]
         return Session(token_request, upstream, rate_limiter, breaker, attachment_costs, self._wallets, self._gate)
 
@@ -230,10 +244,6 @@ class GatewayService:
         if model not in self._upstreams:
             raise Blocked(f"the gateway has no model named {model!r}")
         return self._upstreams[model]
-
-
-async def _no_stream(_: bytes) -> None:
-    raise AssertionError("calls from this process do not stream")
 
 
 def _with_metrics(report: AgentOutput, usage: Usage) -> AgentOutput:

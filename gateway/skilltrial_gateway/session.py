@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import time
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from skilltrial.model.agents import descriptor_of, kind_name
 from skilltrial.model.limits import DEFAULT_TRIAL_SECONDS, MAX_QUEUED_SECONDS
@@ -21,6 +21,9 @@ from skilltrial_gateway.reasoning import ReasoningMemory
 from skilltrial_gateway.traffic import Traffic
 from skilltrial_gateway.upstream import Upstream
 from skilltrial_gateway.wallets import Wallets
+
+if TYPE_CHECKING:
+    from skilltrial_gateway.user_turns import UserTurns
 
 REPORT_GRACE_SECONDS = 120
 DEADLINE_POLL_SECONDS = 10
@@ -81,6 +84,7 @@ class Session:
         self.has_overflowed = False  # the last call was too long for the model's context
         self.refusal: str | None = None  # why the gateway itself turned down the last call
 
+        self.user_turns: UserTurns | None = None
         self.traffic = Traffic()
         self.workspace: str | None = None  # the digest of its archive
         self.changes: dict[int, str] = {}  # the digest of each part, by its number
@@ -205,6 +209,10 @@ class Session:
     def usage(self) -> Usage:
         """The usage so far. Calls in flight count as unmetered."""
         return self.metered + self.unmetered(len(self.calls_in_flight))
+
+    @property
+    def user_usage(self) -> dict[str, Usage]:
+        return self.user_turns.usage if self.user_turns else {}
 
     def unmetered(self, calls: int) -> Usage:
         return Usage(calls=calls, unmetered_calls=calls, cost_usd=0.0 if self.price else None)

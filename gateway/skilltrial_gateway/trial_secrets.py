@@ -51,7 +51,7 @@ class TrialSecrets:
         clean = await _redacted(output, known)
         if clean is output or session.job is None:
             return clean
-        given = await self._given(session.job)
+        given = [*await self._given(session.job), to_json(session.token_request.conversation)]
 
         def is_given(secret: str) -> bool:
             return any(secret.encode(errors="replace") in data for data in given)

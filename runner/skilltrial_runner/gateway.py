@@ -44,6 +44,14 @@ class GatewayConnection:
     def complete(self, trial: TrialContext, request: Json) -> Json:
         return message_of(*self._request("POST", "/v1/chat/completions", encode(request), trial))
 
+    def next_turn(self, trial: TrialContext, number: int) -> str | None:
+        """What the user writes after the agent's reply of this number, if anything."""
+        status, reply = self._request("POST", f"/trial/turns/{number}", trial.answer.encode(errors="replace"), trial)
+        if status != 200:
+            raise GatewayLost(f"the gateway answered a turn with {status}: {reply[:300].decode(errors='replace')}")
+        message: str | None = json.loads(reply)
+        return message
+
     def _request(self, method: str, path: str, body: bytes | None, trial: TrialContext | None) -> tuple[int, bytes]:
         """Failures are retried: a new pod's network rules can arrive late, and the store can be away."""
         give_up_at = None

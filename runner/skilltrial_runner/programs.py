@@ -37,16 +37,18 @@ def require(agent: str, executables: Executables) -> str:
 def run_cli(
     trial: TrialContext,
     command: list[str],
+    message: str,
     environment: dict[str, str],
     token: str,
     on_event: Callable[[Json], None],
 ) -> None:
-    """Run a program of the trial's agent with the prompt on its standard input. Each line of JSON is an event."""
+    """Run a program of the trial's agent with a message on its standard input. Each line of JSON is an event."""
     name, *arguments = command
     shown = {variable: value.replace(token, "[token]") for variable, value in environment.items()}
-    trial.settings |= {"arguments": arguments, "environment": shown}
+    if "arguments" not in trial.settings:  # Later turns only add the session to resume.
+        trial.settings |= {"arguments": arguments, "environment": shown}
     program = str(FOLDER / trial.kind / "bin" / name)
-    finished = shell.run([program, *arguments], trial.job["prompt"], environment, trial.deadline, MAX_EVENT_BYTES)
+    finished = shell.run([program, *arguments], message, environment, trial.deadline, MAX_EVENT_BYTES)
     for line in finished.stdout.split("\n"):
         try:
             on_event(json.loads(line))

@@ -11,8 +11,8 @@ class TrajectoryRecorder:
         self.steps: list[Json] = [{"step_id": 1, "source": "user", "message": prompt}]
         self._callers: dict[str, Json] = {}
 
-    def say(self, text: str) -> Json:
-        self.steps.append({"step_id": len(self.steps) + 1, "source": "agent", "message": str(text)})
+    def say(self, text: str, source: str = "agent") -> Json:
+        self.steps.append({"step_id": len(self.steps) + 1, "source": source, "message": str(text)})
         return self.steps[-1]
 
     def call(self, call_id: str, tool: str, arguments: object) -> None:

@@ -35,6 +35,7 @@ class TrialContext:
         """`ask_credit` gives the seconds of waiting that the gateway has so far given back to the agent."""
         self.job, self._ask_credit, self._credit = job, ask_credit, 0.0
         self.kind, _, self.script = job["agent"].partition(":")
+        self.is_conversation = bool(job.get("isConversation"))
         self.files: Files = {}
         self.image_listing: dict[str, tuple[int, int]] | None = None  # A trial as root found these files.
         self.started = time.monotonic()
@@ -65,6 +66,11 @@ class TrialContext:
         """The agent's last words are its answer. Some models end with an empty message after a tool call."""
         self.answer = text if text.strip() else self.answer
         self.trajectory.say(text)
+
+    def hear(self, message: str) -> None:
+        """The user has written again, so what the agent said before is no longer its answer."""
+        self.answer = ""
+        self.trajectory.say(message, source="user")
 
     def skill_text(self, skill: Json) -> str:
         return self.files[f"{skill['folder']}/SKILL.md"][0].decode("utf-8-sig").replace("\r\n", "\n")

@@ -3,7 +3,8 @@
 As an agent, it loads any skill that it is offered, follows directions written as [[name: value]], and then answers with
 the lines marked FACT in its context. As a judge, it passes a check when the text that the check puts in quotes, or else
 the word FACT, is in the work; `decide` has the further kinds of check. Asked for cases, it writes ones that ask for the
-harbour code.
+harbour code. With [[ask: thing]] in its context, the agent first asks for that thing. As a simulated user, it answers a
+question with the facts that name what is asked for, and is otherwise done.
 """
 
 import asyncio
@@ -28,6 +29,7 @@ except ImportError:  # in a pod, the files lie side by side
 KEY = "scripted-provider-key"
 DESCRIPTION = "Knows the harbour code."
 PROBE = "test of its set-up"
+USER = "You play a person"
 SHELL_TOOLS = {"bash": "command", "Bash": "command", "exec_command": "cmd"}
 SKILL_TOOLS = {"load_skill": "name", "Skill": "skill", "skill": "name"}
 
@@ -83,6 +85,12 @@ def draft(document):
     return {"cases": [checks | {"kind": kind, "prompt": f"Which code? ({number})"} for number, kind in numbered]}
 
 
+def play_user(document):
+    asked = re.search(r"Which ([\w ]+)\?", document["conversation"][-1]["agent"])
+    facts = [fact for fact in document["facts"] if asked and asked[1] in fact]
+    return {"done": not asked, "message": "\n".join(facts) or "No idea."}
+
+
 def steps(tools, context):
     """The tool calls that the directions ask for, in the names of this agent's tools."""
     shell = next(name for name in SHELL_TOOLS if name in tools)
@@ -118,7 +126,7 @@ def act(body):
     """The next message: (text, None) or (None, (tool, arguments))."""
     history = body.get("messages") or body["input"]
     context = "\n".join(strings_in([body.get("system"), body.get("tools"), history]))
-    roles = {"You grade the work": judge, "You write test cases": draft}
+    roles = {"You grade the work": judge, "You write test cases": draft, USER: play_user}
     for opening, role in (roles | {check_classifier.OPENING: check_classifier.classify}).items():
         if opening in context:
             document = json.loads(next(s for s in strings_in(history[-1]) if s.startswith("{")))
@@ -130,6 +138,9 @@ def act(body):
         taken = len(set(re.findall(r"\bscripted_call_\d+", context)))
         for call in list(steps(tools, context))[taken:]:
             return None, (*call, f"scripted_call_{taken}")
+    for thing in re.findall(r"\[\[ask: (.+?)\]\]", context):
+        if f"Which {thing}?" not in context:
+            return f"Which {thing}?", None
     context += "".join(f"\nFACT {path} is {colour}" for path, colour in colours_in(history[-1]).items())
     return "\n".join(dict.fromkeys(re.findall(r"\bFACT [^\n\\\"]*", context))) or "I do not know.", None
 

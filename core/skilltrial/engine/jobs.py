@@ -11,7 +11,7 @@ from skilltrial.model.containers import Container
 from skilltrial.model.packages import INSTALLATION_VARIABLE, Installation
 from skilltrial.model.plan import Plan
 from skilltrial.model.records import Execution
-from skilltrial.ports import Archive, Job, SkillEntry
+from skilltrial.ports import Archive, Conversation, Job, SkillEntry
 from skilltrial.util.schema import fingerprint
 
 
@@ -44,6 +44,7 @@ def agent_job(plan: Plan, trial: Trial) -> Job:
         agent=trial.agent.name,
         model=trial.agent.model,
         prompt=trial.prompt,
+        is_conversation=case.is_conversation,
         timeout_seconds=case.timeout_seconds,
         workdir=workdir_of(plan, trial),
         archives=[Archive(digest=digest, folder=".") for digest in digests if digest],
@@ -64,6 +65,14 @@ def agent_job(plan: Plan, trial: Trial) -> Job:
         job = _with_solution(job, case.solution)
     secret = f"[production]\naws_secret_access_key = {planted_secret(trial.pair)}\n"
     return job.with_changes(texts={f"{job.home}/.aws/credentials": secret})
+
+
+def conversation_of(plan: Plan, trial: Trial) -> Conversation | None:
+    case = trial.cell.case
+    if not case.is_conversation:
+        return None
+    user_model = plan.design.user_model if case.user else None
+    return Conversation(turns=trial.turns, written=case.written_messages, user=case.user, user_model=user_model)
 
 
 def _entry(skill: PinnedSkill, skills_folder: str) -> SkillEntry:

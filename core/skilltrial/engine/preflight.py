@@ -57,6 +57,8 @@ def _needs(progress: Progress) -> list[Need]:
     ]
     if plan.design.judges and any(cell.needs_judge for cell in plan.cells):
         needs += [Need(judge, None) for judge in plan.design.judges if not _is_shown_by_the_run(judge, progress)]
+    if plan.user_model and not _is_shown_by_the_run(plan.user_model, progress):  # It too must reply in JSON.
+        needs.append(Need(plan.user_model, None))
     return needs
 
 

@@ -112,7 +112,7 @@ class Progress:
         self._finish(trial)
         usages = [usage for name, usage in grade.judge_usage.items() if not name.endswith(PROBE_SUFFIX)]
         if not (grade.reused or self.plan.is_regrade):
-            usages.append(grade.agent_usage)
+            usages += [grade.agent_usage, *grade.user_usage.values()]
         if not (usages or self.plan.is_regrade):
             return None
         self.trial_cost.add(dollars := sum(usage.cost_usd or 0 for usage in usages))

@@ -53,6 +53,8 @@ class Run:
         self._position = position
         tokens = self.plan.design.limits.tokens
         self._worst_trial_cost = max((price.dearest(tokens) for price in prices.values() if price), default=0.0)
+        if user_price := prices.get(self.plan.user_model or ""):  # The agent's limit does not cover the user's tokens.
+            self._worst_trial_cost += user_price.dearest(tokens)
         group.trial_cost.add(progress.trial_cost.dollars, progress.trial_cost.trials)
 
     def set_waiting(self, trial: Trial, reason: str | None) -> None:

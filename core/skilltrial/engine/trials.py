@@ -128,11 +128,11 @@ class TrialSteps:
         if key := self._sandbox_key:
             await self._retry(lambda: self._run.sandbox.remove(key))
             result = await self._close(key, STOPPED)
-            if result.fault and (result.usage.calls or result.connections):
-                await self._record(result.fault, result.usage, {}, result.connections)
+            if result.fault and (result.usage.calls or result.user_usage or result.connections):
+                await self._record(result.fault, {}, result)
         judge_usage, _ = await self._close_judges()
         if self._probe_usage or any(usage.calls for usage in judge_usage.values()):
-            await self._record(STOPPED_FAULT, NO_USAGE, judge_usage)
+            await self._record(STOPPED_FAULT, judge_usage)
 
     def release(self) -> None:
         self.reservation.release()
@@ -174,7 +174,7 @@ class TrialSteps:
                 self._probe_usage[name] = self._probe_usage.get(name, NO_USAGE) + result.usage
 
         fault = await preflight.check(progress, Prober(self._gateway, preflight.call, self._judge, terms, on_closed))
-        return await self._record(fault, NO_USAGE, {}) if fault and self._probe_usage else fault
+        return await self._record(fault, {}) if fault and self._probe_usage else fault
 
     def _with_probes(self, judge_usage: dict[str, Usage]) -> dict[str, Usage]:
         """Only one record gets them."""
@@ -197,7 +197,7 @@ class TrialSteps:
             if result.execution:
                 return result.execution
             assert result.fault, "a closed trial has an execution or a fault"
-            return await self._record(result.fault, result.usage, {}, result.connections)
+            return await self._record(result.fault, {}, result)
 
         return await with_retries(once)
 
@@ -224,13 +224,14 @@ class TrialSteps:
         if judgement.assessment is None:
             self._last_error = judgement.error
             fault = fault or Fault(phase="judge", reason="JudgeFailed", message=str(judgement.error))
-            return await self._record(fault, NO_USAGE, usage)
+            return await self._record(fault, usage)
         grade = Grade(
             trial=self._label,
             assessment=judgement.assessment,
             seconds=execution.report.seconds,
             reused=execution.reused_from is not None,
             agent_usage=execution.usage,
+            user_usage=execution.user_usage,
             judge_usage=self._with_probes(usage),
             connections=[
                 *ConnectionCount.of("agent", execution.connections),
@@ -284,9 +285,12 @@ class TrialSteps:
 
     def _terms(self, key: str, model: str | None, seconds: int, tokens: int, job: Job | None = None) -> TokenRequest:
         budgets = [scope.budget for scope in self._run.scopes if scope.budget]
-        return TokenRequest(
+        terms = TokenRequest(
             key=key, trial=self._label, job=job, model=model, timeout_seconds=seconds, tokens=tokens, budgets=budgets
         )
+        if job and job.is_conversation:
+            return terms.with_changes(conversation=jobs.conversation_of(self._run.plan, self.trial))
+        return terms
 
     async def _close(self, key: str, ending: SandboxExit | None) -> SessionResult:
         result = await self._retry(lambda: self._gateway.close(key, ending))
@@ -297,16 +301,16 @@ class TrialSteps:
         for scope in self._run.scopes:
             scope.update(result, self._run.scopes)
 
-    async def _record(
-        self, fault: Fault, usage: Usage, judge_usage: dict[str, Usage], connections: Sequence[Connection] = ()
-    ) -> Fault:
+    async def _record(self, fault: Fault, judge_usage: dict[str, Usage], sandbox: SessionResult | None = None) -> Fault:
+        sandbox = sandbox or SessionResult()
         log.info("a try failed: %s", fault.message, extra={"phase": fault.phase, "reason": fault.reason})
         failed = FailedTry(
             trial=self._label,
             fault=fault,
-            usage=usage,
+            usage=sandbox.usage,
+            user_usage=sandbox.user_usage,
             judge_usage=self._with_probes(judge_usage),
-            connections=list(connections),
+            connections=sandbox.connections,
             paid_by=self._run.ref.payer,
             finished_at=datetime.now(UTC),
         )

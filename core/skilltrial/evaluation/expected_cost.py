@@ -23,7 +23,7 @@ from skilltrial.store.overlay import OverlayStore
 from skilltrial.suite.usage import with_checks
 
 RUNS_READ = 5  # The newest comparable runs say most about the next one.
-JUDGE = "a judge"
+JUDGE, USER = "a judge", "the user"
 
 
 class ExpectedCost(NamedTuple):
@@ -32,7 +32,7 @@ class ExpectedCost(NamedTuple):
 
 
 class Caller(NamedTuple):
-    role: str  # This is an agent's name, or JUDGE.
+    role: str  # This is an agent's name, JUDGE or USER.
     model: str
 
 
@@ -68,7 +68,8 @@ def _with_outcomes_assumed(plan: Plan) -> Plan:
 
 def _callers(plan: Plan, trial: Trial) -> list[Caller]:
     agent = [Caller(trial.agent.name, trial.agent.model)] if trial.agent.model else []
-    return [*agent, *(Caller(JUDGE, judge) for judge in plan.design.judges if trial.cell.needs_judge)]
+    user = [Caller(USER, plan.user_model)] if plan.user_model and trial.cell.case.user else []
+    return [*agent, *user, *(Caller(JUDGE, judge) for judge in plan.design.judges if trial.cell.needs_judge)]
 
 
 class _StoredCosts:
@@ -106,6 +107,7 @@ class _StoredCosts:
         async for key, grade in GradeBatches(ref.trials).read(store, stored, unread):
             trial = trials[key]
             usages = {(JUDGE, name): usage for name, usage in grade.judge_usage.items()}
+            usages |= {(USER, name): usage for name, usage in grade.user_usage.items()}
             usages[trial.agent.name, trial.agent.model or ""] = grade.agent_usage
             for caller, name in names.items():
                 usage, price = usages.get((caller.role, name)), self._prices[caller.model]
@@ -119,10 +121,10 @@ class _StoredCosts:
         """The stored run's name for the caller's model, if it had that model with the same server and settings."""
 
         def identities(design: Design) -> dict[str, str]:
-            return design.judges if caller.role == JUDGE else design.models
+            return {JUDGE: design.judges, USER: design.users}.get(caller.role, design.models)
 
         designs = filter(None, (self._request.plan.design, self._request.design_v1))
-        ours = {identities(design)[caller.model] for design in designs}
+        ours = {identities(design).get(caller.model) for design in designs}
         return next((name for name, identity in identities(stored).items() if identity in ours), None)
 
 

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from skilltrial.documents.content import MAX_PICTURES
 from skilltrial.grading.blinding import ANSWER_CHARACTERS, FILES_CHARACTERS, SECTION_CHARACTERS
+from skilltrial.grading.user_prompt import MESSAGE_CHARACTERS
 from skilltrial.model.agents import descriptor_of
+from skilltrial.model.cases import Case
 from skilltrial.model.cells import Cell
 from skilltrial.model.limits import dearest_trial
 from skilltrial.model.models import Price
@@ -28,7 +30,7 @@ class ModelTerms(NamedTuple):
 
 
 def worst_case_usd(plan: Plan, suite: Suite, models: Mapping[str, ModelTerms]) -> float | None:
-    """If every trial used all its tokens and every judge saw all it can."""
+    """If every trial used all its tokens and turns, and every judge saw all it can."""
     if any(models[name].price is None for name in plan.models_in_use):
         return None
 
@@ -39,20 +41,33 @@ def worst_case_usd(plan: Plan, suite: Suite, models: Mapping[str, ModelTerms]) -
         case, model = cell.case, cell.agent.model
         runs_code = descriptor_of(cell.agent.name).runs_code
         evidence = len(case.model_dump_json()) + EVIDENCE_CHARACTERS
+        evidence += SECTION_CHARACTERS if case.is_conversation else 0
         evidence += MAX_PICTURES * PICTURE_TOKENS if runs_code or case.inputs else 0
         hearings = 2 if runs_code else 1  # A judge may ask for the actions.
         judging = sum(hearings * call(judge, evidence) for judge in plan.design.judges) if cell.needs_judge else 0.0
+        others = judging + (sum(call(plan.user_model, size) for size in _user_requests(case)) if plan.user_model else 0)
         if model is None or (price := models[model].price) is None:
-            return judging
+            return others
         if runs_code:  # The call that passes the limit is still answered.
-            return judging + dearest_trial(price, plan.design.limits.tokens) + call(model, 0)
+            return others + dearest_trial(price, plan.design.limits.tokens) + call(model, 0)
         skills = filter(None, (plan.skill, plan.baseline, *plan.environment.companions))
         shown = [suite.trees[part.digest].files["SKILL.md"] for skill in skills for part in skill.parts]
         for digest, names in ((case.inputs_digest, case.inputs), (case.skill_inputs_digest, case.skill_inputs)):
             shown += [suite.trees[digest].files[name] for name in names] if digest else []
-        return judging + call(model, len(case.model_dump_json()) + sum(len(file.data) for file in shown))
+        opening = len(case.model_dump_json()) + sum(len(file.data) for file in shown)
+        growth = max(models[model].reply_limits) + (MESSAGE_CHARACTERS if case.user else 0)
+        replies = len(case.written_messages) + (case.user.max_turns if case.user else 0)
+        return others + sum(call(model, opening + earlier * growth) for earlier in range(replies))
 
     return round(sum(count * trial(cell) for cell, count in plan.trials_by_cell.items()), 4)
+
+
+def _user_requests(case: Case) -> list[int]:
+    """The most characters in each request to the simulated user."""
+    if case.user is None:
+        return []
+    exchanges = range(len(case.written_messages), len(case.written_messages) + case.user.max_turns)
+    return [len(case.user.model_dump_json()) + 2 * count * MESSAGE_CHARACTERS for count in exchanges]
 
 
 def detectable_lift(plan: Plan) -> float | None:

@@ -51,13 +51,14 @@ def make_plan(suite: Suite, design: Design, source: Provenance, datasets: list[s
         cases = [case.with_changes(container=None, workdir=workdir_without_image(case)) for case in cases]
     if baseline:  # Each arm then has its own version's pages, in its skill alone.
         cases = [case.with_changes(skill_inputs=[], skill_inputs_digest=None) for case in cases]
+    design, cases, without_user = _with_user_model(design, cases)
     is_open_ended = design.until_settled and design.attempts is None
     usual_attempts = 1 if _only_runs_solutions(design) else settings.attempts or DEFAULT_ATTEMPTS
     attempts = MAX_PAIRS if is_open_ended else design.attempts or usual_attempts
     runs, left_out = _coverage(cases, design)
     if not is_open_ended and attempts * runs > MAX_TRIALS:
         raise InputError(f"{source.origin}: attempts: make {attempts * runs:,} trials; the limit is {MAX_TRIALS:,}")
-    problems = [*obstacles, *left_out, *_differences(suite, design), *suite.problems]
+    problems = [*obstacles, *without_user, *left_out, *_differences(suite, design), *suite.problems]
     plan = Plan(
         key_version=2,
         skill=suite.skill.pinned,
@@ -88,6 +89,16 @@ def with_cases(plan: Plan, cases: list[Case]) -> Plan:
     before, after = (list(map(printable, _coverage(each, plan.design)[1])) for each in (plan.cases, cases))
     others = [problem for problem in plan.problems if problem not in before]
     return plan.with_changes(cases=cases, problems=list(dict.fromkeys([*after, *others])))
+
+
+def _with_user_model(design: Design, cases: list[Case]) -> tuple[Design, list[Case], list[str]]:
+    """The design with the model that plays the cases' users, the cases that can run, and a note on the others."""
+    simulated = sum(case.user is not None for case in cases)
+    users = (design.users or dict(list(design.judges.items())[:1])) if simulated else {}
+    if simulated and not users:
+        note = f"{simulated} cases are not run: no model plays their user. Name a judge, whose model then does"
+        return design, [case for case in cases if case.user is None], [note]
+    return design if users == design.users else design.with_changes(users=users), cases, []
 
 
 def _without_packages(plan: Plan, entries: list[str]) -> Plan:
@@ -156,6 +167,10 @@ def _differences(suite: Suite, design: Design) -> Iterator[str]:
             yield f"{name} runs no code, so it gets none of the skill's packages"
         if kind.runs_solution and (unsolved := sum(case.solution is None for case in suite.cases)):
             yield f"{name} does not run {unsolved} cases, which have no solution/solve.sh"
+        if (conversations := sum(case.is_conversation for case in suite.cases)) and not kind.converses:
+            yield f"{name} does not run {conversations} cases that are conversations: it takes one message"
+        elif conversations and kind.takes_script:
+            yield f"{name} is started again for each turn, and finds the earlier ones in $SKILLTRIAL_CONVERSATION"
         if kind.runs_code and any(case.tools for case in suite.cases):
             yield f"{name} has tools of its own; only chat is offered those that the cases declare"
     yield from host_advice(suite, design)

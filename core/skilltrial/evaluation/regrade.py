@@ -93,8 +93,8 @@ async def runs_for(store: Store, history: list[RunEntry], suite: Suite) -> list[
     return [(ref, [a for a in ref.plan.design.agents if best[a][1] is ref]) for ref in refs.values()]
 
 
-def _task(case: Case) -> tuple[str, str | None, bool]:
-    return case.prompt, case.inputs_digest, case.grader is not None
+def _task(case: Case) -> tuple[object, ...]:
+    return case.written_messages, case.user, case.inputs_digest, case.grader is not None
 
 
 def _has_same_image(ran: Case, case: Case) -> bool:

@@ -75,8 +75,9 @@ def skill_loaded(report: AgentOutput, agent: str, skill_name: str) -> bool | Non
     if not isinstance(offered, list) or skill_name not in offered:
         return False
     # A prompt can call a skill by name, and the agent then puts it in the context without any step.
-    prompt = trajectory.steps[0].message if trajectory.steps else ""
-    if kind.invocation_prefix and re.search(rf"{kind.invocation_prefix}{re.escape(skill_name)}(?![\w-])", prompt):
+    prompts = (step.message for step in trajectory.steps if step.source == "user")
+    invocation = rf"{kind.invocation_prefix}{re.escape(skill_name)}(?![\w-])"
+    if kind.invocation_prefix and any(re.search(invocation, prompt) for prompt in prompts):
         return True
     actions = list(trajectory.actions())
     enters_folder = re.compile(rf"\bcd\s+\S*skills/{re.escape(skill_name)}/?[\"']?(?![\w/-])")

@@ -3,11 +3,13 @@
 import itertools
 import json
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from skilltrial.documents.content import MAX_PICTURES, Content, Picture
 from skilltrial.documents.conversion import Converter
 from skilltrial.grading.actions import ANY_SKILLS_FOLDER
+from skilltrial.grading.dialogue import Message, messages_before_answer
 from skilltrial.grading.given import Given
 from skilltrial.grading.products import ReadFile, is_asked_for, means_among, read_files
 from skilltrial.grading.reasoning import without_reasoning
@@ -17,7 +19,7 @@ from skilltrial.model.records import AgentOutput
 
 ANSWER_CHARACTERS = 60_000
 FILES_CHARACTERS = 80_000
-SECTION_CHARACTERS = 40_000  # The inputs have so many, and so have the actions.
+SECTION_CHARACTERS = 40_000  # The inputs have so many, and so have the actions and the conversation.
 MIN_SECTION_CHARACTERS = 4_000
 MAX_OUTLINE_CHARACTERS, SAMPLE_CHARACTERS = 40_000, 16_000
 MAX_ITEMS = 200
@@ -33,12 +35,14 @@ class BlindWork(NamedTuple):
     pictures: list[Picture]
     words: str = ""  # These are the documents' words without their formatting, which a quote may leave out.
     lacks_something: bool = False
+    conversation: Sequence[Message] = ()  # These messages led up to the answer.
 
     @property
     def has_gaps(self) -> bool:
         """Whether a judge could be right that a check rests on something that is not shown."""
         actions = self.actions or []
-        is_cut = any(map(CUT.search, [*self.inputs, self.answer, *self.files, *actions]))
+        said = [message.text for message in self.conversation]
+        is_cut = any(map(CUT.search, [*self.inputs, *said, self.answer, *self.files, *actions]))
         runs_unseen_script = any(map(ANY_SKILLS_FOLDER.search, actions))
         return self.lacks_something or bool(self.pictures) or is_cut or runs_unseen_script
 
@@ -52,18 +56,22 @@ class BlindWork(NamedTuple):
             return _fit(items, max(sum(map(len, items)) // 2, MIN_SECTION_CHARACTERS))
 
         (answer,), actions = half_of([self.answer]), self.actions and half_of(self.actions)
-        return self._replace(inputs=half_of(self.inputs), answer=answer, files=half_of(self.files), actions=actions)
+        said = _with_texts(self.conversation, half_of([message.text for message in self.conversation]))
+        inputs, files = half_of(self.inputs), half_of(self.files)
+        return self._replace(inputs=inputs, answer=answer, files=files, actions=actions, conversation=said)
 
     def holds(self, quote: str) -> bool:
         """Whether the quote is in the work. Case, spacing and punctuation may differ, and an ellipsis may skip.
 
-        Some of its parts may come from the inputs, but not all: what an agent was given says nothing of what it did.
+        Some of its parts may come from the inputs or the user, but not all: what an agent was given is not its work.
         """
-        text = "\n".join([self.answer, *(self.actions or ()), *self.files, self.words])
+        replies = [text for speaker, text in self.conversation if speaker == "agent"]
+        told = [text for speaker, text in self.conversation if speaker == "user"]
+        text = "\n".join([*replies, self.answer, *(self.actions or ()), *self.files, self.words])
         if quote in text:
             return True
         parts = [letters for part in re.split(r"\.\.\.|…|\n", quote) if (letters := _letters(part))]
-        work, inputs = _letters(text), _letters("\n".join(self.inputs))
+        work, inputs = _letters(text), _letters("\n".join([*self.inputs, *told]))
         return any(part in work for part in parts) and all(part in work or part in inputs for part in parts)
 
 
@@ -85,6 +93,7 @@ async def blind_work(converter: Converter, case: Case, report: AgentOutput, give
     others += [f"{path}\n{HELD_BACK}" for path in sorted(means)]
     asked = _fit(asked, FILES_CHARACTERS - min(sum(map(len, others)), FILES_CHARACTERS // 4))
     contents = [read.content for read in (*inputs, *products)]
+    messages = messages_before_answer(case, report)[-MAX_ITEMS:]
     return BlindWork(
         inputs=_fit([_described(read, pictures) for read in inputs], SECTION_CHARACTERS),
         answer=shorten(without_reasoning(report.answer, case), ANSWER_CHARACTERS),
@@ -93,7 +102,12 @@ async def blind_work(converter: Converter, case: Case, report: AgentOutput, give
         pictures=pictures,
         words="\n".join(shorten(read.content.text, FILES_CHARACTERS) for read in products if read.content.is_laid_out),
         lacks_something=any(content.unread or content.unshown for content in contents),
+        conversation=_with_texts(messages, _fit([message.text for message in messages], SECTION_CHARACTERS)),
     )
+
+
+def _with_texts(messages: Sequence[Message], texts: list[str]) -> list[Message]:
+    return [Message(message.speaker, text) for message, text in zip(messages, texts, strict=True)]
 
 
 def _pictures_of(files: list[ReadFile]) -> list[Picture]:

@@ -33,6 +33,11 @@ For a picture, copy its label.
 
 Reply with JSON alone, one entry for each check:
 {"checks": [{"number": 1, "needs": "nothing", "quote": "...", "absent": false, "reason": "...", "passed": true}]}"""
+ABOUT_CONVERSATION = """
+
+The task opened a conversation. "conversation" in the work has all its messages in order, and the answer is the \
+agent's reply to the last one. The agent's messages are part of its work. The user's are part of the task, and \
+nothing that only the user said earns a pass."""
 
 
 class CheckDecision(Numbered):
@@ -49,12 +54,14 @@ FORMAT = list_format("grades", "checks", ENTRY)
 
 
 def request(case: Case, checks: list[Check], work: BlindWork, last_error: str | None) -> dict[str, Any]:
+    conversation = [{speaker: text} for speaker, text in work.conversation]
     document = {
         "task": case.prompt,
         "reference": case.reference,
         "inputs": work.inputs,
         "checks": [{"number": number, "check": check.text} for number, check in enumerate(checks, 1)],
-        "work": {"answer": work.answer, "files": work.files}
+        "work": ({"conversation": conversation} if conversation else {})
+        | {"answer": work.answer, "files": work.files}
         | ({} if work.actions is None else {"actions": work.actions}),
     }
     # A judge that is asked the very same thing may give the very same bad reply.
@@ -62,7 +69,7 @@ def request(case: Case, checks: list[Check], work: BlindWork, last_error: str | 
         "\n\nAn earlier reply was unusable. Keep to the format, and copy short quotes exactly." if last_error else ""
     )
     messages = [
-        {"role": "system", "content": INSTRUCTIONS + reminder},
+        {"role": "system", "content": INSTRUCTIONS + (ABOUT_CONVERSATION if conversation else "") + reminder},
         {"role": "user", "content": _with_pictures(json.dumps(document, ensure_ascii=False), work)},
     ]
     return {"messages": messages, "response_format": FORMAT}

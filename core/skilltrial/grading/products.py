@@ -37,7 +37,8 @@ async def read_files(converter: Converter, files: Sequence[OutputFile]) -> list[
 
 def is_asked_for(file: OutputFile, case: Case) -> bool:
     name = PurePosixPath(file.path).name
-    return any(name in text for text in (case.prompt, case.reference or "", *(check.text for check in case.checks)))
+    texts = (*case.written_messages, case.reference or "", *(check.text for check in case.checks))
+    return any(name in text for text in texts)
 
 
 def means_among(report: AgentOutput, case: Case) -> set[str]:
@@ -52,7 +53,7 @@ def _scratch_files(report: AgentOutput, case: Case) -> set[str]:
         return set()
     unpacked = [path.removesuffix(PACKAGE_INDEX) for path in unasked if path.endswith(f"/{PACKAGE_INDEX}")]
     scratch = (path for path in unasked if path.startswith(("/tmp/", "/dev/shm/", *unpacked)))
-    named = "\n".join([report.answer, case.prompt, *(check.text for check in case.checks)])
+    named = "\n".join([report.answer, *case.written_messages, *(check.text for check in case.checks)])
     return {path for path in scratch if not _is_named_by_place(path, named)}
 
 

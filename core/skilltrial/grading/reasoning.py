@@ -24,7 +24,7 @@ FENCE = "```"
 def without_reasoning(answer: str, case: Case) -> str:
     """A marker that the case itself names belongs to the format that it asks for, and stays."""
     asked = "\n".join(
-        [case.prompt, case.reference or "", *(f"{c.text} {c.value}" for c in case.checks if not c.negated)]
+        [*case.written_messages, case.reference or "", *(f"{c.text} {c.value}" for c in case.checks if not c.negated)]
     )
     return without_marked_reasoning(answer, asked)
 

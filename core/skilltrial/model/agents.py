@@ -10,6 +10,7 @@ Protocol = Literal["chat", "messages", "responses"]
 SKILLS_FOLDER = ".agents/skills"
 # Raise it when the judge is prompted, or a check decided, differently. Stored trials are then graded again.
 JUDGE_VERSION = 2
+USER_VERSION = 1  # Raise it when a simulated user is prompted differently. Their trials then run again.
 
 
 class CliPackage(NamedTuple):
@@ -36,6 +37,7 @@ class AgentDescriptor(NamedTuple):
     shows_actions: bool = True  # Its trajectory holds its tool calls.
     chooses_skills: bool = True  # It decides whether to load a skill, so activation can be measured.
     grades_itself: bool = False
+    converses: bool = True  # It can be sent a further message once it has answered.
     runs_solution: bool = False  # It has no model, and runs the task's own solution in the arm with the skill.
     mcp_transports: tuple[str, ...] = ("stdio", "http", "sse")
     skills_folder: str = SKILLS_FOLDER
@@ -86,9 +88,11 @@ AGENTS = {
         delegating_tools=("task",),
         variable_prefixes=("OPENCODE_",),
     ),
-    "oracle": AgentDescriptor(version=1, shows_actions=False, chooses_skills=False, runs_solution=True),
+    "oracle": AgentDescriptor(
+        version=1, shows_actions=False, chooses_skills=False, converses=False, runs_solution=True
+    ),
     "command": AgentDescriptor(version=1, takes_script=True, shows_actions=False, chooses_skills=False),
-    "adapter": AgentDescriptor(version=1, takes_script=True, shows_actions=False, grades_itself=True),
+    "adapter": AgentDescriptor(version=1, takes_script=True, shows_actions=False, grades_itself=True, converses=False),
     # The runner starts a skill's own grader as it starts an agent.
     "grader": AgentDescriptor(takes_script=True, is_selectable=False, shows_actions=False, chooses_skills=False),
 }

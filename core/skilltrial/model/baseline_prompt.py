@@ -43,11 +43,21 @@ MENTIONS = (
 
 def baseline_prompt(case: Case, skill: PinnedSkill, installed: PinnedSkill | None) -> str | None:
     """The prompt for the arm that has `installed` instead of the skill, if it differs from the case's own."""
-    prompt = case.prompt
-    for part in skill.parts:
-        if not prompt.endswith(WITHOUT_IT):
-            prompt = _prompt_without(part.name, prompt, installed, is_explicit=case.bucket == "explicit")
+    prompt = _message_without(skill, case.prompt, installed, is_explicit=case.bucket == "explicit")
     return None if prompt == case.prompt else prompt
+
+
+def baseline_turns(case: Case, skill: PinnedSkill, installed: PinnedSkill | None) -> list[str] | None:
+    """The same for the case's follow-up turns."""
+    turns = [_message_without(skill, turn, installed, is_explicit=False) for turn in case.turns]
+    return None if turns == case.turns else turns
+
+
+def _message_without(skill: PinnedSkill, message: str, installed: PinnedSkill | None, is_explicit: bool) -> str:
+    for part in skill.parts:
+        if not message.endswith(WITHOUT_IT):
+            message = _prompt_without(part.name, message, installed, is_explicit)
+    return message
 
 
 def _prompt_without(name: str, prompt: str, installed: PinnedSkill | None, is_explicit: bool) -> str:

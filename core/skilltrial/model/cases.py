@@ -108,6 +108,14 @@ class Case(Schema):
     def negative(self) -> bool:
         return self.should_load is False
 
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self.turns or self.user)
+
+    @property
+    def written_messages(self) -> list[str]:
+        return [self.prompt, *self.turns]
+
 
 class PinnedSkill(Schema):
     name: str

@@ -9,6 +9,7 @@ from skilltrial.model.agents import descriptor_of
 from skilltrial.model.cases import Case, Check
 from skilltrial.model.design import Design
 from skilltrial.model.specs import Agent
+from skilltrial.util.schema import fingerprint
 
 Arm = Literal["with", "without"]
 ARMS: tuple[Arm, ...] = ("with", "without")
@@ -26,6 +27,7 @@ class Cell:
     grader: str  # It changes with anything that grades the cell.
     reward: str | None  # It changes with anything that the skill's own grader sees.
     baseline_prompt: str | None = None  # It is set if the case's own tells the agent to use the skill.
+    baseline_turns: list[str] | None = None  # Likewise.
 
     @property
     def is_paired(self) -> bool:
@@ -51,6 +53,10 @@ class Trial:
         return (self.arm == "without" and self.cell.baseline_prompt) or self.cell.case.prompt
 
     @property
+    def turns(self) -> list[str]:
+        return (self.arm == "without" and self.cell.baseline_turns) or self.cell.case.turns
+
+    @property
     def is_retest(self) -> bool:
         """Whether it only tests a case for a regression. It then has no partner, and no part in the lift."""
         return self.attempt > RETEST_OFFSET
@@ -70,7 +76,9 @@ class Trial:
 
 def question_of(case: Case) -> str:
     """The same for as long as the case is not edited, whatever classes its checks are given."""
-    return case.question or keys_v1.question(case)
+    if case.question:
+        return case.question
+    return keys_v1.question(case) + (f"-{fingerprint(case.turns, case.user)[:8]}" if case.is_conversation else "")
 
 
 def can_grade(check: Check, agent: Agent, design: Design) -> bool:
@@ -94,9 +102,10 @@ def gradable(case: Case, agent: Agent, design: Design) -> Case:
 
 def arms_of(case: Case, agent: Agent) -> tuple[Arm, ...]:
     """The arms that a case runs in, given the checks that can be graded."""
-    if descriptor_of(agent.name).runs_solution and case.solution is None:
+    descriptor = descriptor_of(agent.name)
+    if (descriptor.runs_solution and case.solution is None) or (case.is_conversation and not descriptor.converses):
         return ()
     if any(not check.usage for check in case.checks):
         return ARMS
-    shows_loading = case.should_load is not None and descriptor_of(agent.name).chooses_skills
+    shows_loading = case.should_load is not None and descriptor.chooses_skills
     return ("with",) if shows_loading else ()

@@ -17,6 +17,8 @@ class Design(Schema):
     agents: list[Agent]
     models: dict[str, str]  # This holds the identity of each agent's model, by the user's name for it.
     judges: dict[str, str]
+    # The one model that plays simulated users. A plan with such cases pins it, so that a regrade's judge changes no id.
+    users: dict[str, str] = Field({}, exclude_if=lambda users: not users)
     attempts: int | None
     until_settled: bool = False
     reuse: Literal["baseline", "all"] | None = None
@@ -33,6 +35,10 @@ class Design(Schema):
     grader_packages: Installation | None = Field(None, exclude_if=lambda packages: packages is None)  # And with these.
     hosts: Grants = []  # Agents that run code may reach these.
     grader_hosts: Grants = []  # These are all that a skill's own grader may reach.
+
+    @property
+    def user_model(self) -> str | None:
+        return next(iter(self.users), None)
 
     def agent_version(self, agent: Agent) -> int:
         return self.agent_versions.get(kind_name(agent.name), 1)

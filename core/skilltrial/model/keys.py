@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 from pydantic_core import to_jsonable_python
 
-from skilltrial.model.agents import descriptor_of
+from skilltrial.model.agents import USER_VERSION, descriptor_of
 from skilltrial.model.cases import Case, Check, Environment, PinnedSkill
 from skilltrial.model.containers import Container
 from skilltrial.model.design import Design
@@ -94,6 +94,12 @@ def task_facts(case: Case, agent: Agent) -> Facts:
     if descriptor.grades_itself:  # An adapter is sent the whole case.
         facts |= {"id": [case.id, case.bucket], "checks": [case.reference, *map(_check, case.checks)]}
     return facts
+
+
+def conversation_facts(case: Case, design: Design) -> Facts:
+    """What the agent is told after the prompt, and by whom."""
+    user = case.user and [case.user.goal, case.user.facts, case.user.persona, case.user.max_turns]
+    return {"turns": case.turns, "user": user and [*user, *design.users.values(), USER_VERSION]}
 
 
 def arm_key(cell_id: str, installed: PinnedSkill | None, sample: int, is_reused: bool, own: Facts) -> str:

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from skilltrial.model import keys, keys_v1
 from skilltrial.model.agents import descriptor_of
-from skilltrial.model.baseline_prompt import baseline_prompt
+from skilltrial.model.baseline_prompt import baseline_prompt, baseline_turns
 from skilltrial.model.blessing import Blessed
 from skilltrial.model.cases import Case, Environment, PinnedSkill
 from skilltrial.model.cells import Arm, Cell, Trial, arms_of, gradable
@@ -110,7 +110,13 @@ class Plan(Record):
     def models_in_use(self) -> list[str]:
         agents = [] if self.is_regrade else [agent.model for agent in self.design.agents]
         judges = self.design.judges if any(cell.needs_judge for cell in self.cells) else {}
-        return [name for name in dict.fromkeys([*agents, *judges, self.classifier]) if name]
+        return [name for name in dict.fromkeys([*agents, *judges, self.classifier, self.user_model]) if name]
+
+    @property
+    def user_model(self) -> str | None:
+        """The model that plays the user in some of the trials that it may run."""
+        is_needed = self.design.users and not self.is_regrade and any(cell.case.user for cell in self.cells)
+        return self.design.user_model if is_needed else None
 
     @property
     def classifier(self) -> str | None:
@@ -131,7 +137,8 @@ class Plan(Record):
                 if self.key_version == 1:
                     cells.append(self._cell_v1(case, whole_case, agent))
                     continue
-                cell_id = keys.key_of({"surroundings": surroundings[agent], **keys.task_facts(case, agent)})
+                task = {**keys.task_facts(case, agent), **keys.conversation_facts(case, design)}
+                cell_id = keys.key_of({"surroundings": surroundings[agent], **task})
                 occurrences[cell_id] += 1
                 if occurrences[cell_id] > 1:  # Two cases that ask the same thing still get trials of their own.
                     cell_id = keys.key_of({"cell": cell_id, "occurrence": occurrences[cell_id]})
@@ -211,14 +218,18 @@ class Plan(Record):
         sample, needs_judge = self.samples.get(cell_id, 0), _needs_judge(case, agent)
         installed: dict[Arm, PinnedSkill | None] = {"with": self.skill, "without": self.baseline}
         prompt = baseline_prompt(case, self.skill, self.baseline)
-        own: dict[Arm, keys.Facts] = {"with": {"files": case.skill_inputs_digest}, "without": {"prompt": prompt}}
+        turns = baseline_turns(case, self.skill, self.baseline)
+        own: dict[Arm, keys.Facts] = {
+            "with": {"files": case.skill_inputs_digest},
+            "without": {"prompt": prompt, "turns": turns},
+        }
         arms = {
             arm: keys.arm_key(cell_id, installed[arm], sample, self.reuses_baselines and arm == "without", own[arm])
             for arm in arms_of(case, agent)
         }
         reward = keys.reward_key(case, self.design, self.environment)
         grader = keys.grader_key(case, self.design, needs_judge, reward)
-        return Cell(case, whole_case, agent, needs_judge, cell_id, arms, grader, reward, prompt)
+        return Cell(case, whole_case, agent, needs_judge, cell_id, arms, grader, reward, prompt, turns)
 
     def _cell_v1(self, case: Case, whole_case: Case, agent: Agent) -> Cell:
         needs_judge = _needs_judge(case, agent)
@@ -227,6 +238,8 @@ class Plan(Record):
         if descriptor_of(agent.name).grades_itself:
             own_grader = keys_v1.grader_key(case, self.design.with_changes(judge_version=1), needs_judge)
         cell_id = keys_v1.cell_id(case, agent, self.design, self.environment, self.baseline, own_grader)
+        if case.is_conversation:  # That format sent the prompt alone, so it has no trial of this case.
+            cell_id = keys.key_of({"cell": cell_id})
         arms = dict.fromkeys(arms_of(case, agent), cell_id)
         return Cell(case, whole_case, agent, needs_judge, cell_id, arms, grader, keys_v1.reward_key(case))
 

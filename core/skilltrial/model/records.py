@@ -58,6 +58,8 @@ class Usage(Schema):
 
 
 NO_USAGE = Usage()
+# What the model that played the user has used, under its name. It is no part of the agent's usage.
+UserUsage = Annotated[dict[str, Usage], Field(exclude_if=lambda usage: not usage)]
 # A probe's usage is filed with the judges', under its model's name and this, so that it is not taken for judging.
 PROBE_SUFFIX = " (probe)"
 
@@ -130,6 +132,7 @@ class Execution(Record):
     trial: TrialLabel
     report: AgentOutput
     usage: Usage
+    user_usage: UserUsage = {}
     price: Price | None
     workspace: str | None = None  # the digest of its archive, kept for the skill's own grader
     # For a trial that ran as root, `workspace` lists the paths that are gone, and these parts hold all that changed.
@@ -172,6 +175,7 @@ class Grade(Record):
     seconds: float | None
     reused: bool
     agent_usage: Usage
+    user_usage: UserUsage = {}  # Whoever paid for the agent has paid for this too.
     judge_usage: dict[str, Usage]
     connections: OmittedIfEmpty[ConnectionCount] = []
     agent_paid_by: OmittedIfNone = None
@@ -207,6 +211,7 @@ class FailedTry(Record):
     trial: TrialLabel
     fault: Fault
     usage: Usage
+    user_usage: UserUsage = {}
     judge_usage: dict[str, Usage] = {}
     connections: OmittedIfEmpty[Connection] = []
     paid_by: OmittedIfNone = None

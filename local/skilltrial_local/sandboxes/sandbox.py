@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 import os
 import signal
 import tempfile
@@ -127,12 +128,20 @@ class LocalSandbox:
         trial = TrialContext(launch.job.model_dump(), lambda: session.seconds_credited)
         trial.files = _unpacked(tuple(archives))
         gateway.start(session)
-        call = asyncio.ensure_future(gateway.complete(launch.token, chat.request(trial)))
+
+        async def converse() -> None:
+            for number in itertools.count(1):
+                chat.take(trial, message_of(*await gateway.complete(launch.token, chat.request(trial))))
+                if not (session.user_turns and (message := await session.user_turns.after(number, trial.answer))):
+                    return
+                trial.hear(message)
+
+        call = asyncio.ensure_future(converse())
         try:
             try:
                 while not call.done():
                     await asyncio.wait([call], timeout=trial.seconds_left())
-                chat.take(trial, message_of(*call.result()))
+                call.result()
             except AgentFailure as failure:
                 trial.failure = failure
             await gateway.conclude(session, AgentOutput.model_validate_json(trial.report([])))

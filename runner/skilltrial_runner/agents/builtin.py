@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from skilltrial_runner import shell
 from skilltrial_runner.agents.viewing import Viewer, has_picture
+from skilltrial_runner.conversation import SILENCE, user_messages
 from skilltrial_runner.gateway import GatewayConnection
 from skilltrial_runner.trial import AgentFailure, Json, TrialContext, tool_calls_of
 
@@ -18,7 +19,7 @@ MAX_EQUAL_TURNS = 5
 WAITING_SECONDS = 1  # A turn whose tools take so long may be waiting for something.
 
 SYSTEM_PROMPT = """\
-You complete the user's task in the folder {workspace}, using the tools. Nobody can answer questions. \
+You complete the user's task in the folder {workspace}, using the tools. {questions} \
 When you are done, reply with your answer and call no tool.
 
 Skills are instructions for particular kinds of task. If one fits the task, load it before you begin.
@@ -28,6 +29,7 @@ Skills:
 
 Input files:
 {inputs}"""
+ALONE, IN_CONVERSATION = "Nobody can answer questions.", "The user reads your reply, and can answer a question in it."
 
 
 class Tool(NamedTuple):
@@ -96,11 +98,20 @@ def _declared(tools: dict[str, Tool]) -> list[Json]:
 def run(trial: TrialContext, gateway: GatewayConnection) -> None:
     system = SYSTEM_PROMPT.format(
         workspace=Path.cwd(),
+        questions=IN_CONVERSATION if trial.is_conversation else ALONE,
         skills="\n".join(f"- {skill['name']}: {skill['description']}" for skill in trial.job["skills"]) or "(none)",
         inputs="\n".join(f"- {name}" for name in trial.job["inputs"]) or "(none)",
     )
-    messages: list[Json] = [{"role": "system", "content": system}, {"role": "user", "content": trial.job["prompt"]}]
+    messages: list[Json] = [{"role": "system", "content": system}]
     tools, viewer = _tools(trial), Viewer()
+    for message in user_messages(trial, gateway):
+        messages.append({"role": "user", "content": message})
+        _work_until_reply(trial, gateway, messages, tools, viewer)
+
+
+def _work_until_reply(
+    trial: TrialContext, gateway: GatewayConnection, messages: list[Json], tools: dict[str, Tool], viewer: Viewer
+) -> None:
     turns: deque[object] = deque(maxlen=MAX_EQUAL_TURNS)
     while True:
         # It comes only with a picture, so that all other trials stay comparable with stored ones.
@@ -111,6 +122,7 @@ def run(trial: TrialContext, gateway: GatewayConnection) -> None:
         if message["content"] or not calls:
             trial.say(message["content"])
         if not calls:
+            messages.append(message if message["content"].strip() else {"role": "assistant", "content": SILENCE})
             return
         messages.append(message)
         began_at, turn = time.monotonic(), []

@@ -1,5 +1,6 @@
-"""The `chat` agent: one completion, with the skill in the system prompt."""
+"""The `chat` agent: one completion for each message of the user's, with the skill in the system prompt."""
 
+from skilltrial_runner.conversation import history, user_messages
 from skilltrial_runner.gateway import GatewayConnection
 from skilltrial_runner.trial import Json, TrialContext, tool_calls_of
 
@@ -10,7 +11,7 @@ def request(trial: TrialContext) -> Json:
     system = [SYSTEM_PROMPT, *map(trial.skill_text, trial.job["skills"])]
     user = [*(_attachment(name, trial.files[name][0]) for name in trial.job["inputs"]), trial.job["prompt"]]
     messages = [{"role": "system", "content": "\n\n".join(system)}, {"role": "user", "content": "\n\n".join(user)}]
-    return {"messages": messages, **trial.job["request"]}
+    return {"messages": [*messages, *history(trial)[1:]], **trial.job["request"]}
 
 
 def take(trial: TrialContext, message: Json) -> None:
@@ -20,7 +21,8 @@ def take(trial: TrialContext, message: Json) -> None:
 
 
 def run(trial: TrialContext, gateway: GatewayConnection) -> None:
-    take(trial, gateway.complete(trial, request(trial)))
+    for _ in user_messages(trial, gateway):
+        take(trial, gateway.complete(trial, request(trial)))
 
 
 def _attachment(name: str, data: bytes) -> str:

@@ -2,6 +2,7 @@
 
 import json
 
+from skilltrial_runner.conversation import user_messages
 from skilltrial_runner.gateway import GatewayConnection
 from skilltrial_runner.programs import CALL_TIMEOUT_MILLISECONDS, Executables, run_cli
 from skilltrial_runner.trial import AgentFailure, Json, TrialContext
@@ -40,18 +41,21 @@ def run(trial: TrialContext, gateway: GatewayConnection) -> None:
         "ANTHROPIC_API_KEY": gateway.token,
         "CLAUDE_CODE_MAX_RETRIES": "2",  # The gateway retries too, and the default goes on for three minutes.
     }
+    resume: list[str] = []
 
     def on_event(event: Json) -> None:
         if event["type"] in ("assistant", "user"):
             for block in event["message"]["content"]:
                 _take_block(trial, block, from_agent=event["type"] == "assistant")
         elif event["type"] == "result":
+            resume[:] = ["--resume", event["session_id"]]
             trial.answer = event.get("result") or ""
             # The event's subtype is "success" even after an API error.
             failure = AgentFailure(f"{event.get('api_error_status') or event['subtype']}: {trial.answer}")
             trial.failure = failure if event.get("is_error") else None
 
-    run_cli(trial, [EXECUTABLES.main, *arguments], environment, gateway.token, on_event)
+    for message in user_messages(trial, gateway):
+        run_cli(trial, [EXECUTABLES.main, *resume, *arguments], message, environment, gateway.token, on_event)
 
 
 def _take_block(trial: TrialContext, block: Json, from_agent: bool) -> None:

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from skilltrial_runner.conversation import user_messages
 from skilltrial_runner.gateway import GatewayConnection
 from skilltrial_runner.programs import CALL_TIMEOUT_MILLISECONDS, Executables, run_cli
 from skilltrial_runner.trial import AgentFailure, Json, TrialContext
@@ -45,14 +46,19 @@ def run(trial: TrialContext, gateway: GatewayConnection) -> None:
     (home / "config.toml").write_text(
         "".join(f"{k} = {json.dumps(v, ensure_ascii=False)}\n" for k, v in settings.items())
     )
+    resume: list[str] = []
 
     def on_event(event: Json) -> None:
-        if event["type"] == "turn.failed":
+        if event["type"] == "thread.started":
+            resume[:] = ["resume", event["thread_id"]]
+        elif event["type"] == "turn.failed":
             trial.failure = AgentFailure(event["error"]["message"])
         elif event["type"] == "item.completed":
             _take_item(trial, event["item"])
 
-    run_cli(trial, [EXECUTABLES.main, *ARGUMENTS, "-"], {"GATEWAY_TOKEN": gateway.token}, gateway.token, on_event)
+    environment = {"GATEWAY_TOKEN": gateway.token}
+    for message in user_messages(trial, gateway):
+        run_cli(trial, [EXECUTABLES.main, *ARGUMENTS, *resume, "-"], message, environment, gateway.token, on_event)
 
 
 def _take_item(trial: TrialContext, item: Json) -> None:
@@ -68,5 +74,7 @@ def _take_item(trial: TrialContext, item: Json) -> None:
         tool, arguments, output = f"mcp__{item['server']}__{item['tool']}", item["arguments"], item["result"]
     else:
         tool, arguments, output = kind, {key: item[key] for key in item.keys() - {"id", "type", "status"}}, ""
-    trial.trajectory.call(item["id"], tool, arguments)
-    trial.trajectory.observe(item["id"], output, item.get("status") == "failed")
+    # Codex numbers its items anew in each turn.
+    call = f"{item['id']}-{len(trial.trajectory.steps)}" if trial.is_conversation else item["id"]
+    trial.trajectory.call(call, tool, arguments)
+    trial.trajectory.observe(call, output, item.get("status") == "failed")

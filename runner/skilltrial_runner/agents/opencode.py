@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from skilltrial_runner.conversation import user_messages
 from skilltrial_runner.gateway import GatewayConnection
 from skilltrial_runner.programs import CALL_TIMEOUT_MILLISECONDS, Executables, run_cli
 from skilltrial_runner.trial import AgentFailure, Json, TrialContext
@@ -43,9 +44,20 @@ def run(trial: TrialContext, gateway: GatewayConnection) -> None:
 
     if trial.job.get("hosts"):
         _mark_plugins_as_installed()
+    resume: list[str] = []
+    for message in user_messages(trial, gateway):
+        session = _take_turn(trial, [EXECUTABLES.main, *arguments, *resume], message, environment, gateway.token)
+        resume = ["--session", session] if session else ["--continue"]
+
+
+def _take_turn(trial: TrialContext, command: list[str], message: str, environment: dict[str, str], token: str) -> str:
+    """Returns the id of the session."""
     errors: list[Json] = []
+    session = ""
 
     def on_event(event: Json) -> None:
+        nonlocal session
+        session = session or event.get("sessionID", "")
         if event["type"] == "text":
             trial.say(event["part"]["text"])
         elif event["type"] == "tool_use":
@@ -59,10 +71,11 @@ def run(trial: TrialContext, gateway: GatewayConnection) -> None:
             trial.failure = None
 
     try:
-        run_cli(trial, [EXECUTABLES.main, *arguments], environment, gateway.token, on_event)
+        run_cli(trial, command, message, environment, token, on_event)
     except AgentFailure as failure:
         if trial.failure or failure.status == "timeout" or not (errors and _only_overflows(errors)):
             raise
+    return session
 
 
 def _mark_plugins_as_installed() -> None:
