@@ -672,10 +672,11 @@ spec:
                     description: Trials finished, out of those planned; for a sweep, skills.
                   lift:
                     type: string
-                    description: Lift and its 95% interval in points, for each agent.
+                    description: Lift and its 95% interval in points, for each agent; for a sweep, only that of a suite of
+                      tasks.
                   verdict:
                     type: string
-                    description: Verdict for each agent; for a sweep, their counts.
+                    description: Verdict for each agent; for a sweep, their counts, or that of its suite of tasks.
                   cost:
                     type: string
                     description: Dollars spent.
@@ -702,7 +703,7 @@ spec:
                 items:
                   properties:
                     skill:
-                      description: Name of the skill.
+                      description: Name of the skill, or of the task.
                       type: string
                     agent:
                       description: Name of the agent.
@@ -726,7 +727,8 @@ spec:
                       - inconclusive
                       - not-run
                       type: string
-                      description: helps, harms, no-effect, inconclusive or not-run; absent while trials are under way.
+                      description: helps, harms, no-effect, inconclusive or not-run; absent while trials are under way, and
+                        for the oracle.
                     caveat:
                       type: string
                       description: 'What may have decided the figures instead of the skill: failures, a missing package, or
@@ -1255,6 +1257,90 @@ spec:
                           description: What would settle an inconclusive result.
                       type: object
                       description: Dimensions and further figures; absent while trials are under way.
+                    task:
+                      properties:
+                        id:
+                          description: It tells tasks of one name apart.
+                          type: string
+                        score:
+                          properties:
+                            with:
+                              type: number
+                              description: Mean over scored cases with the skill, from 0 to 1.
+                            without:
+                              type: number
+                              description: Mean over scored cases without the skill, from 0 to 1.
+                          type: object
+                          description: The score of each arm.
+                        differences:
+                          description: How often the arms differed by how much.
+                          items:
+                            properties:
+                              low:
+                                description: The score with the skills less that without. For lost pairs, the least that it
+                                  could have been.
+                                type: number
+                              high:
+                                description: The same. For lost pairs, the most that it could have been.
+                                type: number
+                              pairs:
+                                description: Pairs with this difference.
+                                type: integer
+                            required:
+                            - low
+                            - high
+                            - pairs
+                            type: object
+                          type: array
+                        tokens:
+                          properties:
+                            with:
+                              type: number
+                              description: Mean for one trial with the skill.
+                            without:
+                              type: number
+                              description: Mean for one trial in the comparison arm.
+                          type: object
+                          description: The agent's tokens.
+                        costUsd:
+                          properties:
+                            with:
+                              type: number
+                              description: Mean for one trial with the skill.
+                            without:
+                              type: number
+                              description: Mean for one trial in the comparison arm.
+                          type: object
+                          description: The agent's cost.
+                      required:
+                      - id
+                      type: object
+                      description: For a task, the pairs that count towards the lift of its suite. With early stopping, these
+                        are its first.
+                    soundness:
+                      properties:
+                        finding:
+                          description: A task is sound if its tests pass its solution, and do not pass doing nothing.
+                          enum:
+                          - sound
+                          - unsound
+                          - undecided
+                          - not-run
+                          type: string
+                        reason:
+                          type: string
+                          description: Why it is not sound. The result's problems may say more.
+                        solutionOutput:
+                          type: string
+                          description: The end of what an unsound task's solution printed. A status leaves it to the report.
+                        testsOutput:
+                          type: string
+                          description: The end of what its tests printed, likewise.
+                      required:
+                      - finding
+                      type: object
+                      description: For the oracle, what it found in place of a lift. Its score with the skill is then the
+                        solution's.
                     problems:
                       description: What a reader of this result should know.
                       items:

@@ -720,10 +720,11 @@ spec:
                     description: Trials finished, out of those planned; for a sweep, skills.
                   lift:
                     type: string
-                    description: Lift and its 95% interval in points, for each agent.
+                    description: Lift and its 95% interval in points, for each agent; for a sweep, only that of a suite of
+                      tasks.
                   verdict:
                     type: string
-                    description: Verdict for each agent; for a sweep, their counts.
+                    description: Verdict for each agent; for a sweep, their counts, or that of its suite of tasks.
                   cost:
                     type: string
                     description: Dollars spent.
@@ -780,7 +781,7 @@ spec:
                     description: Results with this verdict.
                     type: integer
                 type: object
-                description: Verdicts in the report.
+                description: Verdicts of single skills or tasks in the report.
               top:
                 description: The head of the report's ranking.
                 items:
@@ -843,6 +844,178 @@ spec:
                   - shrunkLift
                   type: object
                 type: array
+              suites:
+                description: For a source of tasks, the report's lift over them all, for each agent.
+                items:
+                  properties:
+                    agent:
+                      description: Name of the agent.
+                      type: string
+                    model:
+                      type: string
+                      description: The agent's model.
+                    verdict:
+                      enum:
+                      - helps
+                      - harms
+                      - no-effect
+                      - inconclusive
+                      - not-run
+                      type: string
+                      description: helps, harms, no-effect, inconclusive or not-run; absent until every task has finished.
+                    caveat:
+                      type: string
+                      description: What may have decided the figures instead of the skills.
+                    lift:
+                      properties:
+                        value:
+                          type: number
+                          description: The estimate. A lift is the mean score with the skill less that without it, from -1
+                            to 1.
+                        low:
+                          type: number
+                          description: Lower end of the 95% interval.
+                        high:
+                          type: number
+                          description: Upper end of the 95% interval.
+                      type: object
+                      description: The mean of the tasks' lifts, with its interval for these tasks.
+                    liftOnSimilarTasks:
+                      properties:
+                        value:
+                          type: number
+                          description: The estimate. A lift is the mean score with the skill less that without it, from -1
+                            to 1.
+                        low:
+                          type: number
+                          description: Lower end of the 95% interval.
+                        high:
+                          type: number
+                          description: Upper end of the 95% interval.
+                      type: object
+                      description: The same with an interval for tasks like these. Only more tasks narrow it.
+                    score:
+                      properties:
+                        with:
+                          type: number
+                          description: Mean over scored cases with the skill, from 0 to 1.
+                        without:
+                          type: number
+                          description: Mean over scored cases without the skill, from 0 to 1.
+                      type: object
+                      description: The mean of the tasks' scores in each arm.
+                    tasks:
+                      description: Tasks that the lift is the mean of.
+                      type: integer
+                    tasksBetter:
+                      description: Of those, the ones that scored more with their skills.
+                      type: integer
+                    tasksWorse:
+                      description: Of those, the ones that scored less.
+                      type: integer
+                    leftOut:
+                      description: The other tasks, by cause.
+                      items:
+                        properties:
+                          reason:
+                            description: The cause, as one CamelCase word.
+                            enum:
+                            - InvalidInput
+                            - NothingToGrade
+                            - ValidationFailed
+                            - DeduplicationFailed
+                            - PackagesNotInstalled
+                            - ImageNotBuilt
+                            - NotRun
+                            - Unfinished
+                            - BudgetExhausted
+                            - Stopped
+                            - SweepStopped
+                            type: string
+                          tasks:
+                            description: Tasks left out for it.
+                            type: integer
+                          examples:
+                            description: The names of the first few.
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - reason
+                        - tasks
+                        - examples
+                        type: object
+                      type: array
+                    pairs:
+                      description: Pairs that the lift rests on.
+                      type: integer
+                    unusedPairs:
+                      description: Pairs that ran only because early stopping went on. They would bias the lift, and are not
+                        in it.
+                      type: integer
+                    lostPairs:
+                      description: Pairs of those tasks that could not be scored. The verdict holds whatever they would have
+                        scored.
+                      type: integer
+                    look:
+                      description: The latest look at any task's trials. A later look has a wider interval.
+                      type: integer
+                    costIncrease:
+                      properties:
+                        value:
+                          type: number
+                          description: The estimate. A lift is the mean score with the skill less that without it, from -1
+                            to 1.
+                        low:
+                          type: number
+                          description: Lower end of the 95% interval.
+                        high:
+                          type: number
+                          description: Upper end of the 95% interval.
+                      type: object
+                      description: The share that the skills add to the agent's cost, or to its tokens if it has no price.
+                    recall:
+                      properties:
+                        loaded:
+                          description: Of those, the trials that did.
+                          type: integer
+                        trials:
+                          description: Trials that should have loaded the skill, and can show whether they did.
+                          type: integer
+                      required:
+                      - loaded
+                      - trials
+                      type: object
+                      description: How often one of a task's skills was loaded; absent if no trial can show it.
+                    neverWorked:
+                      description: The agent failed in every trial. That says nothing about the skills, and passes no gate.
+                      type: boolean
+                    toSettle:
+                      type: string
+                      description: What would settle an inconclusive result.
+                    synthetic:
+                      description: Whether a scripted model stands behind these figures.
+                      type: boolean
+                  required:
+                  - agent
+                  type: object
+                type: array
+              soundness:
+                properties:
+                  sound:
+                    description: Tasks whose tests pass their solution, and do not pass doing nothing.
+                    type: integer
+                  unsound:
+                    description: Tasks whose tests fail their solution, or pass doing nothing.
+                    type: integer
+                  undecided:
+                    description: Tasks with a trial that is unfinished, or could not be scored.
+                    type: integer
+                  notRun:
+                    description: Tasks that have no solution, or could not be read or built.
+                    type: integer
+                type: object
+                description: What the oracle has found, if it is among the agents.
               shardsReported:
                 description: Shards whose results the report holds.
                 type: integer

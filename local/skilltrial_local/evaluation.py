@@ -3,13 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from skilltrial.errors import printable
+from skilltrial.evaluation.catalog import SkillInput
 from skilltrial.evaluation.gate import GateDecision
+from skilltrial.evaluation.oracle import ORACLE, SoundnessCounts
+from skilltrial.evaluation.outcomes import NO_AGENT, SkillOutcome, not_run
 from skilltrial.evaluation.results import RunResults
-from skilltrial.evaluation.summary import SkillOutcome, Summary
+from skilltrial.evaluation.summary import Summary
 from skilltrial.model.phases import Problem, Reason
 from skilltrial.model.specs import Agent, Gate
 from skilltrial.scoring.ranking import Ranked
 from skilltrial.scoring.results import Result
+from skilltrial.scoring.suite_lift import SuiteLift
+from skilltrial.suite.task_folders import is_task
+from skilltrial.util.schema import fingerprint
+
+__all__ = ["Evaluation", "TrialCounts", "annotated", "evaluation_of", "not_run", "unrun_task", "with_cap_advice"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,8 @@ class Evaluation:
     wider_results: list[Result] = field(default_factory=list)  # These stored results rest on more pairs.
     held_usd: float = 0.0  # This much of the cap is held for calls that never settled.
     notes: list[str] = field(default_factory=list)
+    suites: list[SuiteLift] = field(default_factory=list)  # Several tasks have one for each agent and model.
+    soundness: SoundnessCounts | None = None  # It is None unless the oracle was among the agents.
 
 
 def evaluation_of(
@@ -37,7 +48,11 @@ def evaluation_of(
 ) -> Evaluation:
     gated = Summary([*summary.outcomes, *also_gated], summary.missing)
     problems = list(dict.fromkeys(outcome.problem for outcome in summary.outcomes if outcome.problem))
-    return Evaluation(results, summary.ranking, gated.decide(gate) if gate else None, problems)
+    if {result.agent for result in results} == {ORACLE.name, NO_AGENT}:
+        results = [result if result.soundness else not_run(result.skill, ORACLE, result.problems) for result in results]
+    soundness = summary.soundness or SoundnessCounts.of(results)
+    decision = gated.decide(gate) if gate else None
+    return Evaluation(results, summary.ranking, decision, problems, suites=summary.suites, soundness=soundness)
 
 
 def annotated(run: RunResults, problems: list[str] | None = None) -> list[Result]:
@@ -47,9 +62,12 @@ def annotated(run: RunResults, problems: list[str] | None = None) -> list[Result
     return [result.with_changes(problems=[*before, *result.problems, *after]) for result in run.results]
 
 
-def not_run(skill: str, agent: Agent | None, problems: list[str]) -> Result:
-    name, model = (agent.name, agent.model) if agent else ("-", None)
-    return Result(skill=skill, agent=name, model=model, verdict="not-run", problems=problems)
+def unrun_task(skill: SkillInput, agents: Sequence[Agent | None]) -> list[Result]:
+    """The results of a task that has no run, which its suite counts as left out. A skill has none."""
+    if not is_task(skill.folder):
+        return []
+    task_id = fingerprint(printable(skill.folder.resolve()))
+    return [not_run(skill.name, agent, skill.problems, task_id) for agent in agents if agent]
 
 
 def with_cap_advice(run: RunResults, held_usd: float) -> RunResults:

@@ -188,6 +188,23 @@ class RunOptions(EngineOptions, AgentOptions, DesignOptions):
     validates: bool = Field(False, alias="validate")
     dedup: bool = False
 
+    @classmethod
+    def of(cls, project: object = None, **keywords: Any) -> Self:
+        options = super().of(project, **keywords)
+        return options._for_oracle() if set(options.agents) == {"oracle"} else options
+
+    def _for_oracle(self) -> Self:
+        """The oracle needs no model and measures no lift, whatever a project file has set for real agents."""
+        gates = [name for name in GateOptions.model_fields if name not in Options.model_fields]
+        defaults = {name: field.default for name, field in type(self).model_fields.items()}
+        for name in (*gates, "until_settled"):
+            if getattr(self, name) is not defaults[name] and not self.is_from_project(name):
+                raise InputError(f"--{name.replace('_', '-')}: the oracle measures no lift; it only tests the tests")
+        unused = [*gates, "until_settled", "models", "prices", *filter(self.is_from_project, ("attempts", "synthetic"))]
+        if self.is_from_project("judge_models") or not self.judge_models:
+            unused += ["judge_models", "judge_prices", "base_url"]
+        return self.model_copy(update={name: defaults[name] for name in unused})
+
 
 class ReadOptions(StoreOptions, AgentOptions, GateOptions):
     NOT_FROM_PROJECT = frozenset({"agents", "models"})

@@ -22,7 +22,7 @@ def plan_command(paths: tuple[Path, ...], as_json: bool, show_checks: bool, **gi
         rows = [skill.model_dump(mode="json", exclude=None if show_checks else {"checks"}) for skill in skills]
         print(json.dumps({"skills": rows}, indent=2))
     else:
-        from skilltrial_cli.output.display import show_plan  # JSON does not need rich, which is slow to import.
+        from skilltrial_cli.output.plans import show_plan  # JSON does not need rich, which is slow to import.
 
         models, judges = agent_models_and_judges(options)
         show_plan(skills, agents_from(options.agents, models), judges, show_checks)

@@ -16,6 +16,7 @@ from skilltrial.reports.entries import unmeasured
 from skilltrial.reports.html import html
 from skilltrial.reports.markdown import markdown
 from skilltrial.reports.model import Report
+from skilltrial.reports.task_wording import suite_headline
 from skilltrial.store import layout
 from skilltrial_cli.output.files import write_output
 from skilltrial_cli.output.results import GAPS_SHOWN, gate_exit_code, show_gate
@@ -60,6 +61,10 @@ def report_command(**given: Any) -> int:
             sys.stdout.buffer.write(WRITERS[kind](report).encode())
         else:
             note(f"Wrote {_write(path, kind, report)}")
+    for suite in report.suites:
+        note(f"The suite under {suite_headline(suite)}")
+    if report.soundness:
+        note(f"{report.soundness}.")
     show_gate(decision)
     for gap in [] if decision else report.summary.gaps[:GAPS_SHOWN]:
         note(f"Note: {gap}")

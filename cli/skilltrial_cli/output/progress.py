@@ -25,7 +25,7 @@ class TrialsBar(Progress):
 
 
 def _spend(update: ProgressUpdate) -> str:
-    if update.spent_usd is None:
+    if update.spent_usd is None or not (update.spent_usd or update.likely_total_usd):
         return ""
     digits = 2 if (update.likely_total_usd or update.spent_usd) >= 1 else 4
     spent = f"${update.spent_usd:,.{digits}f} spent"

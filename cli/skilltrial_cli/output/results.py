@@ -5,11 +5,12 @@ import json
 from pydantic_core import to_jsonable_python
 
 from skilltrial.evaluation.gate import GateDecision
+from skilltrial.evaluation.oracle import SoundnessCounts
 from skilltrial.model.phases import Reason
 from skilltrial.scoring.results import Result
 from skilltrial_cli.exit_codes import EXIT_BAD_INPUT, EXIT_BLOCKED, EXIT_FAILED_CHECK
-from skilltrial_cli.output import display
-from skilltrial_cli.output.terminal import note
+from skilltrial_cli.output import display, tasks
+from skilltrial_cli.output.terminal import long_note, note
 from skilltrial_local.evaluation import Evaluation, TrialCounts
 
 GAPS_SHOWN = 5
@@ -21,18 +22,34 @@ def show_evaluation(evaluation: Evaluation, as_json: bool) -> int:
     """All that differs when a command is repeated goes to standard error."""
     if as_json:
         document = {"results": evaluation.results, "ranking": evaluation.ranking}
-        print(json.dumps(to_jsonable_python(document), indent=2))
+        of_tasks = {"suites": evaluation.suites, "soundness": evaluation.soundness}
+        present = {name: figures for name, figures in of_tasks.items() if figures}
+        print(json.dumps(to_jsonable_python(document | present), indent=2))
         for problem in evaluation.problems:
             if problem.reason not in (Reason.NOTHING_TO_GRADE, Reason.NOT_RUN):
-                note(f"error: {problem.message}")
+                long_note(f"error: {problem.message}")
     else:
-        display.show_results(evaluation.results, evaluation.ranking)
+        _show_tables(evaluation)
     if evaluation.trials != TrialCounts():
         note(_origins(evaluation.trials))
     for message in evaluation.notes:
         note(f"Note: {message}")
     show_gate(evaluation.gate)
     return _exit_code(evaluation)
+
+
+def _show_tables(evaluation: Evaluation) -> None:
+    """A suite's lift comes last, where it is seen after a long list of tasks."""
+    of_agents = [result for result in evaluation.results if not result.soundness]
+    if evaluation.soundness:
+        tasks.show_soundness([result for result in evaluation.results if result.soundness], evaluation.soundness)
+    if evaluation.soundness and of_agents:
+        print()
+    if of_agents:
+        display.show_results(of_agents, evaluation.ranking, has_suite=bool(evaluation.suites))
+    if evaluation.suites:
+        print()
+        tasks.show_suites(evaluation.suites)
 
 
 def show_gate(decision: GateDecision | None) -> None:
@@ -57,10 +74,15 @@ def _exit_code(evaluation: Evaluation) -> int:
     reasons = {problem.reason for problem in evaluation.problems}
     if Reason.INVALID_INPUT in reasons:
         return EXIT_BAD_INPUT
+    soundness = evaluation.soundness or SoundnessCounts()
+    if soundness.unsound:
+        return EXIT_FAILED_CHECK
     if reasons & STOPS:
         return EXIT_BLOCKED
     if reasons & FAILED_CHECKS:
         return EXIT_FAILED_CHECK
+    if soundness.undecided or soundness.not_run:
+        return EXIT_BLOCKED
     return gate_exit_code(evaluation.gate) if any(map(_shows_something, evaluation.results)) else EXIT_BLOCKED
 
 

@@ -3,6 +3,9 @@
 import logging
 import re
 import sys
+from collections.abc import Iterator
+
+from skilltrial.util.program_output import lines_of
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
@@ -11,8 +14,20 @@ def one_line(text: str) -> str:
     return CONTROL_CHARACTERS.sub(" ", text)
 
 
+def indented(note: str, margin: str = "  ") -> Iterator[str]:
+    """Further lines, such as a failed build's, are set off so that none can pass for one of ours."""
+    first, *others = lines_of(note)
+    yield f"{margin}{first}"
+    yield from (f"{margin}  | {line}" for line in others)
+
+
 def note(message: str) -> None:
     print(one_line(message), file=sys.stderr)
+
+
+def long_note(message: str) -> None:
+    for line in indented(message, margin=""):
+        note(line)
 
 
 class NoteHandler(logging.Handler):

@@ -6,10 +6,12 @@ from pydantic import Field
 
 from skilltrial.checks.stages import Stage
 from skilltrial.evaluation import format_v1
-from skilltrial.evaluation.summary import SkillOutcome
+from skilltrial.evaluation.oracle import SoundnessCounts
+from skilltrial.evaluation.outcomes import SkillOutcome
 from skilltrial.model.phases import Phase, Problem, Reason
 from skilltrial.scoring.ranking import Ranked
 from skilltrial.scoring.results import Result
+from skilltrial.scoring.suite_lift import SuiteLift
 from skilltrial.util.schema import Documented
 
 
@@ -58,9 +60,9 @@ class Summary(Documented):
     progress: str | None = None
     """Trials finished, out of those planned; for a sweep, skills."""
     lift: str | None = None
-    """Lift and its 95% interval in points, for each agent."""
+    """Lift and its 95% interval in points, for each agent; for a sweep, only that of a suite of tasks."""
     verdict: str | None = None
-    """Verdict for each agent; for a sweep, their counts."""
+    """Verdict for each agent; for a sweep, their counts, or that of its suite of tasks."""
     cost: str | None = None
     """Dollars spent."""
 
@@ -159,9 +161,13 @@ class SweepStatus(Status):
     skills: SkillCounts = Field(default_factory=SkillCounts)
     """Skills by state."""
     verdicts: VerdictCounts = Field(default_factory=VerdictCounts)
-    """Verdicts in the report."""
+    """Verdicts of single skills or tasks in the report."""
     top: list[Ranked] = Field(default_factory=list)
     """The head of the report's ranking."""
+    suites: list[SuiteLift] = Field(default_factory=list, exclude_if=lambda suites: not suites)
+    """For a source of tasks, the report's lift over them all, for each agent."""
+    soundness: SoundnessCounts | None = None
+    """What the oracle has found, if it is among the agents."""
     shards_reported: int = 0
     """Shards whose results the report holds."""
     report: str | None = None

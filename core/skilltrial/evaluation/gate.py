@@ -66,9 +66,10 @@ class GateTests:
     def _nothing_to_test(self) -> Iterator[str]:
         """A gate must not pass by checking nothing."""
         gate, has_negatives = self._gate, any(result.false_activations is not None for result in self._results)
+        has_cost_limit = gate.max_cost_increase is not None
         lacking = {
             "a lift": gate.min_lift is not None and not self._lifts,
-            "an increase in cost, which takes 3 pairs": gate.max_cost_increase is not None and not self._costs,
+            "an increase in cost, which takes 3 pairs, or in a suite 3 tasks": has_cost_limit and not self._costs,
             "a blessed score for its agent, model, judge and cases": gate.no_regression and not self._blessed,
             "a case in which loading can be seen": gate.min_recall is not None and not self._recalls,
             "a negative case in which loading can be seen": gate.no_false_activation and not has_negatives,

@@ -7,8 +7,9 @@ from typing import Literal
 from skilltrial.engine.progress import Progress
 from skilltrial.engine.run import Run
 from skilltrial.evaluation.loading import StoredRun, load_run
+from skilltrial.evaluation.oracle import with_outputs
+from skilltrial.evaluation.outcomes import SkillOutcome
 from skilltrial.evaluation.states import RunState
-from skilltrial.evaluation.summary import SkillOutcome
 from skilltrial.model.cells import Trial
 from skilltrial.model.phases import CapReached, Problem, Reason
 from skilltrial.model.specs import Agent
@@ -51,7 +52,13 @@ class RunResults:
 
 
 async def read_results(store: Store, ref: RunRef) -> RunResults:
-    return results_of_stored(await load_run(store, ref))
+    return await explained(store, results_of_stored(await load_run(store, ref)))
+
+
+async def explained(store: Store, run: RunResults) -> RunResults:
+    """The run with the output that shows why the oracle has found its task unsound, if it has."""
+    results = [await with_outputs(store, run.ref, *own) for own in zip(run.results, run.pairs, strict=True)]
+    return replace(run, results=results)
 
 
 def results_of_run(run: Run) -> RunResults:

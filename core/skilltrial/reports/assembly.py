@@ -13,7 +13,7 @@ from skilltrial.model.records import AgentOutput, Execution, Grade
 from skilltrial.ports import Store
 from skilltrial.reports.entries import without_trials
 from skilltrial.reports.model import CaseEntry, Evaluated, Transcript, TrialEntry
-from skilltrial.scoring.results import Result
+from skilltrial.scoring.results import Result, Soundness
 from skilltrial.store.records import read_record
 from skilltrial.util.batches import in_batches
 
@@ -33,7 +33,13 @@ def shareable(evaluation: Evaluated) -> Evaluated:
     def bare(result: Result) -> Result:
         problems = [problem.partition(":")[0].removesuffix(", such as") for problem in result.problems]
         details = result.details and result.details.with_changes(hosts=[])
-        return result.with_changes(agent=public_name(result.agent), problems=problems, details=details)
+        found = result.soundness
+        soundness = found and Soundness(finding=found.finding, reason=found.reason and found.reason.partition(":")[0])
+        if result.is_unrun_task:  # Why it did not run may begin with its path.
+            problems = []
+        return result.with_changes(
+            agent=public_name(result.agent), problems=problems, details=details, soundness=soundness
+        )
 
     frozen = evaluation.frozen
     if frozen and (design := frozen.design):
@@ -104,6 +110,12 @@ async def _with_trials(store: Store, url: str, run: RunResults, chosen: set[Tria
 
 def _blind_spots(run: RunResults) -> Iterator[str]:
     plan, kinds = run.ref.plan, {kind_name(agent.name): descriptor_of(agent.name) for agent in run.agents}
+    if all(kind.runs_solution for kind in kinds.values()):
+        yield "whether any agent can solve it, and whether its tests pass a wrong solution"
+        return
+    if plan.is_task:
+        yield "which of the task's skills matters: they are measured together"
+        return
     if blind := [name for name, kind in kinds.items() if not kind.chooses_skills]:
         yield f"whether the skill is found and loaded: {', '.join(blind)} cannot show it"
     elif not any(case.negative for case in plan.cases):

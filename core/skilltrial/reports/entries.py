@@ -9,7 +9,8 @@ from skilltrial.reports.model import Evaluated, Frozen
 def unmeasured(outcome: SkillOutcome) -> Evaluated:
     assert outcome.problem
     phase = "Unfinished" if outcome.reason is Reason.UNFINISHED else "Failed"
-    return Evaluated(skill=outcome.skill, phase=phase, reason=outcome.reason, message=outcome.problem.message)
+    message, results = outcome.problem.message, list(outcome.results)
+    return Evaluated(skill=outcome.skill, phase=phase, reason=outcome.reason, message=message, results=results)
 
 
 def without_trials(url: str, run: RunResults) -> Evaluated:

@@ -21,6 +21,8 @@ def workspace_files(report: Report) -> Iterator[tuple[str, str]]:
     several = len(report.results) > 1
     for number, evaluation in enumerate(report.evaluations):
         for index, result in enumerate(evaluation.results):
+            if result.soundness:  # The format has only a lift to show.
+                continue
             folder = f"{_slug(result.skill)}-{fingerprint(number, index)[:6]}/" if several else ""
             trials = [trial for trial in evaluation.trials if trial.result == index and trial.score is not None]
             repeats = any(trial.attempt > 1 for trial in trials)
@@ -102,7 +104,7 @@ def _skill(evaluation: Evaluated, rows: list[Json]) -> Json:
         "tasks": len(evaluation.cases),
         "attempts_per_task": max((trial.attempt for trial in evaluation.trials), default=None),
         "verdict": next((verdict for verdict in ("FAIL", "PASS", "NEUTRAL") if verdict in verdicts), None),
-        "agents": list(dict.fromkeys(result.agent for result in evaluation.results)),
+        "agents": list(dict.fromkeys(result.agent for result in evaluation.results if not result.soundness)),
         "has_results": bool(rows),
         "average_uplift_pct": round(statistics.fmean(uplifts), 1) if uplifts else None,
     }

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from skilltrial.evaluation.labels import agent_label
-from skilltrial.model.agents import kind_name
+from skilltrial.model.agents import descriptor_of, kind_name
 from skilltrial.reports.model import Frozen
 from skilltrial.scoring.ranking import Ranked
 from skilltrial.scoring.results import Comparison, Lift, Result
+from skilltrial.scoring.suite_lift import SuiteLift
 
 
 class Row(NamedTuple):
@@ -34,7 +35,10 @@ def dollars(amount: float | None, digits: int = 4) -> str:
     return "unknown" if amount is None else f"${amount:,.{digits}f}"
 
 
-def verdict_with_caveat(result: Result | Ranked) -> str:
+def verdict_with_caveat(result: Result | Ranked | SuiteLift) -> str:
+    """The oracle's finding takes the place of a verdict."""
+    if isinstance(result, Result) and result.soundness:
+        return result.soundness.finding
     return f"{result.verdict or '-'}, but {result.caveat}" if result.caveat else result.verdict or "-"
 
 
@@ -64,7 +68,7 @@ def effort(result: Result) -> Iterator[Row]:
 def remarks(result: Result) -> Iterator[str]:
     if (details := result.details) is None:
         return
-    if result.pairs:
+    if details.lift_on_similar_tasks.value is not None:
         yield f"Lift on tasks like these: {details.lift_on_similar_tasks}"
     found = details.dimensions.discoverability
     shares = {"recall": found.recall, "precision": found.precision, "usage checks": found.usage_checks}
@@ -91,7 +95,7 @@ def remarks(result: Result) -> Iterator[str]:
     if result.stopped_early:
         yield "Stopped early: the verdict holds, but the lift tends to be overstated."
     for what, cases in (("pass", details.always_pass), ("fail", details.always_fail)):
-        if cases:
+        if cases and not result.task:
             yield f"Both arms always {what}: {', '.join(cases[:8])}" + (
                 f" and {len(cases) - 8} more" if len(cases) > 8 else ""
             )
@@ -114,13 +118,14 @@ def facts(frozen: Frozen) -> dict[str, str]:
     }
     if design := frozen.design:
         seconds = f"{design.limits.timeout_seconds} s" if design.limits.timeout_seconds else "each case's own time"
+        only_solves = all(descriptor_of(agent.name).runs_solution for agent in design.agents)
         known |= {
             "Agents": ", ".join(map(agent_label, design.agents)),
             "Versions": ", ".join(f"{kind_name(name)} {version}" for name, version in design.programs.items()),
             "Models": ", ".join(design.models.values()),
             "Judges": ", ".join(design.judges.values()) or "none",
             "Attempts": f"until settled, at most {frozen.attempts}" if design.until_settled else frozen.attempts,
-            "Limits of a trial": f"{design.limits.tokens:,} tokens, {seconds}",
+            "Limits of a trial": seconds if only_solves else f"{design.limits.tokens:,} tokens, {seconds}",
             "Sandbox": ", ".join(filter(None, (design.sandbox, design.image))),
             "Allowed hosts": ", ".join(design.hosts),
             "Graders' hosts": ", ".join(design.grader_hosts),

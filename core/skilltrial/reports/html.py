@@ -12,10 +12,12 @@ import jinja2
 from pydantic_core import to_json
 
 from skilltrial.evaluation.labels import agent_label
-from skilltrial.reports import figures
+from skilltrial.evaluation.oracle import oracle_results
+from skilltrial.reports import figures, task_wording
 from skilltrial.reports.model import Evaluated, Report, why_unearned
 from skilltrial.scoring.ranking import Ranked, ranking_key
 from skilltrial.scoring.results import Result
+from skilltrial.util.program_output import lines_of
 
 WIDTH, HEIGHT, LEFT, BOTTOM, PADDING = 1000, 320, 56, 40, 14
 
@@ -34,11 +36,10 @@ class Chart(NamedTuple):
 
 def html(report: Report) -> str:
     folder = resources.files("skilltrial.reports") / "page"
-    style, script, page = (
-        (folder / name).read_text(encoding="utf-8") for name in ("style.css", "script.js", "page.html")
-    )
+    style, script = ((folder / name).read_text(encoding="utf-8") for name in ("style.css", "script.js"))
+    loader = jinja2.PackageLoader("skilltrial.reports", "page")
     environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     places = {
         ranking_key(result): (result, section)
@@ -49,16 +50,36 @@ def html(report: Report) -> str:
     for entry in report.ranking:
         line = RankingRow(entry, *places[ranking_key(entry)])
         rankings.setdefault(agent_label(entry), []).append(line)
-    return environment.from_string(page).render(
+    return environment.get_template("page.html").render(
         report=report,
+        tasks=_tasks_by_agent(report),
+        findings=_findings(report),
         rankings=rankings,
         verdicts=Counter(entry.verdict for entry in report.ranking),
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        **{helper.__name__.lstrip("_"): helper for helper in (agent_label, why_unearned, _packed, _chart)},
+        **{helper.__name__.lstrip("_"): helper for helper in (agent_label, lines_of, why_unearned, _packed, _chart)},
         figures=figures,
+        wording=task_wording,
     )
+
+
+def _tasks_by_agent(report: Report) -> dict[str, list[tuple[Result, int]]]:
+    """Each task's result, with its section of the page."""
+    tasks: dict[str, list[tuple[Result, int]]] = {}
+    for section, evaluation in enumerate(report.evaluations):
+        for result in (result for result in evaluation.results if result.task):
+            tasks.setdefault(agent_label(result), []).append((result, section))
+    return tasks
+
+
+def _findings(report: Report) -> list[tuple[Result, int]]:
+    """Each of the oracle's results, with its section of the page. A task that has no result is found by its name."""
+    sections = {id(result): section for section, each in enumerate(report.evaluations) for result in each.results}
+    by_name = {evaluation.skill: section for section, evaluation in enumerate(report.evaluations)}
+    results = oracle_results(report.summary.outcomes)
+    return [(result, sections.get(id(result), by_name[result.skill])) for result in results]
 
 
 def _packed(evaluation: Evaluated) -> str:

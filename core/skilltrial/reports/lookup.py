@@ -10,6 +10,8 @@ from skilltrial.evaluation.members import member_outcome, resource_run, runs_nam
 from skilltrial.evaluation.results import RunResults, read_results
 from skilltrial.evaluation.selection import Selector, covers, regrouped
 from skilltrial.evaluation.summary import SkillOutcome
+from skilltrial.evaluation.unrun_tasks import UnrunTask, read_unrun_tasks
+from skilltrial.model.specs import Agent
 from skilltrial.model.sweep_plan import SweepPlan
 from skilltrial.ports import Store
 from skilltrial.reports.model import Report
@@ -25,7 +27,7 @@ RUNS_AT_ONCE = 8
 @dataclass
 class Selection:
     runs: list[RunResults] = field(default_factory=list)
-    unmeasured: list[SkillOutcome] = field(default_factory=list)  # These skills of a sweep have no run.
+    unmeasured: list[SkillOutcome] = field(default_factory=list)  # These skills or tasks have no run.
     missing: list[str] = field(default_factory=list)
 
     def __add__(self, other: "Selection") -> "Selection":
@@ -40,6 +42,7 @@ class RunFinder:
         self._selector = Selector(store, agents, models)
         self._entries: list[RunEntry] | None = None
         self._by_digest: dict[str, list[RunEntry]] = defaultdict(list)
+        self._unrun: dict[str, dict[Agent, UnrunTask]] | None = None
 
     async def entries(self) -> list[RunEntry]:
         if self._entries is None:
@@ -51,12 +54,28 @@ class RunFinder:
         return self._entries
 
     async def everything(self) -> Selection:
-        return await self._standing(await self.entries())
+        selection = await self._standing(await self.entries())
+        return selection + Selection(unmeasured=await self.unrun_tasks(selection.runs))
+
+    async def unrun_tasks(self, runs: Sequence[RunResults], name: str | None = None) -> list[SkillOutcome]:
+        """The tasks, or the one of this name, that could not be run for an agent that has none of these runs."""
+        if self._unrun is None:
+            self._unrun = await read_unrun_tasks(self.store)
+        measured = {(run.ref.plan.skill.name, agent) for run in runs for agent in run.agents}
+        return [
+            SkillOutcome(task, [by_agent[agent].result], problem=by_agent[agent].problem)
+            for task, by_agent in sorted(self._unrun.items())
+            if name in (None, task)
+            for agent in self._selector.chosen(by_agent)
+            if (task, agent) not in measured
+        ]
 
     async def of_suite(self, suite: Suite, with_wider: bool = True) -> tuple[list[RunResults], bool]:
         """The runs of this version of a skill, one agent at a time, and whether they are on its present cases."""
         await self.entries()
         own, questions = self._by_digest[suite.skill.tree.digest], questions_digest(suite.cases)
+        if suite.skill.members is not None:  # Many tasks have the same skills, or none.
+            own = [entry for entry in own if entry.skill == suite.skill.name]
         current = [entry for entry in own if entry.questions == questions]
         runs = []
         for agent in self._selector.agents_of(current or own):

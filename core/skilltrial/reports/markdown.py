@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from skilltrial.evaluation.labels import agent_label
-from skilltrial.reports import figures
+from skilltrial.evaluation.oracle import oracle_results
+from skilltrial.reports import figures, task_wording
 from skilltrial.reports.model import Evaluated, Report, why_unearned
+from skilltrial.util.program_output import lines_of
 
 # Markup, and what forges turn into links, mentions and formulas. A closing bracket is harmless without its opening.
 ACTIVE = re.compile(r"[\\`*_<>|&~#!$@]|\[(?![-+]\d[\d.]*, [-+][\d.]+\](?![(\[:]))|(?<=\w):(?=//)|(?<=www)\.")
-UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+UNPRINTABLE = re.compile(rf"(?:\s|{CONTROL.pattern})+")
 MAX_DESCRIBED = 5
 
 
@@ -23,21 +26,73 @@ def table(headings: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
 
 
 def markdown(report: Report) -> str:
-    names = dict.fromkeys(evaluation.skill for evaluation in report.evaluations)
-    parts = [f"# Skill Lift: {plain(next(iter(names)) if len(names) == 1 else f'{len(names)} skills')}"]
+    parts = [f"# {plain(task_wording.title(report))}"]
     parts += [f"> **Note:** {plain(caveat)}." for caveat in report.caveats]
     if report.gate_failures is not None:
         parts.append(f"**Gate {'failed' if report.gate_failures else 'passed'}.**")
         parts += [_bullets(report.gate_failures)] if report.gate_failures else []
     parts += ["**Gate undecided.**", _bullets(report.gate_gaps)] if report.gate_gaps else []
-    parts += _ranking(report)
-    for evaluation in report.evaluations if len(report.evaluations) <= MAX_DESCRIBED or not report.ranking else ():
-        parts += _evaluation(evaluation)
-    if stopped := [(e.skill, e.phase, e.message or "") for e in report.evaluations if e.phase != "Complete"]:
-        parts += ["## Not finished", table(["Skill", "Phase", "Cause"], stopped)]
-    cost = plain(figures.dollars(report.cost_usd))
-    parts.append(f"Scores and lift are in points out of 100, with 95% intervals. Cost of measuring: {cost}.")
+    parts += [*_suites(report), *_ranking(report), *_soundness(report)]
+    if not report.is_of_oracle_alone:
+        measured = [evaluation for evaluation in report.evaluations if not evaluation.outcome.is_of_oracle_alone]
+        for evaluation in measured if len(measured) <= MAX_DESCRIBED or not report.has_overview else ():
+            parts += _evaluation(evaluation)
+        parts += _not_finished(measured, task_wording.subject_noun(report.results))
+        cost = plain(figures.dollars(report.cost_usd))
+        parts.append(f"Scores and lift are in points out of 100, with 95% intervals. Cost of measuring: {cost}.")
     return "\n\n".join(parts) + "\n"
+
+
+def _suites(report: Report) -> Iterator[str]:
+    for suite in report.suites:
+        yield f"## The suite under {plain(agent_label(suite))}: {suite.verdict or 'no verdict yet'}"
+        counts = (task_wording.counted(*each) for each in ((suite.tasks, "task"), (suite.pairs, "pair")))
+        yield (
+            f"**Lift {plain(suite.lift)}** over {' and '.join(counts)}: {figures.points(suite.score.without)} without"
+            f" the skills, {figures.points(suite.score.with_)} with them. Every task counts equally."
+        )
+        if suite.caveat:
+            yield f"**But {plain(suite.caveat)}.**"
+        yield _bullets(task_wording.suite_remarks(suite))
+        rows = (
+            (r.skill, figures.points(r.score.without), figures.points(r.score.with_), r.lift, r.verdict or "-", r.pairs)
+            for r in report.results
+            if r.task and (r.agent, r.model) == (suite.agent, suite.model)
+        )
+        yield table(["Task", "Without", "With", "Lift", "Verdict", "Pairs"], rows)
+        yield task_wording.FEW_PAIRS
+
+
+def _soundness(report: Report) -> Iterator[str]:
+    if not (results := oracle_results(report.summary.outcomes)):
+        return
+    yield f"## {report.soundness}"
+    rows = (
+        (r.skill, figures.verdict_with_caveat(r), *map(figures.points, (r.score.with_, r.score.without)))
+        for r in results
+    )
+    yield table(["Task", "Finding", "The solution scored", "Doing nothing scored"], rows)
+    yield f"Scores are in points out of 100. {task_wording.SOUND}"
+    for result in results:
+        if (finding := figures.verdict_with_caveat(result)) != "sound":
+            yield f"### {plain(result.skill)}: {finding}"
+            yield from map(_quoting, [*task_wording.oracle_notes(result), *task_wording.oracle_outputs(result)])
+
+
+def _not_finished(evaluations: list[Evaluated], noun: str) -> Iterator[str]:
+    stopped = [(e.skill, e.phase, lines_of(e.message or "")) for e in evaluations if e.phase != "Complete"]
+    if stopped:
+        yield "## Not finished"
+        yield table([noun.title(), "Phase", "Cause"], ((name, phase, lines[0]) for name, phase, lines in stopped))
+    yield from (_quoting("\n".join([f"{name}:", *lines[1:]])) for name, _, lines in stopped if len(lines) > 1)
+
+
+def _quoting(note: str) -> str:
+    """A note's further lines are a program's output. Their fence is longer than any that they hold."""
+    first, *others = lines_of(note)
+    output = "\n".join(CONTROL.sub(" ", line) for line in others)
+    fence = "`" * (max(map(len, re.findall("`+", output)), default=0) + 3)
+    return f"{plain(first)}\n\n{fence}\n{output}\n{fence}" if others else plain(first)
 
 
 def _ranking(report: Report) -> Iterator[str]:
@@ -66,6 +121,8 @@ def _ranking(report: Report) -> Iterator[str]:
 
 def _evaluation(evaluation: Evaluated) -> Iterator[str]:
     for result in evaluation.results:
+        if result.soundness or result.is_unrun_task:  # Tables have said all of these.
+            continue
         yield f"## {plain(result.skill)}, {plain(agent_label(result))}: {result.verdict or 'no verdict yet'}"
         yield f"**Lift {plain(result.lift)}** over {result.pairs} of {result.planned_pairs} pairs."
         if result.caveat:

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from skilltrial.evaluation import format_v1
+from skilltrial.evaluation.oracle import SoundnessCounts
 from skilltrial.evaluation.summary import SkillOutcome, Summary
 from skilltrial.model.cells import Arm
 from skilltrial.model.design import Design
@@ -15,6 +16,7 @@ from skilltrial.model.records import CheckResult
 from skilltrial.scoring.ranking import Ranked
 from skilltrial.scoring.results import Result, total_cost
 from skilltrial.scoring.statistics import PRACTICAL_MARGIN
+from skilltrial.scoring.suite_lift import SuiteLift
 from skilltrial.util.schema import Documented
 
 
@@ -86,7 +88,7 @@ class TrialEntry(Documented):
 
 class Evaluated(Documented):
     skill: str
-    """The skill's name."""
+    """The skill's name, or the task's."""
     phase: str
     """Complete, Capped, Failed, or Unfinished: running, or stopped before its end."""
     reason: Reason | None = None
@@ -125,7 +127,11 @@ class Report(Documented):
     cost_usd: float | None
     """What measuring cost; null if a price is unknown."""
     ranking: list[Ranked]
-    """Empty for a single skill."""
+    """Empty for a single skill, and for tasks."""
+    suites: list[SuiteLift] = Field(default_factory=list, exclude_if=lambda suites: not suites)
+    """For several tasks, the lift over them all, for each agent and model."""
+    soundness: SoundnessCounts | None = Field(None, exclude_if=lambda counts: counts is None)
+    """What the oracle has found, if it ran."""
     evaluations: list[Evaluated]
     """One for each skill and plan."""
     gate_failures: list[str] | None = None
@@ -135,7 +141,7 @@ class Report(Documented):
 
     @classmethod
     def of(cls, evaluations: list[Evaluated], missing: list[str]) -> "Report":
-        summary = Summary([evaluation.outcome for evaluation in evaluations])
+        summary = Summary([evaluation.outcome for evaluation in evaluations], missing)
         caveats, results = [], summary.results
         if any(result.synthetic for result in results):
             caveats.append("these figures come from a scripted model or synthetic ratings")
@@ -144,8 +150,10 @@ class Report(Documented):
         return cls(
             caveats=[*caveats, *missing],
             missing=missing,
-            cost_usd=total_cost(result.cost_usd for result in results),
+            cost_usd=total_cost(result.cost_usd for result in results if not result.is_unrun_task),
             ranking=summary.ranking,
+            suites=summary.suites,
+            soundness=summary.soundness,
             evaluations=evaluations,
         )
 
@@ -157,9 +165,20 @@ class Report(Documented):
     def results(self) -> list[Result]:
         return [result for evaluation in self.evaluations for result in evaluation.results]
 
+    @property
+    def is_of_oracle_alone(self) -> bool:
+        return {bool(result.soundness) for result in self.results} == {True}
+
+    @property
+    def has_overview(self) -> bool:
+        """Whether it begins with tables of its skills or tasks, which lead to each one's details."""
+        return bool(self.ranking or self.suites or (self.soundness and len(self.evaluations) > 1))
+
 
 def why_unearned(result: Result) -> str | None:
     """Why the skill does not earn its place. Too few trials are no such reason, nor are failures of all of them."""
+    if result.task:
+        return None
     if result.verdict == "harms":
         return "it makes the agent worse"
     if result.verdict in (None, "helps") or result.lift.high is None or result.caveat:

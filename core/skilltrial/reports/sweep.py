@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from skilltrial.evaluation import history
-from skilltrial.evaluation.results import RunResults
+from skilltrial.evaluation.results import RunResults, explained
 from skilltrial.evaluation.selection import describe_wider, wider_than
 from skilltrial.evaluation.summary import SkillOutcome
 from skilltrial.ports import Store
@@ -27,7 +27,7 @@ class Measured:
 
 
 async def measured_of(store: Store, url: str, run: RunResults) -> Measured:
-    plan, evaluated = run.ref.plan, without_trials(url, run)
+    plan, evaluated = run.ref.plan, without_trials(url, await explained(store, run))
     entries = await history.runs_of(store, layout.tenant_of(run.ref.trials.folder), plan.skill.name)
     wider = await wider_than(store, [entry for entry in entries if history.is_at(entry, plan.place, plan.origin)], run)
     notes = [describe_wider(other) for other, _ in wider]

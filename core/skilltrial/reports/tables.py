@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 from skilltrial.evaluation.labels import agent_label
 from skilltrial.reports.model import Report
+from skilltrial.reports.task_wording import conclusion, oracle_outputs, suite_headline
 from skilltrial.scoring.ranking import ranking_key
 
 FORMULA = re.compile(r"\s*[-=+@\uff0b\uff0d\uff1d\uff20]|[\t\r\n]")
@@ -21,7 +22,8 @@ def results_csv(report: Report) -> str:
     )
     rows = (
         (
-            *(r.skill, r.agent, r.model, evaluation.phase, r.verdict, r.lift.value, r.lift.low, r.lift.high),
+            *(r.skill, r.agent, r.model, evaluation.phase, r.soundness.finding if r.soundness else r.verdict),
+            *(r.lift.value, r.lift.low, r.lift.high),
             *(r.score.with_, r.score.without, r.pairs, r.cost_increase.value, r.tokens, r.cost_usd, r.synthetic),
             *((e.rank, e.shrunk_lift, e.confirmed) if (e := ranked.get(ranking_key(r))) else [None] * 3),
             r.caveat,
@@ -54,7 +56,7 @@ def _csv(headings: str, rows: Iterable[Iterable[object]]) -> str:
 
 
 def junit(report: Report) -> str:
-    """One test for each result and one for the gate. Single cases are too noisy to pass or fail."""
+    """One test for each result, for each suite and for the gate. Single cases are too noisy to pass or fail."""
     suite = ElementTree.Element("testsuite", name="skilltrial")
 
     def add(group: str, name: str, kind: str, text: str) -> None:
@@ -62,10 +64,17 @@ def junit(report: Report) -> str:
         ElementTree.SubElement(case, kind, {} if kind == "system-out" else {"message": text}).text = text
 
     kinds = {"harms": "failure", "not-run": "skipped", "inconclusive": "skipped", None: "skipped"}
+    kinds |= {"unsound": "failure", "undecided": "error"}
+    for each in report.suites:
+        add("the suite", agent_label(each), kinds.get(each.verdict, "system-out"), suite_headline(each))
     for evaluation in report.evaluations:
         if evaluation.phase == "Failed":
             add(evaluation.skill, "runs", "error", evaluation.message or "it failed")
         for result in evaluation.results:
+            if result.soundness:
+                said = "\n".join([conclusion(result), *oracle_outputs(result)])
+                add(result.skill, result.agent, kinds.get(result.soundness.finding, "system-out"), said)
+                continue
             said = f"{result.verdict or 'unfinished'}: lift {result.lift} over {result.pairs} pairs"
             said += f", but {result.caveat}" if result.caveat else ""
             add(

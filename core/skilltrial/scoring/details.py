@@ -36,7 +36,7 @@ def details_of(pairs: Sequence[Pair], pass_threshold: float, z: float) -> Detail
         correctness=compare(paired(pairs, attrgetter("correctness")), z),
         effectiveness=compare(paired(pairs, attrgetter("effectiveness")), z),
         discoverability=_discoverability(in_whole_rounds(pairs)),
-        efficiency=Efficiency(**{name: _means(paired(pairs, attrgetter(name))) for name in Efficiency.model_fields}),
+        efficiency=Efficiency(**{name: means_of(paired(pairs, attrgetter(name))) for name in Efficiency.model_fields}),
         security=compare(paired(acting, attrgetter("security")), z),
     )
     return Details(
@@ -52,7 +52,7 @@ def details_of(pairs: Sequence[Pair], pass_threshold: float, z: float) -> Detail
     )
 
 
-def _means(values: list[Paired]) -> Means:
+def means_of(values: list[Paired]) -> Means:
     attempts = [each for each in values for _ in range(each.weight)]
     return Means(with_=average([a.with_skill for a in attempts]), without=average([a.without for a in attempts]))
 

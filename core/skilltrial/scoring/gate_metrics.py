@@ -25,16 +25,16 @@ def t_95(degrees_of_freedom: int) -> float:
 
 
 def cost_increase(pairs: Sequence[Pair]) -> Lift:
-    """The agent's mean cost with the skill over that without, less 1. Tokens stand in if the model has no price.
-
-    The interval is that of a ratio of means by the delta method, with Student's t.
-    """
+    """The agent's mean cost with the skill over that without, less 1. Tokens stand in if the model has no price."""
     for measure in ("cost_usd", "tokens"):
         costs = [(c.weight * c.with_skill, c.weight * c.without) for c in paired(pairs, attrgetter(measure))]
         if any(without for _, without in costs):
-            break
-    else:
-        return Lift()
+            return increase_of(costs)
+    return Lift()
+
+
+def increase_of(costs: Sequence[tuple[float, float]]) -> Lift:
+    """Each cost comes with the skill and without. The interval is the delta method's for a ratio, with Student's t."""
     mean_without = fmean(without for _, without in costs)
     ratio = fmean(with_skill for with_skill, _ in costs) / mean_without
     if len(costs) < MIN_PAIRS_FOR_INTERVAL:

@@ -1,6 +1,7 @@
 """The result of an evaluation. Status, metrics, tables and JSON all show this one."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from pydantic import Field
 
@@ -197,9 +198,42 @@ class SuspectCase(Documented):
         return f"good in {self.good} of {self.trials} trials, blessed at {self.blessed_good} of {self.blessed_trials}"
 
 
+class Difference(Documented):
+    low: float
+    """The score with the skills less that without. For lost pairs, the least that it could have been."""
+    high: float
+    """The same. For lost pairs, the most that it could have been."""
+    pairs: int
+    """Pairs with this difference."""
+
+
+class TaskFigures(Documented):
+    id: str
+    """It tells tasks of one name apart."""
+    score: Scores = Field(default_factory=Scores)
+    """The score of each arm."""
+    differences: list[Difference] = Field(default_factory=list)
+    """How often the arms differed by how much."""
+    tokens: Means = Field(default_factory=Means)
+    """The agent's tokens."""
+    cost_usd: Means = Field(default_factory=Means)
+    """The agent's cost."""
+
+
+class Soundness(Documented):
+    finding: Literal["sound", "unsound", "undecided", "not-run"]
+    """A task is sound if its tests pass its solution, and do not pass doing nothing."""
+    reason: str | None = None
+    """Why it is not sound. The result's problems may say more."""
+    solution_output: str | None = None
+    """The end of what an unsound task's solution printed. A status leaves it to the report."""
+    tests_output: str | None = None
+    """The end of what its tests printed, likewise."""
+
+
 class Result(Documented):
     skill: str
-    """Name of the skill."""
+    """Name of the skill, or of the task."""
     agent: str
     """Name of the agent."""
     model: str | None = None
@@ -209,7 +243,7 @@ class Result(Documented):
     judge_version: int | None = None
     """The version of skilltrial's grading. One result never mixes two versions, of the agent or of this."""
     verdict: Verdict | None = None
-    """helps, harms, no-effect, inconclusive or not-run; absent while trials are under way."""
+    """helps, harms, no-effect, inconclusive or not-run; absent while trials are under way, and for the oracle."""
     caveat: str | None = None
     """What may have decided the figures instead of the skill: failures, a missing package, or no pass at all."""
     look: int = 1
@@ -270,8 +304,17 @@ class Result(Documented):
     """Failures that were not the agent's, by cause. Most are mended by another try."""
     details: Details | None = None
     """Dimensions and further figures; absent while trials are under way."""
+    task: TaskFigures | None = Field(None, exclude_if=lambda task: task is None)
+    """For a task, the pairs that count towards the lift of its suite. With early stopping, these are its first."""
+    soundness: Soundness | None = Field(None, exclude_if=lambda soundness: soundness is None)
+    """For the oracle, what it found in place of a lift. Its score with the skill is then the solution's."""
     problems: list[str] = Field(default_factory=list)
     """What a reader of this result should know."""
+
+    @property
+    def is_unrun_task(self) -> bool:
+        """Such a result only keeps the task's place in its suite."""
+        return bool(self.task or self.soundness) and not self.planned_pairs
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:

@@ -9,6 +9,7 @@ A bet is on a pair's difference less the offset that is expected of its case, wh
 of a round cancel, so they leave the lift as it is and take the differences between cases out of the noise.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -78,6 +79,13 @@ class Bet:
     def _gain(self, difference: float) -> float:
         """The divisor makes the gain of the worst difference -1, so that wealth never turns negative."""
         return (self._sign * difference - self._floor) / (1 + self._floor)
+
+
+def pairs_before_any_stop(max_pairs: int) -> int:
+    """So many pairs run whatever they score. Their mean is unbiased, which that of all the pairs is not."""
+    before_verdict = next(pairs for pairs in itertools.count(1) if Bet(1, 0).is_won_by([1] * pairs))
+    before_futility = math.ceil(max_pairs * Z_FUTILITY**2 / (Z_FUTILITY**2 + Z_FOR_VERDICT**2))
+    return min(before_verdict, before_futility)
 
 
 def holds_at_interim(verdict: Verdict, differences: Sequence[float], look: int) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from statistics import variance
 
+from skilltrial.model.agents import descriptor_of
 from skilltrial.model.cells import ARMS, Arm, Trial
 from skilltrial.model.plan import Plan
 from skilltrial.model.records import GATEWAY_RESTARTED, Execution, FailedTry, Fault, Grade, Rating
@@ -14,12 +15,14 @@ from skilltrial.scoring import gate_metrics, statistics
 from skilltrial.scoring.caveats import MAX_CAUSE_CHARACTERS, Shortfalls
 from skilltrial.scoring.details import details_of
 from skilltrial.scoring.host_use import HostTally
-from skilltrial.scoring.results import Agreement, Counts, Details, Result, Scores
+from skilltrial.scoring.results import Agreement, Counts, Details, Result, Scores, TaskFigures
 from skilltrial.scoring.scored import DIGITS, Pair, Scored, average, compare, differences_of, paired
 from skilltrial.scoring.sequence import PairSequence
+from skilltrial.scoring.soundness import with_soundness
 from skilltrial.scoring.spending import Spending
 from skilltrial.scoring.statistics import Observation
-from skilltrial.scoring.stopping import holds_at_interim
+from skilltrial.scoring.stopping import holds_at_interim, pairs_before_any_stop
+from skilltrial.scoring.task_figures import task_figures
 from skilltrial.scoring.ungraded import UngradedChecks
 
 
@@ -28,7 +31,7 @@ class Tally:
 
     def __init__(self, plan: Plan, agent: Agent, planned: Iterable[Trial], evidence: float, payer: str | None) -> None:
         """`planned` holds one trial of each of the agent's pairs, in the order of launch."""
-        self._plan, self._agent = plan, agent
+        self._plan, self._agent, self._is_oracle = plan, agent, descriptor_of(agent.name).runs_solution
         # These are the planned pairs, each with the id of its case.
         self._planned_pairs = {trial.pair: trial.cell.case.id for trial in planned if trial.cell.is_paired}
         sampling = plan.sampling(agent)
@@ -168,7 +171,17 @@ class Tally:
             problems=self._problems(),
             **self.spending.figures(agent.model),
         )
+        if self._is_oracle:
+            return with_soundness(result, self.pairs, plan.pass_threshold, self._lost.values())
+        result = result.with_changes(task=self._task_figures()) if plan.is_task else result
         return self._concluded(result, differences_of(scores), z) if at_rest else result
+
+    def _task_figures(self) -> TaskFigures:
+        """Each task's bias from stopping on luck is small, but a suite's mean keeps it while its noise falls."""
+        planned = list(self._planned_pairs)
+        counted = planned[: pairs_before_any_stop(len(self._rule.schedule.cases))] if self._rule else planned
+        pairs = [self._pairs[name] for name in counted if name in self._pairs]
+        return task_figures(self._plan, pairs, [self._bounds(name) for name in counted if self._is_finished(name)])
 
     def _concluded(self, result: Result, differences: list[Observation], z: float) -> Result:
         """Adds what verdicts, rankings and gates need. That takes a pass over every pair."""
@@ -231,7 +244,9 @@ class Tally:
         return [(Observation(case, lowest), Observation(case, highest)) for case, (lowest, highest) in ranges]
 
     def _details(self, advice: str | None, z: float) -> Details:
-        return details_of(self.pairs, self._plan.pass_threshold, z).with_changes(
+        details = details_of(self.pairs, self._plan.pass_threshold, z)
+        return details.with_changes(
+            lift_on_similar_tasks={} if self._plan.is_task else details.lift_on_similar_tasks,
             hosts=self._hosts.most_used,
             judge_agreement=_agreement(self._panel_agrees),
             person_agreement=_agreement(self._people_agree, self._has_synthetic_rating),
@@ -258,7 +273,7 @@ class Tally:
         if example := self._shortfalls.example:
             failures = sum(map(self._shortfalls.failures, ARMS))
             problems.append(f"{failures} trials scored 0 because the agent failed, such as: {example}")
-        if self._lost:
+        if self._lost and not self._is_oracle:
             cause = min(map(str, self._lost.values()))[:MAX_CAUSE_CHARACTERS]
             problems.append(f"{len(self._lost)} trials are not scored, and their pairs are left out: {cause}")
         problems += filter(None, (self._ungraded.problem, self._hosts.problem))

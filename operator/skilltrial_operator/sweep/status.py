@@ -2,20 +2,22 @@
 
 from collections import Counter
 
-from skilltrial.cluster.status import SkillCounts, Summary, SweepStatus, TrialCounts
+from skilltrial.cluster.status import SkillCounts, SweepStatus, TrialCounts, VerdictCounts
 from skilltrial.evaluation.summary import SkillOutcome
 from skilltrial.model.phases import Phase, Reason
 from skilltrial.model.sweep_plan import SweepPlan
 from skilltrial.reports.entries import unmeasured
 from skilltrial.reports.figures import dollars
-from skilltrial.reports.model import Evaluated
+from skilltrial.reports.model import Evaluated, Report
+from skilltrial.reports.task_wording import suite_headline
 from skilltrial.scoring.results import total_cost
 from skilltrial.util.batches import in_batches
 from skilltrial_operator.evaluation.reconciler import EvaluationReconciler
-from skilltrial_operator.evaluation.status import counts_of
+from skilltrial_operator.evaluation.status import AGENT_CHARACTERS, counts_of
 from skilltrial_operator.reconciling.conditions import first_problems, in_phase, with_checks
 
 LOADS_AT_ONCE = 4
+TOP_ENTRIES = 10
 
 
 class SweepSnapshot:
@@ -53,7 +55,7 @@ class SweepSnapshot:
             "trials": self._trials,
             "cost_usd": cost,
             "problems": first_problems(failed, "the report"),
-            "summary": Summary(progress=f"{finished}/{total}", verdict=previous.summary.verdict, cost=dollars(cost)),
+            "summary": previous.summary.with_changes(progress=f"{finished}/{total}", cost=dollars(cost)),
         }
         pinned = f"{total} skills are pinned" + (f" at {plan.commit}" if plan.commit else "")
         status = previous.with_changes(**changes)
@@ -109,3 +111,27 @@ class SweepSnapshot:
         if failures and not self._phases["Complete"]:
             return "Failed", failures[0].reason, f"no skill could be measured; for example: {failures[0].message}"
         return "Complete", "Measured", f"{self._phases['Complete']} skills have results, and {len(failures)} failed"
+
+
+def with_report(status: SweepStatus, report: Report, url: str) -> SweepStatus:
+    counts = Counter(str(result.verdict) for result in report.results if result.verdict and result.pairs)
+    verdicts = VerdictCounts(
+        confirmed=sum(entry.confirmed for entry in report.ranking),
+        **{verdict.replace("-", "_"): count for verdict, count in counts.items()},
+    )
+    of_skills = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+    of_suites = "; ".join(map(suite_headline, report.suites))
+    said = "; ".join(filter(None, (of_suites or of_skills, str(report.soundness or ""))))
+    is_synthetic = any(result.synthetic for result in report.results)
+    summary = status.summary.with_changes(
+        verdict=said + (" (synthetic)" if is_synthetic else ""),
+        lift=", ".join(str(suite.lift) for suite in report.suites) or None,
+    )
+    return status.with_changes(
+        report=url,
+        verdicts=verdicts,
+        top=sorted(report.ranking, key=lambda entry: entry.rank)[:TOP_ENTRIES],
+        suites=[suite.with_changes(agent=suite.agent[:AGENT_CHARACTERS]) for suite in report.suites],
+        soundness=report.soundness,
+        summary=summary,
+    )

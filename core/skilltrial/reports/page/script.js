@@ -38,15 +38,17 @@ function fillGrid(grid, { cases, trials }) {
   for (const trial of trials.filter(trial => trial.result === Number(grid.dataset.result))) {
     (pairsOf.get(trial.case)[trial.attempt - 1] ??= { attempt: trial.attempt })[trial.arm] = trial;
   }
+  const isOracle = "oracle" in grid.dataset; // Its arms are the solution and doing nothing, and it has no lift.
+  const [without, withSkill] = isOracle ? ["Doing nothing", "The solution"] : ["Without the skill", "With the skill"];
   const viewer = make("div", "card pair"), body = make("tbody", ""), more = make("button", "more", "Show more cases");
 
   function chip(entry, pair) {
-    const button = make("button", `chip ${tone(difference(pair))}`, signed(difference(pair)));
+    const button = isOracle ? make("button", "chip", pair.attempt) : make("button", `chip ${tone(difference(pair))}`, signed(difference(pair)));
     button.title = `Attempt ${pair.attempt}`;
     button.onclick = event => {
       grid.querySelector("[aria-pressed=true]")?.removeAttribute("aria-pressed");
       button.setAttribute("aria-pressed", "true");
-      const arms = make("div", "columns", trialView("Without the skill", pair.without), trialView("With the skill", pair.with));
+      const arms = make("div", "columns", trialView(without, pair.without), trialView(withSkill, pair.with));
       viewer.replaceChildren(make("h3", "", `Case ${entry.id}, attempt ${pair.attempt}`), make("pre", "", entry.prompt ?? "The prompt is not in this report."), ...titled("Reference", entry.reference), arms);
       if (event.isTrusted) viewer.scrollIntoView({ block: "nearest" });
     };
@@ -58,14 +60,14 @@ function fillGrid(grid, { cases, trials }) {
     const means = ["without", "with"].map(arm => make("td", "n", points(mean(scored.map(pair => pair[arm].score)))));
     const rest = pairs.length > ATTEMPTS_SHOWN && `and ${pairs.length - ATTEMPTS_SHOWN} more`;
     return make("tr", "", make("td", "", entry.id, entry.negative && make("span", "soft", " (negative)")), means,
-      make("td", "n", signed(mean(scored.map(difference)))), make("td", "", pairs.slice(0, ATTEMPTS_SHOWN).map(pair => chip(entry, pair)), rest));
+      make("td", "n", !isOracle && signed(mean(scored.map(difference)))), make("td", "", pairs.slice(0, ATTEMPTS_SHOWN).map(pair => chip(entry, pair)), rest));
   }
 
   more.onclick = () => {
     body.append(...cases.slice(body.rows.length, body.rows.length + CASES_AT_ONCE).map(row));
     more.hidden = body.rows.length === cases.length;
   };
-  const headings = ["Case", "Without", "With", "Lift", "Each attempt: choose one to read it"];
+  const headings = ["Case", ...isOracle ? [without, withSkill, ""] : ["Without", "With", "Lift"], "Each attempt: choose one to read it"];
   const head = make("thead", "", make("tr", "", headings.map((text, index) => make("th", index % 4 ? "n" : "", text))));
   grid.replaceChildren(make("div", "card scrolls", make("table", "", head, body), more), viewer);
   more.click();
@@ -92,7 +94,7 @@ function makeSortable(table, filter) {
     body.append(...rows.sort(([a], [b]) => sign * ((a > b) - (a < b))).map(([, row]) => row));
   });
   filter.oninput = () => {
-    for (const row of body.rows) row.hidden = !row.cells[1].textContent.toLowerCase().includes(filter.value.toLowerCase());
+    for (const row of body.rows) row.hidden = !row.querySelector("a").textContent.toLowerCase().includes(filter.value.toLowerCase());
   };
 }
 
