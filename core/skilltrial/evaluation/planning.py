@@ -18,6 +18,7 @@ from skilltrial.scoring.stopping import MAX_PAIRS
 from skilltrial.store import layout
 from skilltrial.suite import Suite
 from skilltrial.suite.certain_usage import cases_by_rules
+from skilltrial.suite.contents import some_of
 from skilltrial.suite.skills import Skill
 from skilltrial.suite.task_cases import workdir_without_image
 
@@ -165,6 +166,9 @@ def _differences(suite: Suite, design: Design) -> Iterator[str]:
             yield f"{name} runs no code, so it gets neither the set-up commands nor the skill's image"
         if not kind.runs_code and suite.requirements:
             yield f"{name} runs no code, so it gets none of the skill's packages"
+        if not kind.runs_code and (unshown := [case for case in suite.cases if case.non_text_inputs]):
+            names, files = [repr(case.id) for case in unshown], {f for case in unshown for f in case.non_text_inputs}
+            yield f"{name} is shown only UTF-8 text, so it does not run {some_of(names)}, for {some_of(files)}"
         if kind.runs_solution and (unsolved := sum(case.solution is None for case in suite.cases)):
             yield f"{name} does not run {unsolved} cases, which have no solution/solve.sh"
         if (conversations := sum(case.is_conversation for case in suite.cases)) and not kind.converses:

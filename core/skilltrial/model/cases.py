@@ -45,6 +45,8 @@ class Check(Schema):
     tool: ToolRule | None = None
     negated: bool = False
     weight: float = 1.0
+    # Its file is an input that passes it already, so the agent need not change that file.
+    passes_untouched: bool = Field(False, exclude_if=lambda passes: not passes)
     usage: bool | None = None  # only a user of the skill can pass it, so it never counts towards lift
     is_guess: bool = Field(False, exclude=True)  # Its class is the reader's guess, and not its author's word.
     awaits_class: bool = Field(False, exclude_if=lambda awaits: not awaits)  # A model has yet to class it.
@@ -94,6 +96,8 @@ class Case(Schema):
     # The case names these too, but they are the skill's own text, so the baseline does not get them.
     skill_inputs: list[str] = Field([], exclude_if=lambda paths: not paths)
     skill_inputs_digest: str | None = Field(None, exclude_if=lambda digest: digest is None)
+    # These inputs are not UTF-8 text, so an agent that runs no code cannot be shown them.
+    non_text_inputs: list[str] = Field([], exclude_if=lambda paths: not paths)
     tools: list[dict[str, Any]] = []  # offered to the chat agent, and never run
     tool_choice: str | dict[str, Any] | None = None
     timeout_seconds: int | None = None

@@ -105,6 +105,8 @@ def arms_of(case: Case, agent: Agent) -> tuple[Arm, ...]:
     descriptor = descriptor_of(agent.name)
     if (descriptor.runs_solution and case.solution is None) or (case.is_conversation and not descriptor.converses):
         return ()
+    if case.non_text_inputs and not descriptor.runs_code:
+        return ()
     if any(not check.usage for check in case.checks):
         return ARMS
     shows_loading = case.should_load is not None and descriptor.chooses_skills

@@ -139,7 +139,8 @@ def grader_key(case: Case, design: Design, needs_judge: bool, reward: str | None
 def _check(check: Check) -> list[object]:
     rule = check.tool
     tool = [rule.name, rule.least, rule.most, rule.argument, rule.equals, rule.pattern] if rule else None
-    return [check.text, check.kind, check.value, check.file, tool, check.negated, check.weight, bool(check.usage)]
+    facts = [check.text, check.kind, check.value, check.file, tool, check.negated, check.weight, bool(check.usage)]
+    return [*facts, "passes untouched"] if check.passes_untouched else [*facts]
 
 
 def _container(container: Container | None) -> list[object] | None:
