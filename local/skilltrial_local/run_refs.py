@@ -37,7 +37,8 @@ async def select(finder: RunFinder, options: ReadOptions) -> Selection:
 async def read_evaluation(options: ReadOptions) -> Evaluation:
     selection = await select(await open_finder(options), options)
     results = [result for run in selection.runs for result in annotated(run)]
-    results += [not_run(skill.skill, None, [skill.problem.message]) for skill in selection.unmeasured if skill.problem]
+    for skill in selection.unmeasured:
+        results += skill.results or [not_run(skill.skill, None, [skill.problem.message] if skill.problem else [])]
     summary = Summary([*(run.outcome for run in selection.runs), *selection.unmeasured], selection.missing)
     return evaluation_of(results, summary, options.gate)
 
@@ -51,15 +52,17 @@ def history_of(skill: SkillInput, source: LocalSource, histories: Mapping[str, l
 
 async def _of_folder(finder: RunFinder, path: Path, options: ReadOptions) -> Selection:
     """A folder names its skills as they are now."""
-    runs, stale, has_any = [], [], False
+    runs, unmeasured, stale, has_any = [], [], [], False
     for skill in LocalSource((path,), options.datasets, options.store).skills():
         if (suite := skill.suite) is None:
-            stale.append(skill.name)
+            unmeasured += (unrun := await finder.unrun_tasks([], skill.name))
+            stale += [] if unrun else [skill.name]
             continue
         own, is_current = await finder.of_suite(suite)
+        unmeasured += (unrun := await finder.unrun_tasks(own, skill.name))
         if options.no_regression and own:
             is_current &= own[0].ref.plan.blessed == suite.blessed
-        if not is_current and (own or suite.can_run):
+        if not is_current and (own or (suite.can_run and not unrun)):
             stale.append(skill.name)
         runs += own
         has_any |= is_current or bool(own)
@@ -68,4 +71,4 @@ async def _of_folder(finder: RunFinder, path: Path, options: ReadOptions) -> Sel
             f"{path}: has not been run as it is now; use `skilltrial run`, or see `skilltrial report --list`"
         )
     missing = [f"{len(stale)} skills have not been run as they are now, such as {stale[0]}"] if stale else []
-    return Selection(runs, missing=missing)
+    return Selection(runs, unmeasured, missing)

@@ -9,10 +9,11 @@ from skilltrial.evaluation.catalog import SkillInput, dataset_names
 from skilltrial.evaluation.designs import design_v1
 from skilltrial.evaluation.planning import with_cases
 from skilltrial.evaluation.regrade import plan_regrade, runs_for
-from skilltrial.evaluation.results import RunResults
+from skilltrial.evaluation.results import RunResults, explained
 from skilltrial.evaluation.selection import describe_wider, wider_than
 from skilltrial.evaluation.starting import RunRequest
 from skilltrial.evaluation.summary import SkillOutcome, Summary
+from skilltrial.evaluation.unrun_tasks import record_unrun_tasks
 from skilltrial.model.design import Design
 from skilltrial.model.phases import Problem, Reason
 from skilltrial.model.specs import Agent
@@ -26,6 +27,7 @@ from skilltrial_local.evaluation import (
     annotated,
     evaluation_of,
     not_run,
+    unrun_task,
     with_cap_advice,
 )
 from skilltrial_local.events import Note, OnEvent
@@ -152,14 +154,17 @@ async def _evaluation(
     measurement: Measurement,
 ) -> Evaluation:
     """`parts` holds each skill with its runs. One that has none is shown as not run, for each of the `agents`."""
-    results, outcomes = [], {}
+    results, outcomes, unrun = [], {}, []
     for skill, runs in parts:
         for run in (with_cap_advice(run, measurement.held_usd) for run in runs):
-            results += annotated(run, skill.plan.problems if skill.plan else None)
+            results += annotated(await explained(store, run), skill.plan.problems if skill.plan else None)
             outcomes[run.ref.id] = run.outcome
         if not runs:
-            results += [not_run(skill.name, agent, skill.problems) for agent in agents]
-            outcomes[str(skill.folder)] = SkillOutcome(skill.name, problem=skill.problem)
+            unrun.append(outcome := SkillOutcome(skill.name, unrun_task(skill, agents), problem=skill.problem))
+            results += outcome.results or [not_run(skill.name, agent, skill.problems) for agent in agents]
+            outcomes[str(skill.folder)] = outcome
+    if measurement.runs:  # Otherwise the store may not exist.
+        await record_unrun_tasks(store, unrun)
     pairs = zip(measurement.runs, measurement.started, strict=True)
     found = [entry for run, started in pairs for entry in await wider_than(store, started.history, run)]
     wider, also_gated = [run for run, _ in found], [run.outcome for run, is_gated in found if is_gated]

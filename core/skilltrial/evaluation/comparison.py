@@ -41,6 +41,7 @@ def compare_runs(first: RunResults, second: RunResults) -> Compared:
     judged = any(before.cell.needs_judge for before, _ in shared)
     changed = [name for name in changed if name != "judge" or judged]
     obstacles = {
+        "the oracle only tests a task's tests": any(run.results[0].soundness for run in runs),
         "they had different judges; regrade one of them": "judge" in changed,
         "only one of them used a scripted model": first.results[0].synthetic != second.results[0].synthetic,
         "no case is scored in both with the same prompt, files and checks": not shared,

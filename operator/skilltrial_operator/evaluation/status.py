@@ -4,6 +4,7 @@ from skilltrial.cluster.status import EvaluationStatus, SkillStatus, Summary, Tr
 from skilltrial.engine.run import Run
 from skilltrial.model.phases import CapReached, Reason
 from skilltrial.reports.figures import dollars, verdict_with_caveat
+from skilltrial.reports.task_wording import conclusion
 from skilltrial.scoring.results import Result, total_cost
 from skilltrial.util.schema import fingerprint
 from skilltrial_operator.reconciling.conditions import MAX_PROBLEMS, first_problems, in_phase
@@ -83,9 +84,7 @@ def _cause(run: Run, status: EvaluationStatus) -> tuple[str, str | None]:
         case "Failed":
             return run.breaker.failure.reason if run.breaker.failure else Reason.SWEEP_STOPPED, str(run.failure)
         case "Complete":
-            verdicts = (
-                f"{result.agent[:40]}: {verdict_with_caveat(result)}, lift {result.lift}" for result in status.results
-            )
+            verdicts = (f"{result.agent[:40]}: {conclusion(result)}" for result in status.results)
             return "Unchanged" if status.unchanged else "Measured", "; ".join(verdicts)
         case "Capped":
             assert run.cap_reached

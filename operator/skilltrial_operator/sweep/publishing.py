@@ -1,10 +1,9 @@
 """Stores a sweep's results beside those of its other shards, and one report over them all."""
 
 import asyncio
-from collections import Counter
 from datetime import datetime
 
-from skilltrial.cluster.status import SweepStatus, VerdictCounts
+from skilltrial.cluster.status import SweepStatus
 from skilltrial.cluster.sweep_spec import SweepSpec
 from skilltrial.ports import Store
 from skilltrial.reports.html import html
@@ -14,8 +13,8 @@ from skilltrial.reports.sweep import ShardResults, report_of
 from skilltrial.store import layout
 from skilltrial.store.records import read_records, write_record
 from skilltrial.util.schema import fingerprint
+from skilltrial_operator.sweep.status import with_report
 
-TOP_ENTRIES = 10
 TIME_FORMAT, TIME_CHARACTERS = "%Y%m%dT%H%M%S", 15
 
 
@@ -54,7 +53,7 @@ class Publisher:
         for suffix, render in (("json", Report.model_dump_json), ("md", markdown), ("html", html)):
             text = await asyncio.to_thread(render, report)
             await self._store.create(layout.report_key(folder, suffix), text.encode())
-        return _with_report(status, report, url).with_changes(shards_reported=len(shards))
+        return with_report(status, report, url).with_changes(shards_reported=len(shards))
 
 
 def _age(status: SweepStatus) -> str:
@@ -62,16 +61,3 @@ def _age(status: SweepStatus) -> str:
     assert status.start_time
     finished = status.skills.total - status.skills.unfinished
     return f"{datetime.fromisoformat(status.start_time):{TIME_FORMAT}}-{status.trials.graded:09}-{finished:05}"
-
-
-def _with_report(status: SweepStatus, report: Report, url: str) -> SweepStatus:
-    counts = Counter(str(result.verdict) for result in report.results if result.verdict and result.pairs)
-    said = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
-    verdicts = VerdictCounts(
-        confirmed=sum(entry.confirmed for entry in report.ranking),
-        **{verdict.replace("-", "_"): count for verdict, count in counts.items()},
-    )
-    is_synthetic = any(result.synthetic for result in report.results)
-    summary = status.summary.with_changes(verdict=said + (" (synthetic)" if is_synthetic else ""))
-    top = sorted(report.ranking, key=lambda entry: entry.rank)[:TOP_ENTRIES]
-    return status.with_changes(report=url, verdicts=verdicts, top=top, summary=summary)
