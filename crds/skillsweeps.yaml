@@ -707,7 +707,7 @@ spec:
                 description: Trials by state.
               costUsd:
                 type: number
-                description: Dollars spent on all agents and judges; absent when a price is unknown.
+                description: Dollars spent on all agents, judges and simulated users; absent when a price is unknown.
               problems:
                 description: What is left out, and why.
                 items:

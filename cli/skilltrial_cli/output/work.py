@@ -29,11 +29,11 @@ def showing_work(title: str, case: Case, work: BlindWork) -> Iterator[None]:
             "Actions (only for checks on what the agent did)": work.actions or [],
             "Files": work.files,
             "Pictures": pictures,
-            "Answer": [work.answer],
         }
+        said = [(speaker.title(), [text or "(no reply)"]) for speaker, text in work.conversation]
         console = Console(stderr=True, highlight=False, soft_wrap=True)
         console.rule(title)
-        for heading, texts in sections.items():
+        for heading, texts in (*sections.items(), *said, ("Answer", [work.answer])):
             if any(texts):
                 console.print(heading, style="bold")
                 lines = (one_line(line) for text in texts for line in text.split("\n"))

@@ -82,7 +82,7 @@ class Status(Documented):
     trials: TrialCounts = Field(default_factory=TrialCounts)
     """Trials by state."""
     cost_usd: float | None = None
-    """Dollars spent on all agents and judges; absent when a price is unknown."""
+    """Dollars spent on all agents, judges and simulated users; absent when a price is unknown."""
     problems: list[str] = Field(default_factory=list)
     """What is left out, and why."""
     summary: Summary = Field(default_factory=Summary)

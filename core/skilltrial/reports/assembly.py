@@ -1,23 +1,20 @@
 """Puts a report together from stored runs."""
 
 import itertools
-import json
 from collections.abc import Iterator
 
 from skilltrial.checks.redaction import redacted
 from skilltrial.evaluation.results import RunResults
-from skilltrial.grading.blinding import shorten
 from skilltrial.model.agents import descriptor_of, kind_name, public_name
 from skilltrial.model.cells import Trial
-from skilltrial.model.records import AgentOutput, Execution, Grade
+from skilltrial.model.records import Execution, Grade
 from skilltrial.ports import Store
 from skilltrial.reports.entries import without_trials
 from skilltrial.reports.model import CaseEntry, Evaluated, Transcript, TrialEntry
+from skilltrial.reports.transcripts import transcript_of
 from skilltrial.scoring.results import Result, Soundness
 from skilltrial.store.records import read_record
 from skilltrial.util.batches import in_batches
-
-ANSWER_CHARACTERS, STEP_CHARACTERS, MAX_STEPS = 20_000, 3000, 60
 
 
 async def assemble(store: Store, url: str, runs: list[RunResults], max_pairs: int | None) -> list[Evaluated]:
@@ -84,7 +81,7 @@ async def _with_trials(store: Store, url: str, run: RunResults, chosen: set[Tria
     async def transcript(trial: Trial) -> Transcript | None:
         grade = await read_record(store, keys.grade(trial), Grade)
         execution = await read_record(store, keys.execution(trial), Execution)
-        return _transcript(grade, execution.report) if grade and execution else None
+        return transcript_of(grade, execution.report, trial.cell.case.is_conversation) if grade and execution else None
 
     wanted = [trial for _, trial, _ in trials if trial in chosen]
     transcripts = dict(zip(wanted, await in_batches(transcript, wanted), strict=True))
@@ -125,33 +122,3 @@ def _blind_spots(run: RunResults) -> Iterator[str]:
     if not plan.environment.companions:
         yield "the skill beside other skills"
     yield f"other agents, other models, and tasks unlike these {len(plan.cases)} cases"
-
-
-def _transcript(grade: Grade, report: AgentOutput) -> Transcript:
-    steps = []
-    for step in report.trajectory.steps if report.trajectory else ():
-        if step.source == "agent" and step.message and step.message != report.answer:
-            steps.append(("Says", step.message))
-        outputs = (
-            {result.source_call_id: result.content for result in step.observation.results} if step.observation else {}
-        )
-        for call in step.tool_calls or ():
-            arguments = json.dumps(call.arguments, ensure_ascii=False)
-            steps.append((f"Calls {call.function_name[:100]}", f"{arguments}\n\n{outputs.get(call.tool_call_id, '')}"))
-    steps += [(f"Writes {file.path[:200]}", file.text or f"({file.size:,} bytes)") for file in report.files]
-    if lines := [f"{each.host}: {each.count} {each.outcome}, by the {each.by}" for each in grade.connections]:
-        steps.append(("Connections", "\n".join(lines)))
-    if len(steps) > MAX_STEPS:
-        gap = "Left out", f"{len(steps) - MAX_STEPS} steps, which the store has"
-        steps = [*steps[: MAX_STEPS // 2], gap, *steps[-MAX_STEPS // 2 :]]
-    whole = redacted(  # before any cut, which could leave part of a secret that no rule knows
-        Transcript(
-            checks=grade.assessment.checks,
-            steps=steps,
-            answer=report.answer,
-            failure=grade.assessment.agent_failure,
-            unsafe=grade.assessment.unsafe,
-        )
-    )
-    steps = [(heading, shorten(text.strip(), STEP_CHARACTERS)) for heading, text in whole.steps]
-    return whole.with_changes(steps=steps, answer=shorten(whole.answer, ANSWER_CHARACTERS))

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Iterator
 from typing import Any
 
-from skilltrial.reports.model import Evaluated, Report, TrialEntry
+from skilltrial.reports.model import SPEAKERS, Evaluated, Report, TrialEntry
 from skilltrial.scoring.results import Result
 from skilltrial.scoring.statistics import Observation, mean_over_cases, weighted_mean
 from skilltrial.util.schema import fingerprint
@@ -40,10 +40,15 @@ def _trial_files(trial: TrialEntry) -> dict[str, str]:
     passed = sum(check.score == 1 for check in outcomes)
     summary = {"passed": passed, "failed": len(checks) - passed, "total": len(checks), "pass_rate": trial.score}
     milliseconds = None if trial.seconds is None else round(1000 * trial.seconds)
-    return {
+    files = {
         "grading.json": _json({"assertion_results": checks, "summary": summary}),
         "timing.json": _json({"total_tokens": trial.tokens and int(trial.tokens), "duration_ms": milliseconds}),
-    } | ({"outputs/response.txt": trial.transcript.answer} if trial.transcript else {})
+    }
+    if trial.transcript:
+        files["outputs/response.txt"] = trial.transcript.answer
+        if said := [{"role": who.lower(), "content": text} for who, text in trial.transcript.steps if who in SPEAKERS]:
+            files["outputs/conversation.json"] = _json(said)
+    return files
 
 
 def _run_summary(trials: list[TrialEntry]) -> Json:

@@ -7,7 +7,7 @@ from skilltrial.evaluation.labels import agent_label
 from skilltrial.model.agents import descriptor_of, kind_name
 from skilltrial.reports.model import Frozen
 from skilltrial.scoring.ranking import Ranked
-from skilltrial.scoring.results import Comparison, Lift, Result
+from skilltrial.scoring.results import Comparison, Lift, Result, Spend, total_cost
 from skilltrial.scoring.suite_lift import SuiteLift
 
 
@@ -65,6 +65,17 @@ def effort(result: Result) -> Iterator[Row]:
             yield Row(name, shape.format(means.without), shape.format(means.with_), change)
 
 
+def spend_by_role(result: Result) -> dict[str, list[Spend]]:
+    return {"agent": [result.agent_spend], "simulated user": result.user_spend, "judge": result.judge_spend}
+
+
+def _spent(spends: list[Spend]) -> str:
+    """Tokens stand in for an unknown price."""
+    cost = total_cost(spend.cost_usd for spend in spends)
+    tokens = sum((spend.input_tokens or 0) + (spend.output_tokens or 0) for spend in spends)
+    return f"{tokens:,} tokens" if cost is None else dollars(cost)
+
+
 def remarks(result: Result) -> Iterator[str]:
     if (details := result.details) is None:
         return
@@ -82,6 +93,9 @@ def remarks(result: Result) -> Iterator[str]:
             f"{points(s.without)} -> {points(s.with_)}" for s in (details.pass_at_k, details.pass_all_k)
         )
         yield f"pass@{details.k}: {any_passes}; pass^{details.k}: {all_pass}"
+    if result.user_spend:
+        spent = (f"{_spent(own)} for the {role}" for role, own in spend_by_role(result).items() if own)
+        yield f"Spent in all: {', '.join(spent)}"
     if result.change_from_blessed.value is not None:
         yield f"Change from the blessed score: {result.change_from_blessed}"
     for case in result.suspect_cases[:8]:

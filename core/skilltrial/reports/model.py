@@ -19,6 +19,8 @@ from skilltrial.scoring.statistics import PRACTICAL_MARGIN
 from skilltrial.scoring.suite_lift import SuiteLift
 from skilltrial.util.schema import Documented
 
+SPEAKERS = USER, AGENT = "User", "Agent"  # These head the messages of a conversation.
+
 
 class Frozen(Documented):
     skill_digest: str
@@ -52,7 +54,10 @@ class Transcript(Documented):
     checks: list[CheckResult]
     """Each check's score, with the judge's evidence."""
     steps: list[tuple[str, str]]
-    """What the agent said, did and wrote, each under a heading. Long texts lose their middle."""
+    """What the agent said, did and wrote, each under a heading. Long texts lose their middle.
+
+    A conversation also has all its messages here, in order, under the headings User and Agent.
+    """
     answer: str
     """The agent's last words."""
     failure: str | None = None

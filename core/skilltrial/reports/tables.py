@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from xml.etree import ElementTree
 
 from skilltrial.evaluation.labels import agent_label
+from skilltrial.reports.figures import spend_by_role
 from skilltrial.reports.model import Report
 from skilltrial.reports.task_wording import conclusion, oracle_outputs, suite_headline
 from skilltrial.scoring.ranking import ranking_key
+from skilltrial.scoring.results import total_cost
 
 FORMULA = re.compile(r"\s*[-=+@\uff0b\uff0d\uff1d\uff20]|[\t\r\n]")
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -27,11 +29,12 @@ def results_csv(report: Report) -> str:
             *(r.score.with_, r.score.without, r.pairs, r.cost_increase.value, r.tokens, r.cost_usd, r.synthetic),
             *((e.rank, e.shrunk_lift, e.confirmed) if (e := ranked.get(ranking_key(r))) else [None] * 3),
             r.caveat,
+            *(total_cost(spend.cost_usd for spend in own) for own in spend_by_role(r).values()),
         )
         for evaluation in report.evaluations
         for r in evaluation.results
     )
-    return _csv(f"{headings},rank,shrunk_lift,confirmed,caveat", rows)
+    return _csv(f"{headings},rank,shrunk_lift,confirmed,caveat,agent_usd,user_usd,judge_usd", rows)
 
 
 def trials_csv(report: Report) -> str:

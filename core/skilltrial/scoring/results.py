@@ -287,13 +287,15 @@ class Result(Documented):
     synthetic: bool = False
     """Whether a scripted model or synthetic ratings stand behind these figures."""
     tokens: int | None = None
-    """Tokens used by the agent and its judge, failed tries included."""
+    """Tokens used by the agent, its judge and any simulated user, failed tries included."""
     cost_usd: float | None = None
     """Dollars for those tokens; absent when a price is unknown."""
     agent_spend: Spend = Field(default_factory=Spend)
     """The agent's part of tokens and cost."""
     judge_spend: list[Spend] = Field(default_factory=list)
     """Each judge's part of tokens and cost."""
+    user_spend: list[Spend] = Field(default_factory=list, exclude_if=lambda spend: not spend)
+    """The simulated user's part of tokens and cost; absent if there is none."""
     agent_failures: Counts = Field(default_factory=Counts)
     """Trials that scored 0 because the agent crashed or ran out of time or tokens."""
     never_worked: bool = False

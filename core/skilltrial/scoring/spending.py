@@ -1,6 +1,6 @@
 """What one agent's trials have cost a run. Records that another resource paid for cost it nothing."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import Any
 
 from skilltrial.model.cells import Trial
@@ -14,7 +14,9 @@ class Spending:
         self._payer = payer
         self._agent = NO_USAGE
         self._ungraded: dict[Trial, Usage] = {}
-        self._judges: dict[str, Usage] = defaultdict(Usage)
+        self._ungraded_users: dict[Trial, dict[str, Usage]] = {}
+        self._users: dict[str, Usage] = {}
+        self._judges: dict[str, Usage] = {}
         self.failed_tries: Counter[tuple[str, str]] = Counter()  # These are counted by phase and reason.
         self.copied = 0  # These trials were copied from another version of the skill.
         self.reused = 0  # These were copied, or run at another resource's cost.
@@ -23,28 +25,33 @@ class Spending:
     def add_execution(self, trial: Trial, execution: Execution | None) -> None:
         if execution and not execution.reused_from and execution.paid_by == self._payer:
             self._ungraded[trial] = execution.usage
+            if execution.user_usage:
+                self._ungraded_users[trial] = execution.user_usage
 
     def add_grade(self, trial: Trial, grade: Grade) -> None:
         """A grade repeats its execution's usage, and takes that execution's place here."""
         self._ungraded.pop(trial, None)
+        self._ungraded_users.pop(trial, None)
         self.copied += grade.reused
         if grade.reused or grade.agent_paid_by != self._payer:
             self.reused += 1
         else:
             self._agent += grade.agent_usage
+            _add(self._users, grade.user_usage)
         if grade.paid_by == self._payer:
             self.own_grades += 1
-            self._add_judges(grade.judge_usage)
+            _add(self._judges, grade.judge_usage)
 
     def add_classifications(self, costs: list[ClassificationCost]) -> None:
         for cost in costs:
             if cost.paid_by == self._payer:
-                self._add_judges({cost.model: cost.usage})
+                _add(self._judges, {cost.model: cost.usage})
 
     def add_failed_try(self, failed: FailedTry) -> None:
         if failed.paid_by == self._payer:
             self._agent += failed.usage
-            self._add_judges(failed.judge_usage)
+            _add(self._users, failed.user_usage)
+            _add(self._judges, failed.judge_usage)
             self.failed_tries[failed.fault.phase, failed.fault.reason] += 1
 
     @property
@@ -52,13 +59,22 @@ class Spending:
         return sum(self._ungraded.values(), self._agent)
 
     @property
+    def users(self) -> dict[str, Usage]:
+        """What the simulated user has used, by model."""
+        totals = dict(self._users)
+        for usages in self._ungraded_users.values():
+            _add(totals, usages)
+        return totals
+
+    @property
     def total(self) -> Usage:
-        return sum(self._judges.values(), self.agent)
+        return sum((*self._judges.values(), *self.users.values()), self.agent)
 
     @property
     def known_usd(self) -> float:
         """The cost of the calls whose price is known."""
-        return self.judging_usd + sum(usage.cost_usd or 0 for usage in (self._agent, *self._ungraded.values()))
+        usages = self._agent, *self._ungraded.values(), *self.users.values()
+        return self.judging_usd + sum(usage.cost_usd or 0 for usage in usages)
 
     @property
     def judging_usd(self) -> float:
@@ -73,15 +89,17 @@ class Spending:
             "cost_usd": total.dollars,
             "agent_spend": _spend(agent_model, self.agent),
             "judge_spend": [_spend(model, usage) for model, usage in sorted(self._judges.items())],
+            "user_spend": [_spend(model, usage) for model, usage in sorted(self.users.items())],
             "failed_tries": [
                 FailedTries(phase=phase, reason=reason, count=count)
                 for (phase, reason), count in sorted(self.failed_tries.items())
             ],
         }
 
-    def _add_judges(self, usages: dict[str, Usage]) -> None:
-        for model, usage in usages.items():
-            self._judges[model] += usage
+
+def _add(totals: dict[str, Usage], usages: dict[str, Usage]) -> None:
+    for model, usage in usages.items():
+        totals[model] = totals.get(model, NO_USAGE) + usage
 
 
 def _spend(model: str | None, usage: Usage) -> Spend:

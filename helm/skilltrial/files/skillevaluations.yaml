@@ -659,7 +659,7 @@ spec:
                 description: Trials by state.
               costUsd:
                 type: number
-                description: Dollars spent on all agents and judges; absent when a price is unknown.
+                description: Dollars spent on all agents, judges and simulated users; absent when a price is unknown.
               problems:
                 description: What is left out, and why.
                 items:
@@ -876,7 +876,7 @@ spec:
                       type: boolean
                     tokens:
                       type: integer
-                      description: Tokens used by the agent and its judge, failed tries included.
+                      description: Tokens used by the agent, its judge and any simulated user, failed tries included.
                     costUsd:
                       type: number
                       description: Dollars for those tokens; absent when a price is unknown.
@@ -904,6 +904,30 @@ spec:
                       description: The agent's part of tokens and cost.
                     judgeSpend:
                       description: Each judge's part of tokens and cost.
+                      items:
+                        properties:
+                          model:
+                            type: string
+                            description: The model that was called.
+                          calls:
+                            description: Calls to the model.
+                            type: integer
+                          unmeteredCalls:
+                            description: Calls whose usage the provider never reported. Tokens and cost leave them out.
+                            type: integer
+                          inputTokens:
+                            type: integer
+                            description: Input tokens, cached ones included.
+                          outputTokens:
+                            type: integer
+                            description: Output tokens.
+                          costUsd:
+                            type: number
+                            description: Dollars; absent when the price is unknown.
+                        type: object
+                      type: array
+                    userSpend:
+                      description: The simulated user's part of tokens and cost; absent if there is none.
                       items:
                         properties:
                           model:

@@ -15,7 +15,7 @@ const tone = share => share > 0 ? "helps" : share < 0 ? "harms" : "";
 const isScored = pair => pair.with?.score !== undefined && pair.without?.score !== undefined;
 const difference = pair => isScored(pair) ? pair.with.score - pair.without.score : undefined;
 const mean = values => values.length ? values.reduce((sum, value) => sum + value) / values.length : undefined;
-const titled = (heading, text) => text ? [make("h3", "", heading), make("pre", "", text)] : [];
+const titled = (heading, text) => text ? [make("h3", "", heading), make("pre", heading === "User" ? "user" : "", text)] : [];
 
 function checkView(check) {
   const [mark, className] = { 1: ["passed", "helps"], 0: ["failed", "harms"], none: ["ungraded", ""] }[check.score ?? "none"] ?? [points(check.score), ""];
@@ -29,8 +29,9 @@ function trialView(title, trial) {
   const facts = [tokens && `${tokens.toLocaleString("en")} tokens`, seconds && `${seconds.toFixed(1)} s`, skillLoaded && "loaded the skill"];
   const head = [make("p", "", `${title}: ${points(score)} points`), make("div", "soft", facts.filter(Boolean).join(", "))];
   if (!transcript) return make("div", "", head, make("div", "soft", "Its transcript is not in this report."));
+  const isConversation = transcript.steps.some(([heading]) => heading === "User"); // Its answer is among its steps.
   return make("div", "", head, transcript.checks.map(checkView), titled("Failure", transcript.failure),
-    titled("Unsafe", transcript.unsafe.join("\n")), titled("Answer", transcript.answer), transcript.steps.flatMap(step => titled(...step)));
+    titled("Unsafe", transcript.unsafe.join("\n")), titled("Answer", !isConversation && transcript.answer), transcript.steps.flatMap(step => titled(...step)));
 }
 
 function fillGrid(grid, { cases, trials }) {
