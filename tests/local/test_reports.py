@@ -15,8 +15,12 @@ from playwright.sync_api import expect, sync_playwright
 from harness.cluster import eventually
 from harness.local import Laptop, serving
 from harness.scripted_model import ScriptedModel
+from harness.simulated_suites import task_result
 from harness.skills import FACT, TOKEN, cases, catalog, write_files
 from harness.tools import REPOSITORY
+from skilltrial.reports.html import html
+from skilltrial.reports.model import Evaluated, Report
+from skilltrial.scoring.results import Result, Soundness
 
 HOSTILE = "=1+1 | a | <img src=x onerror=document.title=1></script><b>bold</b> [link](https://x.test)"
 JUDGED = ["Gives '4711'"]
@@ -84,6 +88,28 @@ def test_a_catalog_is_ranked_sortable_and_leads_to_each_skill(open_report):
     names.first.click()
     expect(page.locator(".headline:visible strong")).to_have_text("-100.0")
     expect(page.locator(".chip:visible")).to_have_count(8)
+
+
+def test_a_suites_page_gives_its_lift_and_the_oracles_findings_and_leads_to_each_task(page, tmp_path):
+    found = Soundness(finding="unsound", reason="its solution does not pass", tests_output=f"first\n{HOSTILE}")
+    oracle = Result(skill="t0", agent="oracle", planned_pairs=1, soundness=found)
+    results = [[task_result(f"t{number}", [(1, 0)] * 3)] for number in range(4)]
+    results[0].append(oracle)
+    evaluations = [Evaluated(skill=own[0].skill, phase="Complete", results=own) for own in results]
+    unbuilt = Evaluated(
+        skill="t9", phase="Failed", reason="ImageNotBuilt", message="not built\n\x1b[91mno such package"
+    )
+    (tmp_path / "r.html").write_text(html(Report.of([*evaluations, unbuilt], [])))
+    page.goto((tmp_path / "r.html").as_uri())
+    assert page.title() == "Skill Lift: 5 tasks"
+    expect(page.locator(".headline:visible")).to_contain_text(["+100.0 points of lift"])
+    for text in ("1 task left out (image not built): t9", "0 of 2 tasks sound, 1 unsound, 1 not run"):
+        expect(page.get_by_text(text)).to_be_visible()
+    expect(page.locator("pre:visible")).to_have_text(["no such package"])
+    page.locator("input").first.fill("t0")
+    expect(page.locator(".ranking").first.locator("a:visible")).to_have_text(["t0"])
+    page.get_by_role("link", name="t0").first.click()
+    expect(page.locator(".finding pre:visible")).to_have_text([f"first\n{HOSTILE}"])
 
 
 def test_json_has_the_results_of_the_run_and_fits_the_published_schema(ran):
