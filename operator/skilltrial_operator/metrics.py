@@ -103,7 +103,8 @@ def _agent_labels(results: list[Result]) -> list[str]:
 
 
 def _result_samples(labels: tuple[str, ...], result: Result) -> Iterator[Sample]:
-    for role, spend in [("agent", result.agent_spend), *(("judge", spend) for spend in result.judge_spend)]:
+    roles = {"agent": [result.agent_spend], "user": result.user_spend, "judge": result.judge_spend}
+    for role, spend in ((role, spend) for role, spends in roles.items() for spend in spends):
         if spend.model:
             model = spend.model.removesuffix(PROBE_SUFFIX)
             whose = (*labels, model, role if model == spend.model else "probe")
