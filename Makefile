@@ -8,7 +8,8 @@ HARNESS := PYTHONPATH=tests $(BIN)/python -m harness
 OFFLINE := $(BIN)/python tests/harness/offline.py
 BENCHMARK := env PYTHONPATH=tests $(BIN)/python -u
 
-.PHONY: demo check test lint test-fast test-local test-cluster soak bench local-tools tools image install generated lock
+.PHONY: demo check test lint test-fast test-local test-cluster cluster-half other-half soak bench
+.PHONY: local-tools tools image install generated lock
 
 demo: $(VENV)/.demo
 	$(BIN)/skilltrial run examples/skills/office-facts examples/skills/good-manners --attempts 1
@@ -16,9 +17,16 @@ demo: $(VENV)/.demo
 # It needs no program or model beyond `make install`.
 check: lint test-fast
 
-# The cluster's tests spend much of their time waiting, so the other checks run beside them.
+# The image and then the cluster's tests take longest, so they start first, and the other checks run beside them.
+# Each half is a make of its own, or else this one would give a free job to whichever target is ready.
 test: tools
-	$(MAKE) --jobs 2 test-cluster check test-local
+	$(MAKE) --jobs 2 cluster-half other-half
+
+cluster-half:
+	$(MAKE) --old-file=tools test-cluster
+
+other-half:
+	$(MAKE) --old-file=local-tools check test-local
 
 lint: install
 	$(BIN)/ruff check .
