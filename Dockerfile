@@ -1,4 +1,4 @@
-# One image serves the operator, the gateway, the judge, the bundled S3 server and the trials.
+# One image serves the operator, the gateway, the judge, the bundled S3 server, the builds and the trials.
 # `--target agents` adds the agent CLIs.
 ARG BASE=python:3.11-slim-bookworm
 
@@ -53,9 +53,11 @@ RUN python3 conda_install.py /opt/node nodejs \
  && rm -r /tmp/npm /opt/node ~/.cache
 
 FROM ${BASE} AS runtime
+# Build Jobs run buildah and skopeo. As setuid programs, Debian's newuidmap and newgidmap would need CAP_SYS_ADMIN.
 # KubeRay starts Ray from a login shell, which resets PATH.
-RUN apt-get update -qq && apt-get install -y -qq --no-install-recommends git \
+RUN apt-get update -qq && apt-get install -y -qq --no-install-recommends git buildah skopeo libcap2-bin \
       $([ "$(uname -m)" = x86_64 ] || echo shellcheck) > /dev/null && rm -r /var/lib/apt/lists \
+ && chmod u-s /usr/bin/new[ug]idmap && setcap cap_setuid=ep /usr/bin/newuidmap cap_setgid=ep /usr/bin/newgidmap \
  && useradd --uid 10001 --create-home --shell /bin/bash agent \
  && python3 -m compileall -q "$(python3 -c 'import os; print(os.path.dirname(os.__file__))')" \
  && ln -s /opt/skilltrial/services/bin/ray /usr/local/bin/ray

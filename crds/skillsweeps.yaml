@@ -191,7 +191,7 @@ spec:
                 x-kubernetes-validations: &id007
                 - message: set one of git, s3, configMap, upload
                   rule: '[has(self.git), has(self.s3), has(self.configMap), has(self.upload)].exists_one(x, x)'
-                description: Where the skills are. Every folder with a SKILL.md is one.
+                description: Where the skills are. Every folder with a SKILL.md is one; in a suite of tasks, every task is.
               baseline:
                 properties:
                   git:
@@ -380,8 +380,8 @@ spec:
                         maxLength: 253
                         minLength: 1
                         type: string
-                        description: The image built from the skill's Dockerfile, if the profile allows it; `default` for
-                          the profile's own.
+                        description: An image to use instead of those that the cases bring, if the profile allows it; `default`
+                          for its own.
                     type: object
                     description: The pods that trials run in.
                     default: {}

@@ -20,7 +20,7 @@ FORMATS = ["html", "markdown", "json", "junit", "csv", "trials-csv", "agentskill
 def main() -> None:
     """Measure whether an Agent Skill makes an agent better, by how much, and at what cost.
 
-    A PATH is a skill (a folder with SKILL.md) or any folder of skills.
+    A PATH is a skill (a folder with SKILL.md), a task (a folder with task.toml), or any folder of either.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
@@ -142,6 +142,22 @@ def rate(**given: Any) -> int:
 
 @main.command()
 @flags.options(
+    *flags.SKILLS,
+    click.option("--baseline", type=flags.EXISTING, help="An older version of PATH, whose packages both arms get too."),
+    click.option("--push", metavar="REPOSITORY", help="Push them here, with your Docker or Podman login."),
+)
+def build(**given: Any) -> int:
+    """Build the images for the Dockerfiles and packages of skills and tasks, each once for its content.
+
+    With --push, a cluster finds them. What the registry already holds is neither built nor pushed.
+    """
+    from skilltrial_cli.commands.build import build_command
+
+    return build_command(**given)
+
+
+@main.command()
+@flags.options(
     click.argument(
         "paths", metavar="PATH", nargs=1, type=flags.EXISTING, callback=lambda _context, _name, path: (path,)
     ),
@@ -153,7 +169,7 @@ def rate(**given: Any) -> int:
     flags.several("--judge-model", "judge_models", "M", "Likewise. Several make a panel.  [default: --model]"),
     *flags.DESIGN,
     click.option("--profile", metavar="NAME", help="A sandbox profile of the cluster.  [default: default]"),
-    click.option("--image", metavar="NAME", help="The skill's own image, or `default` for none."),
+    click.option("--image", metavar="NAME", help="An image instead of the cases' own, or `default` for none."),
     *flags.BUDGET,
     *flags.GATE,
     flags.switch("--validate/--no-validate", "validates", "Validate first.  [default: yes]"),

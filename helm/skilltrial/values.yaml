@@ -55,7 +55,8 @@ sources:
 sandbox:
   # Trial pods run here, apart from every Secret. Default: RELEASE-trials.
   namespace: ""
-  createNamespace: true  # if false, label it pod-security.kubernetes.io/enforce=restricted
+  # If false, label it pod-security.kubernetes.io/enforce=restricted, or baseline if a profile grants root.
+  createNamespace: true
   # Every profile starts from `default`.
   profiles:
     default:
@@ -71,9 +72,34 @@ sandbox:
       pod: {}  # nodeSelector, tolerations, affinity, priorityClassName, runtimeClassName, schedulerName
       queue: ""  # a Kueue LocalQueue in the trial namespace
       namespaces: ["*"]
+      root: false  # cases that ask for it run as root on a writable filesystem, in a user namespace if the node has them
+      requireUserNamespace: false  # true: where it has none, they do not run
+      maxCaseMemory: 8Gi  # a case that asks for more than resources.limits.memory gets it, up to this
+      # The images that cases bring, tagged by content.
+      registry:
+        repository: ""  # such as registry.example/trials, with http:// if it has no TLS. A namespace uses REPOSITORY/NAMESPACE.
+        shared: false  # true: all of the profile's namespaces use the repository itself, and so trust each other
+        pullSecret: ""  # a docker-registry Secret that may only pull, in both the release's and the trial namespace
+        builds: false  # Jobs build the images that it lacks
+        pushSecret: ""  # their docker-registry Secret, in the namespace of builds
 #    gpu:
 #      resources: {limits: {nvidia.com/gpu: 1}}
 #      pod: {tolerations: [{key: nvidia.com/gpu, operator: Exists}]}
+
+# These apply if a profile sets registry.builds. The Jobs run rootless Buildah.
+builds:
+  namespace: ""  # default: RELEASE-builds
+  createNamespace: true  # if false, label it pod-security.kubernetes.io/enforce=privileged
+  concurrency: 2  # Jobs at once, in the whole cluster
+  timeoutSeconds: 7200  # a build has an hour, or what its task asks for up to this
+  image: ""  # the chart's image, or one built on it
+  env: {}  # such as HTTPS_PROXY or PIP_INDEX_URL. Every step gets them, and images record them: they are not secret.
+  registriesConf: ""  # more of containers-registries.conf, such as a mirror of docker.io
+  egress: []  # NetworkPolicy rules for private addresses, such as the registry's. Public ones are open.
+  resources:
+    requests: {cpu: 500m, memory: 512Mi}
+    limits: {memory: 8Gi, ephemeral-storage: 40Gi}
+  pod: {}  # as in a profile
 
 store:
   # s3://bucket/folder. Empty: a bundled single-node MinIO.

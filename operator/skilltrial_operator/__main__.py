@@ -10,11 +10,13 @@ import kopf
 import prometheus_client
 from kubernetes.aio import client, config
 
-from skilltrial.cluster.installation import CONTROL_PORT, SANDBOX_PORT, load_installation, run_service
+from skilltrial.cluster.installation import CONTEXT_PORT, CONTROL_PORT, SANDBOX_PORT, load_installation, run_service
 from skilltrial.cluster.kinds import EVALUATION, GROUP, SWEEP, VERSION
 from skilltrial.engine.scheduler import Engine
 from skilltrial.store import open_store
 from skilltrial.util.retry import retry
+from skilltrial_operator.builds.contexts import ContextServer
+from skilltrial_operator.builds.jobs import BuildJobs
 from skilltrial_operator.clients.completions import RemoteCompletions
 from skilltrial_operator.clients.ray_judge import RayJudge
 from skilltrial_operator.clients.services import RemoteGateway, Service
@@ -67,7 +69,12 @@ async def operate() -> None:
         stack.push_async_callback(lease.hand_over)
         engine = Engine(store, RemoteGateway(gateway), RayJudge(judge), installation.concurrency)
         completions = RemoteCompletions(f"http://{installation.gateway_host}:{SANDBOX_PORT}")
-        context = Context.of(installation, engine, pods, judge, completions.call, own_pod=os.environ["SKILLTRIAL_POD"])
+        jobs = None
+        if builds := installation.builds:
+            contexts = ContextServer(store, builds.context_url, os.environ["SKILLTRIAL_SECRET"])
+            await stack.enter_async_context(contexts.serving(None, CONTEXT_PORT))
+            jobs = BuildJobs(pods.kube, builds, contexts)
+        context = Context.of(installation, engine, pods, judge, completions.call, os.environ["SKILLTRIAL_POD"], jobs)
         controller = Controller(context)
 
         async def lead() -> None:

@@ -8,6 +8,8 @@ from skilltrial.engine.scheduler import Engine
 from skilltrial.evaluation.classifying import Classifier
 from skilltrial.model.models import Price
 from skilltrial.ports import ModelCall, Store
+from skilltrial_operator.builds.case_images import CaseImages
+from skilltrial_operator.builds.jobs import BuildJobs
 from skilltrial_operator.clients.services import Service
 from skilltrial_operator.evaluation.designs import Designer
 from skilltrial_operator.evaluation.planning import Planner
@@ -30,12 +32,20 @@ class Context:
 
     @classmethod
     def of(
-        cls, installation: Installation, engine: Engine, pods: Pods, ray: Service, call: ModelCall, own_pod: str
+        cls,
+        installation: Installation,
+        engine: Engine,
+        pods: Pods,
+        ray: Service,
+        call: ModelCall,
+        own_pod: str,
+        jobs: BuildJobs | None,
     ) -> "Context":
         store_url = installation.store.rstrip("/")
         designer = Designer(installation, engine.gateway, Images(pods, own_pod))
         checker = RayChecker(ray, engine.store, store_url)
-        planner = Planner(engine.store, designer, Sources(pods.kube, installation), checker)
+        sources, images = Sources(pods.kube, installation), CaseImages(engine.store, jobs)
+        planner = Planner(engine.store, designer, sources, checker, images)
         classifier = Classifier(engine.store, engine.gateway, partial(call, "chat"))
         return cls(
             engine, pods, planner, classifier, Namespaces(engine, installation.namespace_budgets, call), store_url

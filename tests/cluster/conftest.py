@@ -6,6 +6,7 @@ import pytest
 from harness import pod_log
 from harness.cluster import eventually, start_cluster
 from harness.evaluations import Team, watching_pods
+from harness.node import REGISTRY
 from harness.prometheus import scraping_operator
 from harness.release import CONTROL_HOST, MODEL_HOST, TRIALS, WILDCARD_HOST, Release, RemoteHold, resource
 
@@ -19,8 +20,14 @@ def cluster():
 @pytest.fixture(scope="session")
 def release(cluster):
     installed = Release(cluster)
-    # The first release's chart takes the other values too, but has no such field.
-    installed.values["sandbox"]["profiles"]["with-hosts"] = {"hosts": [MODEL_HOST, CONTROL_HOST, WILDCARD_HOST]}
+    # The first release's chart takes the other values too, but has no such fields.
+    registry = {"repository": f"http://{REGISTRY}/trials", "pullSecret": "registry"}
+    installed.values["builds"] = {"env": {"MIRROR": "of-the-administrator"}, "resources": {"requests": {"cpu": "10m"}}}
+    installed.values["sandbox"]["profiles"] |= {
+        "with-hosts": {"hosts": [MODEL_HOST, CONTROL_HOST, WILDCARD_HOST]},
+        "root": {"root": True, "registry": registry},
+        "builds": {"root": True, "registry": registry | {"builds": True, "pushSecret": "registry"}},
+    }
     try:
         installed.install()
         yield installed

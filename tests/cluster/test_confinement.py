@@ -5,7 +5,7 @@ import shlex
 
 from harness.cluster import eventually
 from harness.evaluations import evaluation
-from harness.release import NAME, PYTHON, STAND_INS, SYSTEM, TRIALS
+from harness.release import NAME, PYTHON, STAND_INS, SYSTEM, TRIALS, resource
 from harness.scripted_model import KEY
 from harness.skills import cases, skill_files
 
@@ -14,7 +14,7 @@ def address(cluster, namespace, service):
     return cluster.get("service", service, "-n", namespace)["spec"]["clusterIP"]
 
 
-def test_a_pod_holds_no_secret_and_reaches_only_the_gateway(release, team):
+def test_a_pod_holds_no_secret_and_reaches_only_the_gateway(release, team, history):
     cluster = release.cluster
     targets = {
         "gateway": (address(cluster, SYSTEM, f"{NAME}-gateway"), 8080),
@@ -39,7 +39,10 @@ print(json.dumps([reached, backwards, os.path.exists("/var/run/secrets"), os.get
         assert "HOME=" in environment[::-1]
         assert KEY not in environment[::-1]
         assert "AWS_" not in environment[::-1]
-    assert cluster.get("namespace", TRIALS)["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "restricted"
+    # A profile of this release grants root, so only its own namespace enforces `restricted`.
+    assert cluster.get("namespace", TRIALS)["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "baseline"
+    pod = resource("Pod", "trial", SYSTEM, spec=history.created[0]["spec"])
+    cluster.kubectl("create", "--dry-run=server", "--filename=-", stdin=json.dumps(pod))
 
 
 def test_where_policy_is_not_enforced_no_agent_starts_unless_the_profile_is_open(release, team):

@@ -1,21 +1,15 @@
-import json
 import random
 
-from harness.local import COMMAND, ExitCode
 from harness.skills import FACT, cases, catalog, skill_files, write_files
+from harness.submitting import submit
 
-
-def submit(team, path, *arguments):
-    line = [COMMAND, "submit", path, "-n", team.namespace, "--json", "--attempts=1", "--agent=chat", *arguments]
-    done = team.cluster.run(*line, check=False)
-    assert "Traceback" not in done.stderr
-    return ExitCode(done.returncode, done.stdout, done.stderr), json.loads(done.stdout or "{}"), done.stderr
+CHAT = ("--attempts=1", "--agent=chat")
 
 
 def test_a_skill_larger_than_a_config_map_is_measured_and_gated(team, tmp_path):
     files = skill_files(cases(6), body="Nothing.") | {"assets/noise": random.Random(0).randbytes(2_000_000)}
     skill = write_files(tmp_path / "demo", files | {".env": "TOKEN=local"})
-    code, output, said = submit(team, skill, "--model=scripted", "--min-lift=50")
+    code, output, said = submit(team, skill, *CHAT, "--model=scripted", "--min-lift=50")
     assert code == 1
     assert output["results"][0]["pairs"] == 6
     assert "gate failed: demo" in said
@@ -23,7 +17,7 @@ def test_a_skill_larger_than_a_config_map_is_measured_and_gated(team, tmp_path):
     assert evaluation["spec"]["skill"]["upload"]["parts"] == 3
     assert {c["type"]: c["status"] for c in evaluation["status"]["conditions"]}["GatePassed"] == "False"
     assert "demo" not in team.kubectl("get", "configmaps")
-    code, _, said = submit(team, skill, "--model=reserved")
+    code, _, said = submit(team, skill, *CHAT, "--model=reserved")
     assert code == 2
     assert "no model 'reserved'" in said
 
@@ -31,11 +25,11 @@ def test_a_skill_larger_than_a_config_map_is_measured_and_gated(team, tmp_path):
 def test_a_folder_becomes_a_sweep_with_the_files_that_its_cases_borrow(team, tmp_path):
     borrowing = cases(1, files=["shared/note.txt"])
     files = catalog({"good": (cases(1), FACT), "borrows": (borrowing, "Nothing.")}, "team") | {"shared/note.txt": FACT}
-    code, output, _ = submit(team, write_files(tmp_path, files), "--model=scripted")
+    code, output, _ = submit(team, write_files(tmp_path, files), *CHAT, "--model=scripted")
     assert code == 0
     assert [entry["skill"] for entry in output["ranking"]] == ["good", "borrows"]
     assert output["results"][0]["score"] == {"with": 1, "without": 1}
-    code, output, said = submit(team, write_files(tmp_path, {"team/empty/SKILL.md": ""}), "--model=scripted")
+    code, output, said = submit(team, write_files(tmp_path, {"team/empty/SKILL.md": ""}), *CHAT, "--model=scripted")
     assert code == 2
     assert "SKILL.md: is empty" in said
     assert [(result["pairs"], result["tokens"]) for result in output["results"]] == [(1, 0), (1, 0), (0, None)]

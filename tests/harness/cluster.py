@@ -1,6 +1,7 @@
 """A cluster for the tests: nested in this machine, made by kind, or named by the user."""
 
 import contextlib
+import ctypes
 import json
 import os
 import shutil
@@ -43,6 +44,20 @@ class Cluster:
         if check and done.returncode:
             raise RuntimeError(f"{' '.join(map(str, command))[:300]} failed:\n{done.stdout}{done.stderr}")
         return done
+
+    @contextlib.contextmanager
+    def on_its_network(self):
+        """This thread, and the processes that it starts meanwhile, have the nested node's network."""
+
+        def enter(namespace):
+            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+
+        with Path("/proc/thread-self/ns/net").open() as own, Path(f"/proc/{self._node_process}/ns/net").open() as its:
+            enter(its)
+            try:
+                yield
+            finally:
+                enter(own)
 
     @property
     def state(self):

@@ -17,6 +17,8 @@ from skilltrial.grading.grader import Grader
 from skilltrial.model.specs import EvaluationSpec
 from skilltrial_gateway.own_calls import call_model
 from skilltrial_gateway.service import GatewayService
+from skilltrial_operator.builds.contexts import ContextServer
+from skilltrial_operator.builds.jobs import BuildJobs
 from skilltrial_operator.context import Context
 from skilltrial_operator.controller import Controller
 from skilltrial_operator.pods.sandbox import Pods
@@ -33,6 +35,17 @@ SETTINGS = {
     "profiles": {"default": {"image": "skilltrial:1", "images": ["own:*"]}},
     "sources": [],
 }
+BUILDS = {
+    "namespace": "builds",
+    "contextUrl": "http://operator:8083",
+    "image": "skilltrial:1",
+    "concurrency": 2,
+    "timeoutSeconds": 7200,
+}
+NO_USER_NAMESPACES = {
+    "reason": "FailedCreatePodSandBox",
+    "message": "can't set `spec.hostUsers: false`, runtime does not support user namespaces",
+}
 METHOD = {"agents": [{"name": "chat", "model": "scripted"}], "attempts": 1, "validation": {"enabled": False}}
 
 
@@ -45,6 +58,8 @@ class FakeKube:
         self.refusals = 0  # It refuses so many more statuses.
         self.refuses = lambda status: True
         self.agents = self.own_image = None
+        self.created_pods, self.jobs, self.created_jobs = [], {}, []
+        self.has_user_namespaces = True
         self._tasks = set()
 
     def spawn(self, work):
@@ -52,13 +67,17 @@ class FakeKube:
         task.add_done_callback(self._tasks.remove)
 
     async def create_pod(self, namespace, pod):
-        image_id = self.image_ids[pod["spec"]["containers"][0]["image"]]
+        image = pod["spec"]["containers"][0]["image"]
+        image_id = image.partition("@")[2] or self.image_ids[image]
         conditions = [{"type": "PodScheduled", "status": "True"}]
         containers = [{"state": {"running": {}}, "imageID": f"registry/image@{image_id}"}]
         pod["metadata"]["uid"] = str(uuid.uuid4())
         pod["status"] = {"phase": "Running", "conditions": conditions, "containerStatuses": containers}
         self.pods[pod["metadata"]["name"]] = pod
-        if (token := token_of(pod)) and self.agents.breaks(self.agents.job_of(token)):
+        self.created_pods.append(pod)
+        if pod["spec"].get("hostUsers") is False and not self.has_user_namespaces:
+            pod["status"] = {"phase": "Pending", "conditions": conditions}
+        elif (token := token_of(pod)) and self.agents.breaks(self.agents.job_of(token)):
             pod["status"]["phase"] = "Failed"
         elif token:
             self.spawn(self.agents.run(token))
@@ -74,7 +93,24 @@ class FakeKube:
         self.pods.pop(name, None)
 
     async def list_pods(self, namespace, selector):
-        return {"items": list(self.pods.values())}
+        of_jobs = [job["pod"] for job in self.jobs.values() if selector.endswith(job["metadata"]["uid"])]
+        return {"items": of_jobs if namespace == BUILDS["namespace"] else list(self.pods.values())}
+
+    async def list_warnings(self, namespace):
+        pending = [pod for pod in self.pods.values() if pod["status"]["phase"] == "Pending"]
+        return [NO_USER_NAMESPACES | {"involvedObject": pod["metadata"]} for pod in pending]
+
+    async def create_job(self, namespace, job):
+        if (name := job["metadata"]["name"]) not in self.jobs:
+            pod = {"metadata": {"creationTimestamp": ""}, "status": {}}
+            self.jobs[name] = job | {"metadata": job["metadata"] | {"uid": str(uuid.uuid4())}, "pod": pod}
+            self.created_jobs.append(self.jobs[name])
+
+    async def list_jobs(self, namespace, selector):
+        return copy.deepcopy(list(self.jobs.values()))
+
+    async def delete_job(self, namespace, name):
+        self.jobs.pop(name, None)
 
     async def read_config_map(self, namespace, name):
         return {"data": self.config_maps[name]} if name in self.config_maps else None
@@ -101,8 +137,8 @@ class FakeKube:
         self.written.append(resource.name)
         self.resources.get(resource.name, {})["status"] = status
 
-    def add(self, manifest):
-        metadata = manifest["metadata"] | {"namespace": NAMESPACE, "uid": str(uuid.uuid4()), "generation": 1}
+    def add(self, manifest, namespace=NAMESPACE):
+        metadata = manifest["metadata"] | {"namespace": namespace, "uid": str(uuid.uuid4()), "generation": 1}
         self.resources[metadata["name"]] = body = manifest | {"metadata": metadata}
         return copy.deepcopy(body)
 
@@ -127,7 +163,9 @@ class FakeCluster:
         installation = Installation.model_validate(self.settings)
         engine = Engine(self.store, self.gateway, Grader(self.gateway.complete), installation.concurrency)
         pods, call = Pods(self.kube, installation), functools.partial(call_model, self.gateway)
-        context = Context.of(installation, engine, pods, None, call, own_pod="release/operator")
+        self.contexts = ContextServer(self.store, BUILDS["contextUrl"], "secret")
+        jobs = installation.builds and BuildJobs(self.kube, installation.builds, self.contexts)
+        context = Context.of(installation, engine, pods, None, call, "release/operator", jobs)
         self.controller = Controller(context)
         running = asyncio.create_task(self.controller.run())
         try:
@@ -140,9 +178,9 @@ class FakeCluster:
     def add_files(self, name, files):
         self.kube.config_maps[name] = {path.replace("/", "__"): text for path, text in files.items()}
 
-    async def evaluate(self, name, source="skill", **spec):
+    async def evaluate(self, name, source="skill", namespace=NAMESPACE, **spec):
         spec = EvaluationSpec.model_validate({"skill": {"configMap": {"name": source}}, **METHOD, **spec})
-        await self._apply("SkillEvaluation", name, spec)
+        await self._apply("SkillEvaluation", name, spec, namespace)
 
     async def sweep(self, name, source="catalog", template=None, **spec):
         template = METHOD | (template or {})
@@ -175,10 +213,10 @@ class FakeCluster:
             raise AssertionError(f"{name} is not at rest: {self.status(name)}") from None
         return self.status(name)
 
-    async def _apply(self, kind, name, spec):
+    async def _apply(self, kind, name, spec, namespace=NAMESPACE):
         document = spec.model_dump(mode="json", exclude_none=True)
-        body = self.kube.add({"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": document})
-        await self.controller.handle(body, is_deleted=False)
+        manifest = {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": document}
+        await self.controller.handle(self.kube.add(manifest, namespace), is_deleted=False)
 
 
 def condition(status, kind):

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 ADDRESS = "10.200.0.1"
+REGISTRY = f"{ADDRESS}:5000"
 PODS = "10.244.0.0/16"
 TRIAL_PODS = "10.244.128.0/17"
 PAUSE_IMAGE = "localhost/skilltrial-busybox:1"
@@ -131,6 +132,7 @@ def start_runtime(archives):
         restrict_oom_score_adj = true
         cni.bin_dir = "{Path("plugins").resolve()}"
         cni.conf_dir = "{network.parent}"
+        registry.mirrors."{REGISTRY}".endpoint = ["http://{REGISTRY}"]
     """
     serve("containerd", config=write("containerd.toml", settings))
     until("ctr version")

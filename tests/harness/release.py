@@ -8,11 +8,14 @@ from pathlib import Path
 
 from harness import check_classifier, git_server, queue_webhook, scripted_model, scripted_wire
 from harness.cluster import eventually
+from harness.node import REGISTRY
+from harness.registry import docker_config
 from harness.tools import REPOSITORY
 
 CHART = REPOSITORY / "helm/skilltrial"
 NAME = "skilltrial"
 SYSTEM, TRIALS, STAND_INS = "skilltrial-test", "skilltrial-trials", "skilltrial-stand-ins"
+BUILDS = "skilltrial-builds"
 MODEL_URL, GIT_URL = f"http://servers.{STAND_INS}:8000", f"http://servers.{STAND_INS}:8001"
 MODEL_HOST, CONTROL_HOST = f"servers.{STAND_INS}:8000", f"{NAME}-gateway.{SYSTEM}:8082"
 WILDCARD_HOST = f"*.{STAND_INS}:8001"
@@ -23,6 +26,11 @@ NAMESPACE_CAP = 0.005
 
 def resource(kind, name, namespace=None, **fields):
     return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}, **fields}
+
+
+def registry_login(namespace):
+    login = {".dockerconfigjson": docker_config(REGISTRY)}
+    return resource("Secret", "registry", namespace, type="kubernetes.io/dockerconfigjson", stringData=login)
 
 
 def values_for(image, users_image):
@@ -93,6 +101,7 @@ class Release:
         restricted["metadata"]["labels"] = {"pod-security.kubernetes.io/enforce": "restricted"}
         self.cluster.apply(
             restricted,
+            registry_login(SYSTEM),
             resource("Namespace", STAND_INS),
             resource("Secret", "provider", SYSTEM, stringData={"key": scripted_model.KEY}),
             resource(

@@ -74,13 +74,13 @@ def debian_files():
     return archive
 
 
-def promtool():
+def program_of(package, program):
     """Taken out of Debian's package, which would start a server if it were installed."""
-    if not shutil.which("promtool", path=environment()["PATH"]):
+    if not shutil.which(program, path=environment()["PATH"]):
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run([*APT, "update"], check=True)
-            subprocess.run("apt-get -qq download prometheus && dpkg -x *.deb .", shell=True, cwd=folder, check=True)
-            shutil.copy(Path(folder, "usr/bin/promtool"), CACHE / "clients/bin")
+            subprocess.run(f"apt-get -qq download {package} && dpkg -x *.deb .", shell=True, cwd=folder, check=True)
+            shutil.copy(Path(folder, "usr/bin", program), CACHE / "clients/bin")
 
 
 def prepare(suite):
@@ -94,7 +94,7 @@ def prepare(suite):
 
         if missing := [package for program, package in DEBIAN_LOCAL.items() if not shutil.which(program)]:
             debian(missing)
-        promtool()
+        program_of("prometheus", "promtool")
         model_file(EMBEDDED_REPOSITORY)
         model_files()
         if not shutil.which("npm"):
@@ -106,6 +106,7 @@ def prepare(suite):
     elif cluster_kind() == "nested":
         debian(DEBIAN_FOR_NODE)
         conda("node")
+        program_of("docker-registry", "docker-registry")
     elif cluster_kind() == "kind":
         conda("kind")
 

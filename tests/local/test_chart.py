@@ -88,6 +88,32 @@ def test_a_profile_starts_from_the_default():
     assert big.resources["limits"] == {"memory": "8Gi", "ephemeral-storage": "2Gi"}
 
 
+def level_of(documents, namespace):
+    return documents["Namespace", namespace]["metadata"]["labels"]["pod-security.kubernetes.io/enforce"]
+
+
+def test_root_and_builds_loosen_nothing_until_a_profile_asks_for_them():
+    documents, installation = render({})
+    assert level_of(documents, "st-trials") == "restricted"
+    assert (installation.builds, installation.profiles["default"].registry) == (None, None)
+    assert "st-builds" not in json.dumps(list(documents.values()))
+
+    registry = {"repository": "registry.test/trials", "pullSecret": "puller", "builds": True, "pushSecret": "pusher"}
+    profiles = {
+        "default": {"root": True, "registry": registry},
+        "plain": {"root": False, "registry": {"builds": False}},
+    }
+    documents, installation = render({"sandbox": {"profiles": profiles}, "image": {"pullSecrets": ["own"]}})
+    default, plain = installation.profiles["default"], installation.profiles["plain"]
+    assert [level_of(documents, name) for name in ("st-trials", "st-builds")] == ["baseline", "privileged"]
+    assert (default.root, default.registry.builds, plain.root, plain.registry.builds) == (True, True, False, False)
+    assert default.pod["imagePullSecrets"] == [{"name": "own"}, {"name": "puller"}]
+    assert installation.builds.pod["imagePullSecrets"] == [{"name": "own"}]
+    operator = json.dumps(documents["Deployment", "st-operator"])
+    assert (operator.count('"secretName": "puller"'), operator.count("pusher")) == (1, 0)
+    assert f'"mountPath": "{default.registry.login_file.parent}"' in operator
+
+
 def test_for_some_namespaces_it_needs_no_right_over_the_cluster():
     documents, _ = render({"watchNamespaces": ["a"], "installCrds": False, "sandbox": {"createNamespace": False}})
     for document in documents.values():
@@ -122,7 +148,12 @@ def test_each_alert_fires_when_it_should_and_not_before():
 
 @pytest.mark.parametrize(
     ("values", "cause"),
-    [({}, "define a model"), ({"models": {"m": {"model": "x", "apiKey": "secret"}}}, "'apiKey' not allowed")],
+    [
+        ({}, "define a model"),
+        ({"models": {"m": {"model": "x", "apiKey": "secret"}}}, "'apiKey' not allowed"),
+        (ONE_MODEL | {"sandbox": {"profiles": {"p": {"registry": {"builds": True}}}}}, "needs registry.repository"),
+        (ONE_MODEL | {"sandbox": {"profiles": {"p": {"registry": {"repository": "trials"}}}}}, "does not match"),
+    ],
 )
 def test_bad_values_are_refused_by_helm(values, cause):
     assert cause in helm_template(values).stderr

@@ -6,16 +6,17 @@ from skilltrial.errors import InputError, printable
 from skilltrial.suite import Suite, read_suite
 from skilltrial.suite.files import File, Tree, is_private, read_tree
 from skilltrial.suite.repositories import history_of, repositories_in
-from skilltrial.suite.skills import distinct_skills
+from skilltrial.suite.task_folders import distinct_subjects
 
 TOP = "local"
+ENVIRONMENTS = ("environment", "evals/environment", "evals/harbor/*/environment")
 
 
 def gather(path: Path, datasets: tuple[str, ...]) -> tuple[Tree, list[str], dict[str, str]]:
     """The files, each skill's folder among them, and why any other skill cannot be read."""
     files: dict[str, File] = {}
     places, errors = [], {}
-    for folder, root in distinct_skills([path]):
+    for folder, root in distinct_subjects([path]):
         real_root = root.resolve()
         try:
             suite = read_suite(folder, root, datasets)
@@ -33,13 +34,25 @@ def gather(path: Path, datasets: tuple[str, ...]) -> tuple[Tree, list[str], dict
 def _own_files(suite: Suite, folder: Path, root: Path) -> dict[str, File]:
     """The files in a skill's folder. Of skilltrial's outputs there, only those that serve as dataset or input."""
     left_out: dict[str, Path] = {}
-    files = read_tree(folder, root, is_private, left_out)
+    files = read_tree(folder, root, is_private, left_out) | _only_for_builds(suite, folder, root)
     for source in (*suite.datasets, *sorted(suite.named_inputs)) if left_out else ():
         if source.is_relative_to(folder):
             place = PurePosixPath(printable(source.relative_to(folder).as_posix()))
             files |= {str(place / name): file for name, file in read_tree(source, root, is_private).items()}
     for source in (source for source in sorted(suite.named_inputs) if source.is_relative_to(folder)):
         files |= _histories(source, folder, root, named=source.relative_to(folder))
+    return files
+
+
+def _only_for_builds(suite: Suite, folder: Path, root: Path) -> dict[str, File]:
+    """A context may hold files that nothing else does, such as a repository's history. They decide its image's name."""
+    wanted = {entry for context in suite.contexts.values() for entry in context.files.items()}
+    steps = {step for name, _ in wanted for step in name.split("/")}
+    files: dict[str, File] = {}
+    for top in (top for pattern in ENVIRONMENTS for top in folder.glob(pattern)) if wanted else ():
+        found = read_tree(top, root, lambda path: is_private(path) and path.name not in steps, keeps_own_outputs=True)
+        place = printable(top.relative_to(folder).as_posix())
+        files |= {f"{place}/{name}": file for name, file in found.items() if (name, file) in wanted}
     return files
 
 

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import re
 import secrets
+import shlex
 import time
 from dataclasses import replace
 from typing import Any
@@ -36,6 +37,7 @@ from skilltrial_local.options import (
 )
 
 UPLOAD_OF = f"{GROUP}/upload-of"
+PUSH = re.compile(r"--push [\w.:/-]+(?=`, and then)")  # The operator does not know the path on this machine.
 POLL_SECONDS = 1
 UNREACHABLE_SECONDS = 300  # It gives up when the cluster has not answered for so long.
 
@@ -77,7 +79,11 @@ def submit_command(as_json: bool, **given: Any) -> int:
         raise
     if place := status.get("report") or status.get("store"):
         terminal.note(f"Stored at {place}")
-    return show_evaluation(_evaluation(submission.statuses(status), unreadable, options), as_json)
+    statuses = submission.statuses(status)
+    if pushing := next(filter(None, (PUSH.search(each.message or "") for each in statuses.values())), None):
+        command = ["skilltrial", "build", str(path), *(f"--dataset={name}" for name in options.datasets)]
+        terminal.note(f"Push the images, and then submit again: {shlex.join(command)} {pushing[0]}")
+    return show_evaluation(_evaluation(statuses, unreadable, options), as_json)
 
 
 def _evaluation(
@@ -103,9 +109,11 @@ def _evaluation(
 def _spec(options: SubmitOptions, source: Json, places: list[str]) -> tuple[ResourceKind, Json]:
     models: list[str | None] = list(dict.fromkeys(options.models)) or [None]
     judges = list(dict.fromkeys(options.judge_models))
+    names = dict.fromkeys(options.agents or ["builtin"])
+    agents = [{"name": a, "model": m} for a in names for m in ([None] if a == "oracle" else models)]
     method = {
         "datasets": options.datasets,
-        "agents": [{"name": a, "model": m} for a in dict.fromkeys(options.agents or ["builtin"]) for m in models],
+        "agents": agents,
         "judge": {"model": next(iter(judges), None), "panel": judges[1:]},
         "attempts": options.attempts,
         "validation": {"enabled": options.validates},
@@ -114,7 +122,7 @@ def _spec(options: SubmitOptions, source: Json, places: list[str]) -> tuple[Reso
         "limits": {"timeoutSeconds": options.timeout, "tokens": options.max_tokens},
         "sandbox": {"profile": options.profile, "image": options.image},
     }
-    if not options.models and any(":" not in agent for agent in options.agents or ["builtin"]):
+    if not options.models and any(":" not in name and name != "oracle" for name in names):
         raise InputError("--model: name one of the models that the cluster's administrator has defined")
     controls = {
         "budget": {"usd": options.max_cost} | ({"concurrency": options.concurrency} if options.concurrency else {}),

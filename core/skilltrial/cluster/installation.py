@@ -19,6 +19,11 @@ from skilltrial.util.schema import Schema, explain
 
 SANDBOX_PORT = 8080
 CONTROL_PORT = 8082
+CONTEXT_PORT = 8083  # The operator serves builds their files here.
+# A host has a dot or a port, or is localhost. Only a registry without TLS needs its scheme.
+REPOSITORY_PATTERN = (
+    r"^(https?://)?(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+|[a-z0-9.-]+:[0-9]{1,5})(/[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*)+$"
+)
 
 
 class NamespaceAccess(Schema):
@@ -32,6 +37,32 @@ class AllowedModel(Model, NamespaceAccess):
     pass
 
 
+class Registry(Schema):
+    """Where the images that cases bring are kept, tagged by their content."""
+
+    repository: str = Field(pattern=REPOSITORY_PATTERN)
+    shared: bool = False  # All of the profile's namespaces then use the repository itself.
+    login_file: Path | None = None  # This is the operator's copy of the pull secret.
+    builds: bool = False
+    push_secret: str | None = None
+
+    def repository_of(self, namespace: str) -> str:
+        """Whoever can push a tag decides what runs under it, so each namespace has a repository of its own."""
+        return self.repository if self.shared else f"{self.repository}/{namespace}"
+
+
+class BuildSettings(Schema):
+    namespace: str
+    context_url: str
+    image: str
+    image_pull_policy: str = "IfNotPresent"
+    concurrency: int = Field(ge=1)
+    timeout_seconds: int = Field(ge=1)
+    resources: dict[str, Any] = {}
+    env: dict[str, str] = {}
+    pod: dict[str, Any] = {}
+
+
 class Profile(NamespaceAccess):
     image: str
     image_pull_policy: str = "IfNotPresent"
@@ -43,6 +74,10 @@ class Profile(NamespaceAccess):
     env: dict[str, str] = {}
     pod: dict[str, Any] = {}  # placement fields of the pod's spec
     queue: str | None = None  # a Kueue LocalQueue of the trial namespace
+    registry: Registry | None = None
+    root: bool = False  # Cases that ask for it run as root, on a writable filesystem.
+    require_user_namespace: bool = False  # Without this, root does without one on nodes that have none.
+    max_case_memory: str = "8Gi"  # A case may raise the limit on memory as far as this.
 
 
 class NamespaceBudget(NamespaceAccess):
@@ -73,6 +108,7 @@ class Installation(Schema):
     models: dict[str, AllowedModel]
     profiles: dict[str, Profile]
     sources: list[AllowedSource]
+    builds: BuildSettings | None = None
 
 
 def load_installation() -> Installation:

@@ -41,7 +41,7 @@ class SweepSpec(Controls):
     )
 
     source: SkillSource
-    """Where the skills are. Every folder with a SKILL.md is one."""
+    """Where the skills are. Every folder with a SKILL.md is one; in a suite of tasks, every task is."""
     baseline: SkillSource | None = None
     """Older versions of the skills, found by name, for the comparison arm. By default that arm has no skill."""
     include: list[Name] = Field(default_factory=list, max_length=256)

@@ -121,7 +121,7 @@ class SandboxSpec(Documented):
     profile: Name = "default"
     """A sandbox profile that an administrator defined: image, resources, placement and network."""
     image: Name | None = None
-    """The image built from the skill's Dockerfile, if the profile allows it; `default` for the profile's own."""
+    """An image to use instead of those that the cases bring, if the profile allows it; `default` for its own."""
 
 
 class BudgetSpec(Documented):
@@ -193,7 +193,7 @@ class EvaluationSpec(Controls, Method):
     model_config = ConfigDict(json_schema_extra=rules(unchanged=("skill", "baseline", "reuse", "fresh", *METHOD)))
 
     skill: SkillSource
-    """Where the skill and its cases come from."""
+    """Where the skill and its cases come from, or a task with its skills."""
     baseline: SkillSource | None = None
     """An older version of the skill, for the comparison arm. By default that arm has no skill."""
     reuse: Reuse | None = None

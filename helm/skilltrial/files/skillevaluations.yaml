@@ -146,8 +146,8 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
-                    description: The image built from the skill's Dockerfile, if the profile allows it; `default` for the
-                      profile's own.
+                    description: An image to use instead of those that the cases bring, if the profile allows it; `default`
+                      for its own.
                 type: object
                 description: The pods that trials run in.
                 default: {}
@@ -426,7 +426,7 @@ spec:
                 x-kubernetes-validations: &id008
                 - message: set one of git, s3, configMap, upload
                   rule: '[has(self.git), has(self.s3), has(self.configMap), has(self.upload)].exists_one(x, x)'
-                description: Where the skill and its cases come from.
+                description: Where the skill and its cases come from, or a task with its skills.
               baseline:
                 properties:
                   git:

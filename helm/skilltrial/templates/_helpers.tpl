@@ -80,6 +80,17 @@ securityContext:
 {{- end }}
 {{- end }}
 
+{{/* The rules of a NetworkPolicy for public addresses and DNS. */}}
+{{- define "skilltrial.publicEgress" -}}
+- to:
+    - ipBlock:
+        cidr: 0.0.0.0/0
+        except: [10.0.0.0/8, 100.64.0.0/10, 168.63.129.16/32, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+- ports:
+    - {protocol: UDP, port: 53}
+    - {protocol: TCP, port: 53}
+{{- end }}
+
 {{- define "skilltrial.keyVariable" -}}
 SKILLTRIAL_KEY_{{ sha256sum . | trunc 12 | upper }}
 {{- end }}

@@ -17,13 +17,37 @@
 {{- $_ := set $models $name $entry }}
 {{- end }}
 
+{{- $pullSecrets := pick (include "skilltrial.podDefaults" $ | fromYaml) "imagePullSecrets" }}
 {{- $profiles := dict }}
+{{- $builds := dict }}
 {{- range $name, $profile := .Values.sandbox.profiles }}
 {{- $entry := mergeOverwrite (deepCopy $.Values.sandbox.profiles.default) $profile }}
 {{- $_ := set $entry "image" ($entry.image | default (include "skilltrial.image" $)) }}
 {{- $_ := set $entry "imagePullPolicy" $.Values.image.pullPolicy }}
-{{- $_ := set $entry "pod" (merge $entry.pod (pick (include "skilltrial.podDefaults" $ | fromYaml) "imagePullSecrets")) }}
+{{- $_ := set $entry "pod" (merge $entry.pod $pullSecrets) }}
+{{- $registry := $entry.registry | default dict }}
+{{- $_ := unset $entry "registry" }}
+{{- if $registry.repository }}
+{{- $_ := set $entry "registry" (omit $registry "pullSecret") }}
+{{- with $registry.pullSecret }}
+{{- $_ := set $entry.registry "loginFile" (printf "/etc/registries/%s/.dockerconfigjson" .) }}
+{{- $_ := set $entry.pod "imagePullSecrets" (append ($pullSecrets.imagePullSecrets | default list) (dict "name" .)) }}
+{{- end }}
+{{- if $registry.builds }}
+{{- $builds = pick $.Values.builds "concurrency" "timeoutSeconds" "env" "resources" }}
+{{- end }}
+{{- else if $registry.builds }}
+{{- fail (printf "sandbox.profiles.%s.registry.builds needs registry.repository" $name) }}
+{{- end }}
 {{- $_ := set $profiles $name $entry }}
+{{- end }}
+
+{{- if $builds }}
+{{- $_ := set $builds "namespace" (.Values.builds.namespace | default (printf "%s-builds" .Release.Name)) }}
+{{- $_ := set $builds "contextUrl" (printf "http://%s-operator.%s:8083" .Release.Name .Release.Namespace) }}
+{{- $_ := set $builds "image" (.Values.builds.image | default (include "skilltrial.image" .)) }}
+{{- $_ := set $builds "imagePullPolicy" .Values.image.pullPolicy }}
+{{- $_ := set $builds "pod" (merge (deepCopy .Values.builds.pod) $pullSecrets) }}
 {{- end }}
 
 {{- $sources := list }}
@@ -47,5 +71,6 @@
   "models" $models
   "profiles" $profiles
   "sources" $sources
+  | merge (ternary dict (dict "builds" $builds) (empty $builds))
   | toPrettyJson }}
 {{- end }}

@@ -1,4 +1,9 @@
 {{- $self := list . "operator" }}
+{{- $installation := include "skilltrial.installation" . | fromJson }}
+{{- $logins := list }}
+{{- range $installation.profiles }}
+{{- with (.registry).loginFile }}{{ $logins = append $logins (dir .) | uniq }}{{ end }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "skilltrial.metadata" $self | nindent 2 }}
@@ -52,6 +57,9 @@ spec:
             - {name: source-{{ $index }}, mountPath: /etc/sources/{{ $index }}}
             {{- end }}
             {{- end }}
+            {{- range $index, $folder := $logins }}
+            - {name: registry-{{ $index }}, mountPath: {{ $folder | quote }}}
+            {{- end }}
       volumes:
         - {name: settings, configMap: {name: {{ .Release.Name }}-settings}}
         - {name: tmp, emptyDir: {}}
@@ -59,6 +67,9 @@ spec:
         {{- if $source.credentialsSecret }}
         - {name: source-{{ $index }}, secret: {secretName: {{ $source.credentialsSecret | quote }}}}
         {{- end }}
+        {{- end }}
+        {{- range $index, $folder := $logins }}
+        - {name: registry-{{ $index }}, secret: {secretName: {{ base $folder | quote }}, optional: true}}
         {{- end }}
 ---
 apiVersion: v1
@@ -68,3 +79,6 @@ spec:
   selector: {{- include "skilltrial.labels" $self | nindent 4 }}
   ports:
     - {name: metrics, port: 9090}
+    {{- if $installation.builds }}
+    - {name: contexts, port: 8083}
+    {{- end }}

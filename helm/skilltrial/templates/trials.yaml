@@ -2,12 +2,14 @@
 {{- if eq $namespace .Release.Namespace }}
 {{- fail "sandbox.namespace must differ from the release's namespace, which holds the keys" }}
 {{- end }}
+{{- $level := "restricted" }}
+{{- range .Values.sandbox.profiles }}{{ if .root }}{{ $level = "baseline" }}{{ end }}{{ end }}
 {{- if .Values.sandbox.createNamespace }}
 apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ $namespace }}
-  labels: {pod-security.kubernetes.io/enforce: restricted}
+  labels: {pod-security.kubernetes.io/enforce: {{ $level }}}
 {{- end }}
 ---
 # Each trial checks this policy by calling the gateway's control port. Do not shield that port with an ingress
@@ -35,13 +37,7 @@ spec:
     matchLabels: {skilltrial.dev/network: internet}
   policyTypes: [Egress]
   egress:
-    - to:
-        - ipBlock:
-            cidr: 0.0.0.0/0
-            except: [10.0.0.0/8, 100.64.0.0/10, 168.63.129.16/32, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
-    - ports:
-        - {protocol: UDP, port: 53}
-        - {protocol: TCP, port: 53}
+    {{- include "skilltrial.publicEgress" . | nindent 4 }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -15,7 +15,7 @@ from skilltrial.model.plan import Plan
 from skilltrial.model.specs import Method
 from skilltrial.ports import Gateway
 from skilltrial_operator.pods.images import Images
-from skilltrial_operator.reconciling.access import judges_of, models_of, profile_of
+from skilltrial_operator.reconciling.access import ROOT_REMEDY, judges_of, models_of, profile_of
 
 PROFILE_IMAGE, OWN_IMAGE = "the profile's image", "spec.sandbox.image"
 
@@ -64,6 +64,8 @@ class Granted(NamedTuple):
         now, then = (design.models | design.judges for design in (today, plan.design))
         if changed := [model for model in plan.models_in_use if now.get(model) != then[model]]:
             raise InputError(f"the model {changed[0]!r} was redefined after planning; restore it, or start anew")
+        if not self.profile.root and any(container.as_root for container in plan.containers):
+            raise InputError(f"it was planned to run as root, {ROOT_REMEDY}")
         pinned = plan.design.conditions if plan.design.grader_conditions is None else plan.design.grader_conditions
         has_same_hosts = today.grader_hosts == plan.design.grader_hosts and (
             plan.is_regrade or today.hosts == plan.design.hosts

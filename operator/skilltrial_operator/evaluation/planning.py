@@ -14,6 +14,7 @@ from skilltrial.evaluation.gate import Retest
 from skilltrial.evaluation.inspection import Inspection
 from skilltrial.evaluation.loading import StoredRun
 from skilltrial.evaluation.members import own_run, runs_named
+from skilltrial.evaluation.package_images import with_package_image
 from skilltrial.evaluation.regrade import plan_regrade
 from skilltrial.evaluation.starting import RunRequest, resume_run, start_run
 from skilltrial.model.design import Design
@@ -25,7 +26,10 @@ from skilltrial.ports import Store
 from skilltrial.store import layout
 from skilltrial.store.index import RunEntry, RunRef
 from skilltrial.store.records import read_plan, write_archives
+from skilltrial.suite import Suite
+from skilltrial_operator.builds.case_images import CaseImages
 from skilltrial_operator.evaluation.designs import Designer, Granted
+from skilltrial_operator.reconciling.access import within_profile
 from skilltrial_operator.sources.checking import RayChecker
 from skilltrial_operator.sources.checkout import Checkout
 from skilltrial_operator.sources.fetching import Sources
@@ -46,8 +50,10 @@ class Address(NamedTuple):
 
 
 class Planner:
-    def __init__(self, store: Store, designer: Designer, sources: Sources, checker: RayChecker) -> None:
-        self._store, self.designer, self.sources, self.checker = store, designer, sources, checker
+    def __init__(
+        self, store: Store, designer: Designer, sources: Sources, checker: RayChecker, images: CaseImages
+    ) -> None:
+        self._store, self.designer, self.sources, self.checker, self.images = store, designer, sources, checker, images
 
     async def load(
         self,
@@ -67,11 +73,20 @@ class Planner:
             request = await self._request(address, spec, granted, await self._plan_of_member(address, member, granted))
         else:
             request = await self._request_of_manifest(address, spec, granted)
-        plan = await classified(request.plan)
+        plan = await classified(await self.images.pinned(request.plan, address.namespace, granted.profile))
         started = await start_run(self._store, replace(request, plan=plan, retry_lost=retry_lost))
         if not started.stored.progress.planned:
             raise InputError(NOTHING_TO_REGRADE)
         return started.stored, started.changes
+
+    async def fitted(self, plan: Plan, suite: Suite, granted: Granted) -> Plan:
+        """What the profile lets it run. Its files are stored, because a restart finds only what a plan names."""
+        plan = within_profile(plan, granted.profile)
+        if granted.profile.registry and not plan.design.image:  # An image that the manifest names is used as it is.
+            plan = with_package_image(plan, suite)
+        await write_archives(self._store, suite.trees.values())
+        await self.images.keep_contexts(plan, suite.contexts, granted.profile)
+        return plan
 
     async def older_versions(self, baseline: SkillSource | None, namespace: str) -> OlderVersions | None:
         if baseline is None:
@@ -108,8 +123,7 @@ class Planner:
         checks_keys: dict[Path, str] = await self.checker.keep(address.home, await inspection.finish())
         plan = plan.with_changes(checks_key=checks_keys.get(skill.folder))
         await self.checker.stages(plan.checks_key, spec)
-        await write_archives(self._store, skill.suite.trees.values())  # A restart finds only what the plan names.
-        request = await self._request(address, spec, granted, plan)
+        request = await self._request(address, spec, granted, await self.fitted(plan, skill.suite, granted))
         return replace(request, baseline_sources=[RunEntry.of(ref, ref.plan.made_at) for ref in earlier])
 
     async def _request(self, address: Address, spec: EvaluationSpec, granted: Granted, plan: Plan) -> RunRequest:

@@ -17,6 +17,7 @@ SECONDS = 30
 WATCH_SECONDS = 300
 # A full or new quota, a namespace that has yet to get its service account, and a server that has yet to read its roles.
 PASSING_REFUSAL = re.compile(r"exceeded quota|unknown for quota|looking up service account|cannot \w+ resource")
+BATCH = "/apis/batch/v1/namespaces"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces"
 
 
@@ -67,8 +68,19 @@ class Kube:
             return
 
     async def list_warnings(self, namespace: str) -> list[Json]:
+        """The oldest come first."""
         listing = await self._call("GET", f"{_core(namespace, 'events')}?fieldSelector=type%3DWarning")
+        return sorted(listing["items"] if listing else [], key=lambda event: event["lastTimestamp"] or "")
+
+    async def create_job(self, namespace: str, job: Json) -> None:
+        await self._call("POST", f"{BATCH}/{namespace}/jobs?fieldValidation=Strict", job, "AlreadyExists")
+
+    async def list_jobs(self, namespace: str, selector: str) -> list[Json]:
+        listing = await self._call("GET", f"{BATCH}/{namespace}/jobs?{urlencode({'labelSelector': selector})}")
         return listing["items"] if listing else []
+
+    async def delete_job(self, namespace: str, name: str) -> None:
+        await self._call("DELETE", f"{BATCH}/{namespace}/jobs/{name}", {"propagationPolicy": "Background"}, "NotFound")
 
     async def read_lease(self, namespace: str, name: str) -> Json | None:
         return await self._call("GET", f"{LEASES}/{namespace}/leases/{name}", None, "NotFound")

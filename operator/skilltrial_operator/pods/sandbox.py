@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import logging
+import re
 import socket
 import time
 from collections.abc import Iterator
@@ -11,11 +13,15 @@ from skilltrial.errors import Blocked, Unavailable
 from skilltrial.ports import Launch, SandboxExit
 from skilltrial.util.retry import retry
 from skilltrial_operator.kube.api import Json, Kube
-from skilltrial_operator.pods.spec import SELECTOR, pod_name, token_of, trial_pod
-from skilltrial_operator.pods.state import ending_of, is_placed, not_the_agents, why_waiting
+from skilltrial_operator.pods.spec import NO_USER_NAMESPACE, SELECTOR, pod_name, token_of, trial_pod
+from skilltrial_operator.pods.state import NOT_MAPPED, ending_of, is_placed, not_the_agents, why_waiting
 
 Updates = asyncio.Queue[Json | None]  # None: the pod may be gone
 SLOW_START_SECONDS = 10
+# The kubelet or the runtime says this of a pod with `hostUsers: false`, before any of its containers exists.
+CANNOT_MAP_USERS = re.compile(r"FailedCreatePodSandBox: .*(hostUsers|user ?n(ame)?s|id-?map)", re.IGNORECASE)
+USER_NAMESPACE_RETRY_SECONDS = 3600
+log = logging.getLogger(__name__)
 
 
 class Pods:
@@ -28,6 +34,7 @@ class Pods:
         self._followers: dict[str, Updates] = {}
         self._warnings: dict[str, str] = {}  # by uid
         self._warnings_due = 0.0
+        self.without_user_namespaces_until: dict[str, float] = {}  # by profile
 
     async def list(self) -> Json:
         return await retry(lambda: self.kube.list_pods(self.namespace, SELECTOR))
@@ -57,7 +64,7 @@ class Pods:
         if time.monotonic() > self._warnings_due:
             self._warnings_due = time.monotonic() + SLOW_START_SECONDS / 2
             with contextlib.suppress(Unavailable, Blocked):
-                events = sorted(await self.kube.list_warnings(self.namespace), key=lambda e: e["lastTimestamp"] or "")
+                events = await self.kube.list_warnings(self.namespace)
                 self._warnings = {
                     e["involvedObject"].get("uid"): f"{e['reason']}: {e['message'][:500]}" for e in events
                 }
@@ -77,11 +84,22 @@ class Pods:
 class PodSandbox:
     def __init__(self, pods: Pods, name: str, profile: Profile, image: str | None, owner: dict[str, str]) -> None:
         self.placement: str | None = name
-        self._pods, self._profile, self._image, self._owner = pods, profile, image, owner
+        self._pods, self._name, self._profile, self._image, self._owner = pods, name, profile, image, owner
         self._kube, self._namespace = pods.kube, pods.namespace
         self._creating: dict[str, asyncio.Future[Json | None]] = {}
 
     async def run(self, launch: Launch) -> SandboxExit:
+        """Only a node can tell whether it has user namespaces, so root's pods ask for one until a node refuses."""
+        while isinstance(ending := await self._run_pod(launch), str):
+            if self._profile.require_user_namespace:
+                return not_the_agents(NOT_MAPPED, f"{NO_USER_NAMESPACE}: {ending}", "fix")
+            log.warning("root runs without a user namespace in the profile %s: %s", self._name, ending)
+            self._pods.without_user_namespaces_until[self._name] = time.monotonic() + USER_NAMESPACE_RETRY_SECONDS
+            await self.remove(launch.key)
+        return ending
+
+    async def _run_pod(self, launch: Launch) -> SandboxExit | str:
+        """How it ended, or why its node cannot give it a user namespace."""
         name = pod_name(launch.key)
         with self._pods.following(name) as updates:
             pod: Json | None = await self._create_or_adopt(name, launch)
@@ -102,6 +120,8 @@ class PodSandbox:
                         update = await updates.get()
                 except TimeoutError:
                     warning = await self._pods.warning_about(uid)
+                    if warning and pod["spec"].get("hostUsers") is False and CANNOT_MAP_USERS.match(warning):
+                        return warning
                     continue
                 if update is None:  # perhaps old news, about an earlier pod of this name
                     update = await self._kube.read_pod(self._namespace, name)
@@ -119,6 +139,8 @@ class PodSandbox:
 
     async def _create_or_adopt(self, name: str, launch: Launch) -> Json:
         wanted = trial_pod(launch, self._profile, self._image, self._owner, await self._pods.gateway_address())
+        if time.monotonic() < self._pods.without_user_namespaces_until.get(self._name, 0):
+            wanted["spec"].pop("hostUsers", None)
         while True:
             creating = self._creating[launch.key] = asyncio.ensure_future(
                 self._kube.create_pod(self._namespace, wanted)

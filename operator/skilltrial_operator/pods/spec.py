@@ -2,11 +2,14 @@
 
 import uuid
 
+from kubernetes.utils import parse_quantity
+
 from skilltrial.cluster.installation import CONTROL_PORT, SANDBOX_PORT, Profile
 from skilltrial.cluster.kinds import as_label
 from skilltrial.model.agents import descriptor_of, kind_name
+from skilltrial.model.containers import IMAGE_WORKDIR, ROOT_CAPABILITIES
 from skilltrial.model.limits import MAX_QUEUED_SECONDS
-from skilltrial.ports import HOME, Job, Launch
+from skilltrial.ports import Job, Launch
 from skilltrial.util.schema import fingerprint
 from skilltrial_operator.kube.api import Identity, Json
 
@@ -32,6 +35,22 @@ CONFINED: Json = {
         "seccompProfile": {"type": "RuntimeDefault"},
     },
 }
+UNPRIVILEGED: Json = {
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "readOnlyRootFilesystem": True,
+}
+# This passes the `baseline` Pod Security level.
+AS_ROOT: Json = {
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"], "add": ROOT_CAPABILITIES},
+    "runAsNonRoot": False,
+    "runAsUser": 0,
+    "runAsGroup": 0,
+}
+NO_USER_NAMESPACE = "the profile requires a user namespace for root, and this node made none"
+# An older API server or runtime ignores `hostUsers`. Only the node's own namespace maps every user.
+REQUIRE_USER_NAMESPACE = f"if grep -q 4294967295 /proc/self/uid_map; then echo {NO_USER_NAMESPACE}; exit 1; fi; "
 
 
 def pod_name(key: str) -> str:
@@ -52,13 +71,17 @@ def token_of(pod: Json) -> str | None:
     return next((variable.get("value") for variable in variables if variable["name"] == "SKILLTRIAL_TOKEN"), None)
 
 
+def mebibytes_in(quantity: object) -> int:
+    return int(parse_quantity(quantity)) // 2**20
+
+
 def trial_pod(launch: Launch, profile: Profile, image: str | None, owner: dict[str, str], gateway_address: str) -> Json:
-    """`image` is the user's own, if any. The runner and the agent are then copied in from the profile's."""
-    job = launch.job
+    """`image` is the user's own, if any. It, or a case's, gets the runner and the agent from the profile's."""
+    job, image = launch.job, launch.job.image or image
     environment = profile.env | {
         "SKILLTRIAL_GATEWAY": f"http://{gateway_address}:{SANDBOX_PORT}",
         "SKILLTRIAL_TOKEN": launch.token,
-        "HOME": HOME,
+        "HOME": job.home,
         "LANG": "C.UTF-8",
     }
     if profile.network != "open":
@@ -67,10 +90,13 @@ def trial_pod(launch: Launch, profile: Profile, image: str | None, owner: dict[s
     if image:
         mounts["runtime"] = RUNTIME
     container = _container("trial", image or profile.image, RUNNER, mounts, profile) | {
-        "workingDir": job.workdir,
         "env": [{"name": name, "value": value} for name, value in environment.items()],
+        "resources": _resources(job, profile),
+        **({} if job.workdir == IMAGE_WORKDIR else {"workingDir": job.workdir}),
+        **({"securityContext": AS_ROOT} if job.as_root else {}),
     }
     spec = {
+        **({"hostUsers": False} if job.as_root else {}),
         "initContainers": _injection(job, profile, image) if image else [],
         "containers": [container],
         "volumes": [{"name": name, "emptyDir": {}} for name in mounts],
@@ -98,17 +124,22 @@ def probe_pod(image: str, profile: Profile) -> Json:
     }
 
 
+def _resources(job: Job, profile: Profile) -> Json:
+    limits = profile.resources.get("limits", {})
+    if job.mebibytes and "memory" in limits and job.mebibytes > mebibytes_in(limits["memory"]):
+        return profile.resources | {"limits": limits | {"memory": f"{job.mebibytes}Mi"}}
+    return profile.resources
+
+
 def _injection(job: Job, profile: Profile, image: str) -> list[Json]:
     # An agent that the image lacks is left for the runner to report.
     parts = ["python", "runner", *([f"agents/{job.agent}"] if descriptor_of(job.agent).is_cli else [])]
-    copy = [
-        "sh",
-        "-ec",
-        f'cd {RUNTIME}; for part; do [ ! -e "$part" ] || cp -a --parents "$part" /injected; done',
-        "sh",
-    ]
-    containers = [_container("inject", profile.image, [*copy, *parts], {"runtime": "/injected"}, profile)]
-    if kind_name(job.agent) != "grader":  # A grader gets the agent's whole working folder instead.
+    script = REQUIRE_USER_NAMESPACE if job.as_root and profile.require_user_namespace else ""
+    script += f'cd {RUNTIME}; for part; do [ ! -e "$part" ] || cp -a --parents "$part" /injected; done'
+    copy = ["sh", "-ec", script, "sh", *parts]
+    containers = [_container("inject", profile.image, copy, {"runtime": "/injected"}, profile)]
+    # Root writes to the image's own folder, and a grader gets the agent's whole working folder instead.
+    if not job.as_root and kind_name(job.agent) != "grader":
         seed = [*RUNNER, "seed", job.workdir, "/seeded"]
         containers.append(_container("seed", image, seed, {"runtime": RUNTIME, "work": "/seeded"}, profile))
     return containers
@@ -123,9 +154,5 @@ def _container(name: str, image: str, command: list[str], mounts: dict[str, str]
         "resources": profile.resources,
         "volumeMounts": [{"name": key, "mountPath": path, "readOnly": path == RUNTIME} for key, path in mounts.items()],
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": True,
-        },
+        "securityContext": UNPRIVILEGED,
     }

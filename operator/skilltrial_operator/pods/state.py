@@ -9,10 +9,11 @@ from typing import Literal
 from skilltrial.model.records import Fault
 from skilltrial.ports import PREEMPTED, SandboxExit
 from skilltrial_operator.kube.api import Json
-from skilltrial_operator.pods.spec import KUEUE_QUEUE, START_UP_SECONDS
+from skilltrial_operator.pods.spec import KUEUE_QUEUE, NO_USER_NAMESPACE, START_UP_SECONDS
 
 NEVER_STARTS = frozenset({"ErrImageNeverPull", "InvalidImageName"})
 MAY_START_LATER = frozenset({"ImagePullBackOff", "CreateContainerError", "CreateContainerConfigError"})
+NOT_MAPPED = "NoUserNamespace"
 PATIENCE_SECONDS = 90  # for the kubelet's own retries
 NEVER_STARTED_SECONDS = 3 * START_UP_SECONDS
 NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|access denied|unauthorized|no such host", re.IGNORECASE)
@@ -46,6 +47,8 @@ def ending_of(pod: Json | None) -> SandboxExit | None:
         return not_the_agents("PodDisrupted", message)
     if status.get("phase") not in ("Succeeded", "Failed"):
         return None
+    if states and NO_USER_NAMESPACE in ended.get("message", ""):
+        return not_the_agents(NOT_MAPPED, NO_USER_NAMESPACE, "fix")
     facts = (status.get("reason"), status.get("message"), ended.get("reason"), ended.get("message", "")[-500:])
     message = f"the trial's pod ended with exit code {ended.get('exitCode')}: {'; '.join(filter(None, facts))}"
     if ended.get("exitCode") == os.EX_TEMPFAIL:

@@ -6,9 +6,13 @@ from typing import TypeVar
 
 from skilltrial.cluster.installation import AllowedModel, Installation, NamespaceAccess, Profile
 from skilltrial.errors import InputError
+from skilltrial.model.plan import Plan
 from skilltrial.model.specs import Method
+from skilltrial.suite.contents import some_of
+from skilltrial_operator.pods.spec import mebibytes_in
 
 G = TypeVar("G", bound=NamespaceAccess)
+ROOT_REMEDY = "which the sandbox profile does not grant; an administrator can set the profile's `root`"
 
 
 def profile_of(installation: Installation, namespace: str, method: Method) -> Profile:
@@ -17,6 +21,29 @@ def profile_of(installation: Installation, namespace: str, method: Method) -> Pr
     if image and image != "default" and not any(fnmatchcase(image, pattern) for pattern in profile.images):
         raise InputError(f"the image {image} is not allowed; an administrator can add it to the profile's `images`")
     return profile
+
+
+def within_profile(plan: Plan, profile: Profile) -> Plan:
+    """The plan without the cases that need root if that is not granted, and with no more memory than is."""
+    if not plan.containers:
+        return plan
+    most = max(map(mebibytes_in, [profile.max_case_memory, profile.resources.get("limits", {}).get("memory", 0)]))
+    cases, refused, limited = [], [], []
+    for case in plan.cases:
+        if (own := case.container) and own.as_root and not profile.root:
+            refused.append(case.id)
+        elif own and own.mebibytes and own.mebibytes > most:
+            limited.append(case.id)
+            cases.append(case.with_changes(container=own.with_changes(mebibytes=most)))
+        else:
+            cases.append(case)
+    problems = [f"not run: {some_of(refused)} must run as root, {ROOT_REMEDY}"] if refused else []
+    if limited:
+        problems.append(f"the profile's `maxCaseMemory` allows {most} MiB, less than is asked by {some_of(limited)}")
+    plan = plan.with_changes(cases=cases, problems=[*problems, *plan.problems])
+    if refused and not plan.cells:
+        raise InputError(problems[0])
+    return plan
 
 
 def judges_of(method: Method) -> list[str]:

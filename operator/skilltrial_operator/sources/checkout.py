@@ -12,7 +12,7 @@ from skilltrial.evaluation.catalog import OlderVersions
 from skilltrial.evaluation.planning import Provenance
 from skilltrial.suite import Suite, read_suite
 from skilltrial.suite.files import confine
-from skilltrial.suite.skills import distinct_skills
+from skilltrial.suite.task_folders import distinct_subjects
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class Checkout:
         changes = {"path": printable(os.path.relpath(folder, self.root)), "findings": findings}
         return subject.with_changes(**changes | ({"folder_name": None} if folder == self.root else {}))
 
-    def skill_folders(self) -> list[Path]:
+    def subject_folders(self) -> list[Path]:
         with self._naming():
             confine(self.folder, self.root)
-            return [folder for folder, _ in distinct_skills([self.folder])]
+            return [folder for folder, _ in distinct_subjects([self.folder])]
 
     def _named(self, message: object) -> str:
         return printable(message).replace(str(self.root), self.origin)

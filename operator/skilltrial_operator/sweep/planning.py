@@ -10,10 +10,11 @@ from skilltrial.cluster.sweep_spec import SweepSpec
 from skilltrial.errors import InputError, printable
 from skilltrial.evaluation.catalog import plan_catalog
 from skilltrial.evaluation.inspection import Inspection
+from skilltrial.model.phases import Problem, Reason
 from skilltrial.model.specs import SkillSource
 from skilltrial.model.sweep_plan import Member, SweepPlan
 from skilltrial.store import layout
-from skilltrial.store.records import read_record, write_archives, write_record
+from skilltrial.store.records import read_record, write_record
 from skilltrial.util.schema import fingerprint
 from skilltrial_operator.context import Context
 from skilltrial_operator.kube.api import Identity, Json
@@ -34,26 +35,32 @@ async def pinned_plan(context: Context, sweep: Identity, spec: SweepSpec, run: i
 
 async def _plan(context: Context, sweep: Identity, spec: SweepSpec, home: str) -> SweepPlan:
     store, planner, method = context.store, context.planner, spec.template
-    design = await planner.designer.design(await planner.designer.granted(sweep.namespace, method))
+    granted = await planner.designer.granted(sweep.namespace, method)
+    design = await planner.designer.design(granted)
     older = await planner.older_versions(spec.baseline, sweep.namespace)
     members: dict[Path, tuple[str, Member]] = {}
     models: set[str] = set()
     async with planner.sources.fetched(spec.source, sweep.namespace, method.datasets) as source:
         inspection = Inspection(planner.checker, source, method.validation, method.deduplication)
-        paths = _selected(spec, source.folder, await asyncio.to_thread(source.skill_folders))
+        paths = _selected(spec, source.folder, await asyncio.to_thread(source.subject_folders))
         skills = plan_catalog(source, list(paths), design, older)
         while skill := await asyncio.to_thread(next, skills, None):
             path, is_ours, plan, suite = paths[skill.folder], spec.shard.holds(skill.name), skill.plan, skill.suite
             name = _evaluation_name(sweep, skill.name, path)
-            if skill.problem and is_ours:
-                problem = skill.problem.message[:MAX_CHARACTERS]
-                members[skill.folder] = name, Member(path=path, problem=problem, reason=skill.problem.reason)
-            if skill.problem or skill.is_copy or not (plan and suite):
+            problem = skill.problem
+            if is_ours and plan and suite and not (problem or skill.is_copy):
+                try:
+                    plan = await planner.fitted(plan, suite, granted)
+                except InputError as error:
+                    problem = Problem(reason=Reason.INVALID_INPUT, message=str(error))
+            if problem and is_ours:
+                message = problem.message[:MAX_CHARACTERS]
+                members[skill.folder] = name, Member(path=path, problem=message, reason=problem.reason)
+            if problem or skill.is_copy or not (plan and suite):
                 continue
             await inspection.add(skill.folder, suite, is_ours)
             if is_ours:
                 models.update(plan.models_in_use)
-                await write_archives(store, suite.trees.values())
                 await write_record(store, plan_key := layout.plan_key(home, plan.digest), plan)
                 members[skill.folder] = name, Member(path=path, plan_key=plan_key, trials=plan.trial_count)
     checks_keys = await planner.checker.keep(home, await inspection.finish())

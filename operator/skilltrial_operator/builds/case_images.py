@@ -1,0 +1,106 @@
+"""Gives the cases of a plan their images, from the namespace's own repository."""
+
+import asyncio
+import shlex
+from collections.abc import Callable, Mapping
+
+from skilltrial.cluster.installation import Profile, Registry
+from skilltrial.cluster.logins import read_login
+from skilltrial.cluster.registry import LoginRefused, Repository
+from skilltrial.errors import Blocked
+from skilltrial.model.containers import Build
+from skilltrial.model.phases import Problem, Reason, Refusal
+from skilltrial.model.plan import Plan
+from skilltrial.ports import Store
+from skilltrial.store.records import write_archives
+from skilltrial.suite.files import Tree
+from skilltrial.util.batches import in_batches
+from skilltrial.util.retry import retry
+from skilltrial_operator.builds.jobs import BuildJobs
+
+LOOKUPS_AT_ONCE = 8
+NO_REGISTRY = (
+    "its cases bring a Dockerfile, and the sandbox profile names no registry for their images. An administrator can set"
+    " the profile's `registry`. Or name an image in spec.sandbox.image; with `default` the cases run without theirs"
+)
+
+
+class NotBuiltYet(Exception):
+    """The plan can be pinned once Jobs have built these."""
+
+    def __init__(self, builds: list[Build], registry: Registry) -> None:
+        self.builds, self.registry = builds, registry
+
+
+class CaseImages:
+    def __init__(self, store: Store, jobs: BuildJobs | None) -> None:
+        self._store, self._jobs = store, jobs
+
+    async def keep_contexts(self, plan: Plan, contexts: Mapping[str, Tree], profile: Profile) -> None:
+        """Stores what Jobs may need, while the source is at hand."""
+        if profile.registry and profile.registry.builds:
+            await write_archives(self._store, (contexts[build.context] for build in _unpinned(plan)))
+
+    async def pinned(self, plan: Plan, namespace: str, profile: Profile) -> Plan:
+        """The plan with the digest of each image. Raises NotBuiltYet, or Refusal if nothing here will build them."""
+        if not (builds := _unpinned(plan)):
+            return plan
+        if (registry := profile.registry) is None:
+            raise _not_built(NO_REGISTRY)
+        found = await in_batches(lambda build: _find(build, namespace, registry), builds, LOOKUPS_AT_ONCE)
+        if missing := [build for build, image in zip(builds, found, strict=True) if image is None]:
+            if registry.builds:
+                raise NotBuiltYet(missing, registry)
+            raise _not_built(_how_to_push(plan, missing, registry.repository_of(namespace)))
+        return plan.with_images({build.content: image for build, image in zip(builds, found, strict=True) if image})
+
+    async def build(self, wanted: NotBuiltYet, namespace: str, waiting: Callable[[str], None]) -> None:
+        """Returns once the registry holds them all. Raises Refusal at the first that fails."""
+
+        async def build_one(build: Build) -> None:
+            assert self._jobs, "the chart sets builds up if a profile asks for them"
+            await self._jobs.run(build, namespace, wanted.registry, waiting)
+            if await retry(lambda: _find(build, namespace, wanted.registry)) is None:
+                raise Blocked("its image was pushed, but the login in the profile's `registry.pullSecret` finds none")
+
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for build in wanted.builds:
+                    tasks.create_task(build_one(build))
+        except ExceptionGroup as errors:
+            first = errors.exceptions[0]
+            raise (_not_built(str(first)) if isinstance(first, Blocked) else first) from None
+
+
+def _unpinned(plan: Plan) -> list[Build]:
+    """A regrade keeps the images that its trials ran in."""
+    return list({each.build.content: each.build for each in plan.containers if each.image is None}.values())
+
+
+async def _find(build: Build, namespace: str, registry: Registry) -> str | None:
+    repository = Repository.parse(registry.repository_of(namespace))
+    login = read_login(registry.login_file, repository.name) if registry.login_file else None
+    try:
+        return await repository.find(build.content, login)
+    except LoginRefused as error:
+        raise Blocked(f"{error}; an administrator can put one into the profile's `registry.pullSecret`") from error
+
+
+def _how_to_push(plan: Plan, missing: list[Build], repository: str) -> str:
+    path = (plan.place or "").removeprefix(plan.origin.removesuffix(".git")).lstrip("/") or "."
+    source = f"In a copy of {plan.origin}" + (f" at {plan.commit}" if plan.commit else "")
+    if plan.origin == "upload":
+        path, source = "PATH", "With the PATH that was submitted"
+    options = [f"--dataset={name}" for name in plan.datasets]
+    if plan.baseline:  # Both arms get the packages of both versions.
+        options.append("--baseline=OLDER_VERSION")
+    command = ["skilltrial", "build", path, *options, "--push", repository]
+    more = f" and {len(missing) - 1} more" if missing[1:] else ""
+    return (
+        f"the registry lacks the image {missing[0].content}{more}. {source}, run"
+        f" `{shlex.join(command)}`, and then edit this resource or create it again"
+    )
+
+
+def _not_built(message: str) -> Refusal:
+    return Refusal(Problem(reason=Reason.NOT_BUILT, message=message))
