@@ -47,7 +47,7 @@ def test_the_oracle_tests_the_tests_and_a_broken_build_stops_no_other_task(lapto
     assert results["benchflow"]["score"] == {"with": 1, "without": 0}, results["benchflow"]["problems"]
     assert results["offline"]["pairs"] == 0
     assert "could not start its tests (uvx: command not found)" in str(results["offline"]["problems"])
-    assert "no such package" in results["broken"]["problems"][0]
+    assert results["broken"]["problems"][0].endswith("no such package")
 
     images = podman("images", "--all", "--quiet")
     assert laptop.command("plan", "tasks/sound", "--agent=oracle", "--json").json["skills"][0]["storedTrials"] == 2

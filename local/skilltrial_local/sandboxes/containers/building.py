@@ -17,7 +17,8 @@ from skilltrial_local.sandboxes.containers.engine import ENGINE_ERRORS, Json, ca
 REPOSITORY = "localhost/skilltrial-sandbox"
 IMAGE_LABEL = "dev.skilltrial.image"
 SHOWN_LINES = 15
-STEP = re.compile(r"(\[\d+/\d+\] )?step \d+/\d+ ?: RUN \w", re.IGNORECASE)  # Only shell commands take long.
+ANY_STEP = re.compile(r"(\[\d+/\d+\] )?step \d+/\d+ ?: ", re.IGNORECASE)
+STEP = re.compile(rf"{ANY_STEP.pattern}RUN \w", re.IGNORECASE)  # Only shell commands take long.
 
 
 class Image(NamedTuple):
@@ -91,6 +92,8 @@ class Builder:
                 stream=True,
             ):
                 for line in filter(str.strip, progress.get("stream", "").splitlines()):
+                    if ANY_STEP.match(line):  # A failure shows the step that failed, and none before it.
+                        last_lines.clear()
                     last_lines.append(line[-1000:])
                     if STEP.match(line):
                         self._on_event(Note(f"  {recipe.purpose}: {line[:100]}"))
