@@ -5,17 +5,10 @@ import json
 import pytest
 import yaml
 
-from harness.skills import manifest, write_files
+from harness.layouts import read
 from skilltrial.errors import InputError
-from skilltrial.suite import read_suite
 
 CASE = {"id": 7, "prompt": "Q", "expected_output": "G", "assertions": ["A"]}
-
-
-def read(tmp_path, files, *datasets):
-    texts = {name: text if isinstance(text, str | bytes) else json.dumps(text) for name, text in files.items()}
-    folder = write_files(tmp_path / "skills/demo", {"SKILL.md": manifest(), **texts})
-    return read_suite(folder, tmp_path, datasets)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +107,7 @@ def test_every_files_convention(tmp_path):
     dataset = [CASE | fields | {"id": name} for name, (fields, _) in conventions.items()]
     suite = read(tmp_path, files | {"evals/evals.json": [*dataset, CASE | {"files": ["gone.txt"]}]})
     assert [case.inputs for case in suite.cases] == [[f"input/{n}" for n in names] for _, names in conventions.values()]
-    assert suite.problems[0].startswith("case '7' is not run: files: 'gone.txt'")
+    assert suite.problems[0].startswith("case '7' is not run: evals/evals.json: [7].files: 'gone.txt'")
 
 
 def test_nothing_in_a_dataset_is_dropped_without_a_word(tmp_path):

@@ -4,7 +4,6 @@ import json
 import posixpath
 import re
 import unicodedata
-from fnmatch import fnmatchcase
 
 import regex
 
@@ -15,6 +14,7 @@ from skilltrial.grading.skill_reading import work_steps
 from skilltrial.model.cases import Check, ToolRule
 from skilltrial.model.records import AgentOutput, OutputFile
 from skilltrial.ports import HOME
+from skilltrial.suite.check_kinds import is_named_by
 
 PATTERN_SECONDS = 1.0
 QUOTE_CHARACTERS = 200
@@ -22,6 +22,7 @@ ABSENT = object()
 # The runner lists no more files than this, and none in these folders.
 MAX_LISTED_FILES = 5_000
 UNLISTED_FOLDERS = frozenset({".venv", "__pycache__", "node_modules", "site-packages", ".cache"})
+NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 COULD_BE_COMPUTED = re.compile(r"\d|\\d|#")  # It would match a number, or an error such as #REF!.
 # Curly quotes and typographic hyphens stand for plain ones. Markdown's emphasis and invisible characters are dropped.
 PLAIN_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011", "''\"\"--", "*`\u00ad\u200b")
@@ -41,6 +42,8 @@ async def grade_files(check: Check, report: AgentOutput, workdir: str, converter
     wanted = re.sub(r"\A(~|\$HOME|\$\{HOME\})(?=/)", HOME, check.file or "")
     wanted = posixpath.normpath(wanted).removeprefix(f"{workdir}/")
     files = _files_named(wanted, report.files, check)
+    if not files and check.passes_untouched:
+        return True, f"{check.file} is as it was given, which passes"
     if not files and (len(report.files) >= MAX_LISTED_FILES or UNLISTED_FOLDERS.intersection(wanted.split("/"))):
         return None, f"{check.file} would not be among the files that are kept of a trial"
     if not files:
@@ -52,7 +55,7 @@ async def grade_files(check: Check, report: AgentOutput, workdir: str, converter
 
 def _files_named(wanted: str, files: list[OutputFile], check: Check) -> list[OutputFile]:
     """A pattern such as *.pdf reaches beyond the working folder to find a product, but never to fault scratch files."""
-    found = [file for file in files if f"{file.path}/".startswith(f"{wanted}/") or fnmatchcase(file.path, wanted)]
+    found = [file for file in files if is_named_by(file.path, wanted)]
     near = [file for file in found if file.path.startswith("/") == wanted.startswith("/")]
     return near if near or (check.negated and check.kind == "file_exists") else found
 
@@ -105,8 +108,9 @@ def _is_named(called: str, wanted: str | None) -> bool:
 
 
 def _fits(rule: ToolRule, arguments: object) -> bool:
-    if rule.argument is None:
-        return True
+    if rule.argument is None:  # A pattern is then sought in all the arguments, as JavaScript would write them.
+        whole = json.dumps(arguments, ensure_ascii=False, separators=(",", ":")) if rule.pattern else ""
+        return _search(rule.pattern or "", whole) is not None
     value = arguments
     for step in re.findall(r"[^.\[\]]+", rule.argument):
         if isinstance(value, list):
@@ -116,7 +120,7 @@ def _fits(rule: ToolRule, arguments: object) -> bool:
         return isinstance(value, str) and _search(rule.pattern or "", value) is not None
     wanted = json.loads(rule.equals)
     if isinstance(value, float) and isinstance(wanted, str):  # A YAML dataset's 1.5 is read as text.
-        return repr(value) == wanted
+        return bool(NUMBER.fullmatch(wanted)) and value == float(wanted)
     return bool(value == wanted) and isinstance(value, bool) == isinstance(wanted, bool)
 
 

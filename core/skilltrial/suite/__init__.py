@@ -1,7 +1,6 @@
 """Reads a skill, or a task with its skills, into a suite."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -10,17 +9,15 @@ from skilltrial.errors import InputError
 from skilltrial.model.blessing import FILE_NAME, Blessed
 from skilltrial.model.cases import WORKSPACE
 from skilltrial.suite import graders
-from skilltrial.suite.case_shapes import AnswerKey
 from skilltrial.suite.containers import container_of
 from skilltrial.suite.contents import Suite, some_of
-from skilltrial.suite.dataset_cases import add_cases
-from skilltrial.suite.dataset_files import find_datasets
-from skilltrial.suite.documents import MAX_BYTES, read_document
+from skilltrial.suite.dataset_choice import DatasetChoice
+from skilltrial.suite.documents import read_document
 from skilltrial.suite.environment import read_environment
 from skilltrial.suite.environment_folders import EnvironmentFolder, read_environment_folder
-from skilltrial.suite.files import confine, read_file
+from skilltrial.suite.files import confine
 from skilltrial.suite.settings import Settings, as_workdir, read_settings
-from skilltrial.suite.skills import Skill, child_named, read_skill
+from skilltrial.suite.skills import child_named, read_skill
 from skilltrial.suite.task_cases import read_task_suite, tasks_in, use_tasks
 from skilltrial.suite.task_folders import is_task
 from skilltrial.util.schema import explain
@@ -40,17 +37,15 @@ def read_suite(folder: Path, root: Path, datasets: Sequence[str | Path] = ()) ->
     evals = confine(child_named(folder, "evals") or folder / "evals", root)
     skill, settings = read_skill(folder, root), read_settings(evals, root)
     shared = _shared_environment(evals, root, settings)
-    paths, others = find_datasets(folder, root, datasets)
-    sources = [path if path in datasets else confine(path, root) for path in paths]
-    suite = Suite(_without_datasets(skill, sources), settings, requirements=settings.packages)
+    suite = Suite(skill, settings, requirements=settings.packages, blessed=_blessed(evals / FILE_NAME, root))
+    choice = DatasetChoice(suite, folder, root, datasets)
+    suite.skill = choice.without_datasets(skill)
     settings.notes += suite.require_packages_of(suite.skill)
     suite.keep(suite.skill.tree)
-    suite.datasets, suite.blessed = paths, _blessed(evals / FILE_NAME, root)
     grader = graders.read_custom_grader(evals, root, settings)
-    for path, dataset in zip(paths, sources, strict=True):
-        add_cases(suite, dataset, folder, root, grader, f"{path.stem}/" if len(paths) > 1 else "")
+    choice.add_cases(grader)
     tasks = tasks_in(evals)
-    runs_tasks = tasks and (settings.prefers_tasks or not paths)
+    runs_tasks = tasks and (settings.prefers_tasks or choice.is_guess)
     if shared.needs_build and suite.cases and not runs_tasks:
         container = container_of(suite, shared, root, settings.as_root)
         suite.cases = [case.with_changes(container=container) for case in suite.cases]
@@ -60,8 +55,7 @@ def read_suite(folder: Path, root: Path, datasets: Sequence[str | Path] = ()) ->
         settings.notes.append("evals/harbor is not run: set harbor.task_source to native_harbor in evals/config.yml")
     elif settings.grading_mode != "default" and not grader:
         raise InputError(f"{evals}: grading.mode is {settings.grading_mode}, but there is no grader.py or grader.sh")
-    if others:
-        suite.problems.append(f"other datasets are run only when named: {', '.join(others)}")
+    suite.problems += choice.notes
     if left_out := suite.skill.evaluator_files:
         suite.problems.append(f"these test the skill, so the agent does not get them: {some_of(left_out)}")
     suite.environment = read_environment(suite, evals, folder, root)
@@ -78,14 +72,6 @@ def _shared_environment(evals: Path, root: Path, settings: Settings) -> Environm
     if shared.dockerfile and not shared.needs_build:
         settings.images += shared.dockerfile.bases
     return shared
-
-
-def _without_datasets(skill: Skill, datasets: list[Path]) -> Skill:
-    """A dataset in use is left out even if it looks like the skill's own data."""
-    in_use = {read_file(path, MAX_BYTES).data for path in datasets}
-    if not in_use <= skill.answer_key.datasets:
-        skill = replace(skill, answer_key=AnswerKey([*in_use, *skill.answer_key.datasets]))
-    return skill.without_evaluator_files(name for name, file in skill.tree.files.items() if file.data in in_use)
 
 
 def _blessed(path: Path, root: Path) -> Blessed | None:

@@ -1,30 +1,70 @@
-"""Every way of writing a check."""
+"""Every way of writing a check in a list of cases."""
 
 import json
-import math
+import re
+from functools import partial
 
 import regex
 
 from skilltrial.errors import InputError
-from skilltrial.model.cases import Check, CheckKind, ToolRule
-from skilltrial.suite.fields import Fields, as_text
+from skilltrial.model.cases import Check, ToolRule
+from skilltrial.suite.check_kinds import (
+    MAX_WEIGHT,
+    Attempt,
+    attempted,
+    checked_pattern,
+    exists_check,
+    pattern_check,
+    phrase_check,
+    phrases_check,
+    sought_text,
+)
+from skilltrial.suite.fields import Fields, as_text, is_blank, plain_key
 
-MAX_CHECKS = 200
-MAX_PATTERN_CHARACTERS = 2_000
-MAX_REPEATS = 100_000
-LISTS = ("expected_behavior", "assertions", "expectations", "checks", "expected", "criteria", "tool_assertions")
-
-# An assertion's `type`: the kind of check, the field that holds its value, and whether it is negated.
-TEXT_CHECKS: dict[str, tuple[CheckKind, str, bool]] = {
-    "contains_phrase": ("contains_phrase", "phrase", False),
-    "contains": ("contains_phrase", "phrase", False),
-    "not_contains_phrase": ("contains_phrase", "phrase", True),
-    "not_contains": ("contains_phrase", "phrase", True),
-    "contains_pattern": ("contains_pattern", "pattern", False),
-    "regex": ("contains_pattern", "pattern", False),
-    "not_contains_pattern": ("contains_pattern", "pattern", True),
-    "file_exists": ("file_exists", "file", False),
+LISTS = (
+    *("expected_behavior", "assertions", "expectations", "checks", "expected", "criteria", "tool_assertions"),
+    *("expected_behaviors", "expected_behaviour", "expected_behaviours", "expect", "assert", "asserts", "rubric"),
+    *("success_criteria", "pass_criteria", "acceptance_criteria", "grading_criteria", "checklist", "key_checks"),
+    *("must", "must_do", "should", "graders"),
+)
+# The items of these lists are put to the judge after these words. Authors seldom mean them letter by letter.
+STATEMENT_LISTS = {
+    "The agent does not do this": (
+        *("must_not", "must_not_do", "should_not", "unexpected_behavior", "unexpected_behaviors", "forbidden"),
+        *("forbidden_behavior", "forbidden_behaviors", "forbid_behaviors", "anti_patterns", "negative_assertions"),
+    ),
+    "The work includes this": ("must_include", "should_include", "must_mention", "should_mention", "must_have"),
+    "The work does not include this": (
+        *("must_not_include", "should_not_include", "must_not_mention", "should_not_mention", "must_avoid"),
+    ),
 }
+PHRASE_LISTS = {
+    False: ("must_contain", "should_contain", "contains", "output_contains", "expected_contains", "expected_keywords"),
+    True: ("must_not_contain", "should_not_contain", "not_contains", "output_not_contains", "forbidden_keywords"),
+}
+PATTERN_LISTS = {
+    False: ("must_match", "expected_patterns", "required_patterns"),
+    True: ("must_not_match", "forbidden_patterns"),
+}
+# An assertion's `type`, with the field that holds its value if it has neither a `phrase` nor a `pattern`.
+SOUGHT_TYPES = {
+    **dict.fromkeys(("contains_phrase", "contains", "icontains", "output_contains", "file_contains"), "phrase"),
+    **dict.fromkeys(("substring", "includes", "must_contain", "keyword"), "phrase"),
+    **dict.fromkeys(
+        ("contains_pattern", "regex", "matches", "output_matches", "file_matches", "must_match"), "pattern"
+    ),
+    **dict.fromkeys(("regex_match", "pattern"), "pattern"),
+    "file_exists": "file",
+}
+NEGATION = re.compile(r"(?:^|_)(?:not|absent|no)(?=_|$)")
+# These types say only whether a `phrase` or `pattern` must be absent.
+IS_NEGATED = {
+    **dict.fromkeys(("", "content", "must", "present", "required", "presence"), False),
+    **dict.fromkeys(("must_not", "absent", "forbidden", "absence", "excludes"), True),
+}
+JUDGED_TYPES = frozenset({"", "semantic", "llm", "llm_judge", "llm_rubric", "judge", "rubric", "qualitative"})
+TEXT_KEYS = ("text", "description", "criterion", "check", "assertion", "criteria", "statement", "expectation", "rubric")
+CHECK_KEYS = (*TEXT_KEYS, "type", "value", "phrase", "pattern")
 TOOL_CHECKS = (
     "tool_called",
     "tool_not_called",
@@ -33,64 +73,133 @@ TOOL_CHECKS = (
     "tool_arg_contains",
     "tool_arg_matches",
 )
+TRIGGER_KEY = re.compile(r"(?:skill)?(?:should|expect|expected)?(?:trigger|activate|activation|invoke|load)(?:ed)?")
 
 
-def read_checks(case: Fields, unread: list[str]) -> list[Check]:
+def read_checks(case: Fields, unread: list[str]) -> list[Attempt]:
     """Fields of a check that mean nothing here are added to `unread`."""
-    checks = [_check(*item, unread) for item in case.items(*LISTS)]
-    checks += [Check(text=f"The agent does not do this: {text}") for text in case.texts("must_not")]
+    checks = attempted(case.items(*LISTS), partial(_checks, unread=unread))
+    for opening, keys in STATEMENT_LISTS.items():
+        checks += attempted(case.items(*keys), partial(_introduced, opening))
+    for negated in (False, True):
+        checks += attempted(case.items(*PHRASE_LISTS[negated]), partial(_phrase, negated))
+        checks += attempted(case.items(*PATTERN_LISTS[negated]), partial(_pattern, negated))
+    checks += attempted(case.items("files_exist"), lambda item, where: [exists_check(f"**/{as_text(item, where)}")])
     if script := case.text("expected_script"):
         checks.append(Check(text=f"Runs {script}", kind="script_run", value=script, usage=True))
-    if len(checks) > MAX_CHECKS:
-        raise InputError(f"{case.where}: has {len(checks)} checks; the limit is {MAX_CHECKS}")
-    names = [check.id for check in dict.fromkeys(checks) if check.id]
-    if len(set(names)) < len(names):
-        raise InputError(f"{case.where}: two of its checks have the same id")
-    return list(dict.fromkeys(checks))
+    return checks
 
 
-def _check(item: object, where: str, unread: list[str]) -> Check:
+def sentences_expected(case: Fields) -> list[Attempt]:
+    """For a case with nothing else to grade, any field such as `expected_chat_output` that holds sentences."""
+    checks: list[Attempt] = []
+    for key, value in case.rest().items():
+        items = value if isinstance(value, list) else [value]
+        if plain_key(key).startswith(("expect", "预期", "期望")) and all(map(_is_sentence, items)):
+            checks += [Check(text=text.strip()) for text in case.texts(key)]
+    return checks
+
+
+def _is_sentence(value: object) -> bool:
+    return isinstance(value, str) and (value.strip().count(" ") > 1 or (len(value) > 5 and not value.isascii()))
+
+
+def _introduced(opening: str, item: object, where: str) -> list[Check]:
+    text = Fields(item, where).required_text(*TEXT_KEYS) if isinstance(item, dict) else as_text(item, where)
+    return [Check(text=f"{opening}: {text}")]
+
+
+def _phrase(negated: bool, item: object, where: str) -> list[Check]:
+    return [phrase_check(sought_text(item, where), negated)]
+
+
+def _pattern(negated: bool, item: object, where: str) -> list[Check]:
+    return [pattern_check(sought_text(item, where), checked_pattern(as_text(item, where), where), negated)]
+
+
+def _checks(item: object, where: str, unread: list[str]) -> list[Attempt]:
     if not isinstance(item, dict):
-        return Check(text=as_text(item, where).strip())
+        return [Check(text=as_text(item, where).strip())]
     fields = Fields(item, where)
-    spelled = (fields.text("type") or "").strip().lower().replace("-", "_")
-    text = fields.text("text", "description", "criterion")
-    has_value = any(key in fields for key in ("phrase", "pattern", "value", "file", "path"))
+    if not any(key in fields for key in CHECK_KEYS) or isinstance(fields.peek("criteria"), list):
+        return _grouped(fields, unread)
+    spelled = re.sub(r"[-\s]", "_", (fields.text("type") or "").strip().lower())
+    text = fields.text(*TEXT_KEYS)
     if spelled in TOOL_CHECKS:
         rule = _tool_rule(spelled, fields)
         described = " ".join(filter(None, (spelled, rule.name, rule.argument, rule.equals, rule.pattern)))
         check = Check(text=text or described, kind="tool_call", tool=rule)
-    elif spelled in TEXT_CHECKS and (has_value or not text or spelled.endswith(("phrase", "pattern"))):
-        check = _text_check(spelled, fields, text)
     else:
-        check = Check(text=_statement(spelled, fields, text))
-    weight = fields.number("weight", 1e-6, 10) or 1.0
+        check = _text_check(spelled, fields, text) or Check(text=_statement(spelled, fields, text))
+    weight = fields.number("weight", 1e-6, MAX_WEIGHT) or 1.0
     check = check.with_changes(id=fields.text("id"), weight=weight, usage=fields.flag("usage"))
     unread += [f"{key} of a check" for key in fields.unread("name", "trap", "description", "note", "notes")]
-    return check
+    return [check]
+
+
+def _grouped(fields: Fields, unread: list[str]) -> list[Attempt]:
+    """An object that is not one check: it holds lists of checks, or names with their sentences."""
+    checks = read_checks(fields, unread)
+    for key, value in fields.rest().items():
+        # YAML also reads a sentence with a colon as such an object.
+        if _is_sentence(value) or (isinstance(value, str | int) and " " in str(key)):
+            checks.append(Check(text=f"{key}: {sought_text(value, fields.place(key))}"))
+        elif not (is_blank(value) or value == [] or TRIGGER_KEY.fullmatch(plain_key(key))):
+            checks.append(InputError(f"{fields.place(key)}: is no known kind of check"))
+    return checks
 
 
 def _statement(spelled: str, fields: Fields, text: str | None) -> str:
     """The text that the judge gets. It includes an author's own type, since one such as `not_contains` negates it."""
-    is_plain, value = spelled in ("", "semantic"), fields.text("value")
-    if "phrase" in fields or "pattern" in fields or (value and not text and not is_plain):
-        raise InputError(f"{fields.place('type')}: must be one of {', '.join((*TEXT_CHECKS, *TOOL_CHECKS))}")
+    is_plain, value = spelled in JUDGED_TYPES, fields.text("value")
+    if "phrase" in fields or "pattern" in fields or not (text or is_plain):
+        raise InputError(f"{fields.place('type')}: {spelled!r} is no known kind of check")
     statement = (f"{text} ({value})" if text and value else text or value or fields.required_text("text")).strip()
     return statement if is_plain else f"{spelled.replace('_', ' ')}: {statement}"
 
 
-def _text_check(spelled: str, fields: Fields, text: str | None) -> Check:
-    kind, field, negated = TEXT_CHECKS[spelled]
-    file = fields.text("file", "path")
-    written = value = (file if kind == "file_exists" else None) or fields.required_text(field, "value")
-    if kind == "contains_pattern":
-        value = _pattern(fields, value)
-    elif kind == "contains_phrase" and fields.flag("case_sensitive"):
-        kind, value = "contains_pattern", regex.escape(value)
+def _text_check(spelled: str, fields: Fields, text: str | None) -> Check | None:
+    """None if this is no check for a phrase, a pattern or a file."""
+    affirmed, negations = NEGATION.subn("", spelled)
+    affirmed, negated = affirmed.strip("_"), bool(negations)
+    named = next((key for key in ("pattern", "phrase") if key in fields), None)
+    if spelled in IS_NEGATED and named:
+        field, negated = named, IS_NEGATED[spelled]
+    elif affirmed.removesuffix("_any").removesuffix("_all") in SOUGHT_TYPES:
+        field = SOUGHT_TYPES[affirmed.removesuffix("_any").removesuffix("_all")]
+        has_value = named or any(key in fields for key in ("value", "values", "file", "path"))
+        if text and not has_value and not spelled.endswith(("phrase", "pattern")):
+            return None
+    else:
+        return None
     if fields.flag("negate"):
         negated, spelled = not negated, f"not {spelled}"
-    file = value if kind == "file_exists" else file
-    return Check(text=text or f"{spelled}: {written}", kind=kind, value=value, file=file, negated=negated)
+    check, written = _sought(field if field in fields else named or field, affirmed, fields, negated)
+    return check.with_changes(text=text or f"{spelled or 'contains'}: {written}")
+
+
+def _sought(field: str, affirmed: str, fields: Fields, negated: bool) -> tuple[Check, str]:
+    """The check, and what it seeks as that was written."""
+    file = fields.text("file", "path")
+    if field == "file":
+        file = file or fields.required_text("file", "value")
+        return exists_check(file, negated), file
+    key = next((key for key in (field, "value", "values") if not is_blank(fields.peek(key))), None)
+    if key is None:
+        raise InputError(f"{fields.place(field)}: is required")
+    exact_case = bool(fields.flag("case_sensitive")) if field == "phrase" else False
+    if affirmed.endswith(("_any", "_all")) and field == "phrase":
+        phrases = [sought_text(*item) for item in fields.items(key)]
+        check = phrases_check(phrases, affirmed.endswith("_all"), negated, exact_case)
+        return check.with_changes(file=file), ", ".join(phrases)
+    written = sought_text(fields.get(key), fields.place(key))
+    if field == "phrase":
+        return phrase_check(written, negated, file, exact_case), written
+    return pattern_check(written, _flagged(fields, written), negated, file), written
+
+
+def _flagged(fields: Fields, written: str) -> str:
+    return checked_pattern(written, fields.place("pattern"), fields.text("flags") or "")
 
 
 def _tool_rule(spelled: str, fields: Fields) -> ToolRule:
@@ -99,7 +208,7 @@ def _tool_rule(spelled: str, fields: Fields) -> ToolRule:
         if least is None and most is None:
             raise InputError(f"{fields.where}: needs min or max")
         return ToolRule(name=fields.text("name"), least=least or 0, most=most)
-    name = fields.required_text("name")
+    name = fields.text("tool") or fields.required_text("name")
     if spelled in ("tool_called", "tool_not_called"):
         return ToolRule(name=name) if spelled == "tool_called" else ToolRule(name=name, least=0, most=0)
     argument = fields.required_text("path")
@@ -109,28 +218,4 @@ def _tool_rule(spelled: str, fields: Fields) -> ToolRule:
         return ToolRule(name=name, argument=argument, equals=json.dumps(fields.get("value"), default=str))
     if spelled == "tool_arg_contains":
         return ToolRule(name=name, argument=argument, pattern=regex.escape(fields.required_text("value")))
-    return ToolRule(name=name, argument=argument, pattern=_pattern(fields, fields.required_text("pattern")))
-
-
-def _pattern(fields: Fields, written: str) -> str:
-    if len(written) > MAX_PATTERN_CHARACTERS:
-        raise InputError(f"{fields.place('pattern')}: is longer than {MAX_PATTERN_CHARACTERS:,} characters")
-    if _repeats(written) > MAX_REPEATS:
-        raise InputError(f"{fields.place('pattern')}: its counted repeats multiply to more than {MAX_REPEATS:,}")
-    flags = "".join(flag for flag in fields.text("flags") or "" if flag in "ims")
-    pattern = f"(?{flags}){written}" if flags else written
-    try:
-        regex.compile(pattern)
-    except (regex.error, OverflowError, RecursionError) as error:
-        raise InputError(f"{fields.place('pattern')}: is not a regular expression: {error}") from error
-    return pattern
-
-
-def _repeats(pattern: str) -> int:
-    """An upper bound on the copies that compiling makes of counted repeats. Only repeats of groups can be nested."""
-    found = [
-        (bool(single), int("".join(least.split())))
-        for single, least in regex.findall(r"([\]\w.])?\{\s*(\d[\d\s]*)", pattern)
-    ]
-    longest = max((count for is_single, count in found if is_single), default=1)
-    return max(longest, 1) * math.prod(max(count, 1) for is_single, count in found if not is_single)
+    return ToolRule(name=name, argument=argument, pattern=_flagged(fields, fields.required_text("pattern")))

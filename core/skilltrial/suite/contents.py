@@ -33,6 +33,7 @@ class Suite:
     blessed: Blessed | None = None
     unfilled_cases: int = 0
     datasets: list[Path] = field(default_factory=list)
+    case_sources: set[Path] = field(default_factory=set)  # All files and folders that define its cases and graders.
     named_inputs: set[Path] = field(default_factory=set)  # Cases name these files and folders.
     missing_inputs: list[tuple[Case, str]] = field(default_factory=list)
     quota: InputQuota = field(default_factory=InputQuota)

@@ -1,18 +1,35 @@
-"""Where a skill's datasets are."""
+"""Where a skill's datasets are: in the usual places, or wherever a file shows that it holds cases."""
 
-from collections.abc import Sequence
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from skilltrial.errors import InputError
+from skilltrial.suite import layouts
+from skilltrial.suite.case_shapes import shape_of
+from skilltrial.suite.documents import MAX_BYTES, read_document
+from skilltrial.suite.files import confine, is_private, read_file
+from skilltrial.suite.layouts import DOCUMENT_SUFFIXES as SUFFIXES
 from skilltrial.suite.own_outputs import is_generated_dataset, is_own_output
-from skilltrial.suite.skills import child_named
+from skilltrial.suite.skills import Skill, child_named, manifest_of
 
-SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 NOT_DATASETS = frozenset({"config", "behavioral-baseline", "baseline", "blessed", "suppressions"})
+EVALS_FOLDER = re.compile(r"[._]?(?:[\w-]+[-_])?(?:evals?|evaluations?|promptfoo)", re.IGNORECASE)
+TESTS_FOLDER = re.compile(rf"{EVALS_FOLDER.pattern}|_*tests?_*", re.IGNORECASE)
+# Runs leave such files, and they quote the cases.
+RESULTS_NAME = re.compile(r"result|report|benchmark|grading|summary|baseline|ledger|history|metadata|schema|template")
+MAIN_NAME = re.compile(r"evals?|dataset|promptfooconfig")
+CASES_NAME = re.compile(r"cases|prompts|scenarios|evals?|tests")
+AFTER_SKILL_NAME = r"(?:[-_.](?:evals?|tests?|cases|prompts|scenarios|triggers?|promptfoo))*"
+# Outside a folder of evals, a file with only an `input` is more likely to test a script.
+PLAIN_REQUEST = re.compile(rb"(?i)\b(?:user_?)?(?:prompts?|query|queries|question|instruction|tasks)\b|trigger")
 
 
-def find_datasets(folder: Path, root: Path, chosen: Sequence[str | Path]) -> tuple[list[Path], list[str]]:
-    """The datasets to read, and the names of those beside them, which are never merged in unasked."""
+def find_datasets(folder: Path, root: Path, chosen: Sequence[str | Path]) -> tuple[list[Path], list[Path]]:
+    """The datasets that are named or lie in a usual place, and those beside them, which are never merged in unasked."""
     places = filter(None, (child_named(folder, name) for name in ("evals", "eval", "benchmark")))
     found = [
         path
@@ -27,10 +44,8 @@ def find_datasets(folder: Path, root: Path, chosen: Sequence[str | Path]) -> tup
         usual = [
             path for path in found if path.stem.lower() in ("evals", "dataset") and path.parent.name != "benchmark"
         ]
-        usual.sort(key=_preference)
-        triggers = [path for path in found if "trigger" in path.stem.lower()]
-        datasets = (usual or _elsewhere(folder, root) or triggers)[:1]
-    return datasets, [path.relative_to(folder).as_posix() for path in found if path not in datasets]
+        datasets = (sorted(usual, key=_preference) or _elsewhere(folder, root))[:1]
+    return datasets, [path for path in found if path not in datasets]
 
 
 def _preference(path: Path) -> tuple[bool, bool, int]:
@@ -39,13 +54,13 @@ def _preference(path: Path) -> tuple[bool, bool, int]:
 
 
 def as_typed(name: str, folder: Path) -> str | Path:
-    """Resolve a dataset's name from the current folder, unless the skill has a file of that name."""
-    is_own = not Path(name).is_absolute() and any((base / name).is_file() for base in (folder, folder / "evals"))
-    return name if is_own or not Path(name).is_file() else Path(name).resolve()
+    """Resolve a dataset's name from the current folder, unless the skill has a file or folder of that name."""
+    is_own = not Path(name).is_absolute() and any((base / name).exists() for base in (folder, folder / "evals"))
+    return name if is_own or not Path(name).exists() else Path(name).resolve()
 
 
 def _chosen(name: str | Path, folder: Path, root: Path) -> Path:
-    if path := next((base / name for base in (folder, folder / "evals", root) if (base / name).is_file()), None):
+    if path := next((base / name for base in (folder, folder / "evals", root) if (base / name).exists()), None):
         return path
     raise InputError(f"{folder}: has no dataset {name}, in itself or in evals/")
 
@@ -53,8 +68,146 @@ def _chosen(name: str | Path, folder: Path, root: Path) -> Path:
 def _elsewhere(folder: Path, root: Path) -> list[Path]:
     """The datasets beside SKILL.md, or in an evals folder that several skills share."""
     stems = (f"{folder.name}-evals", f"{folder.name}/evals", folder.name)
-    shared = (above / "evals" for above in folder.parents if above.is_relative_to(root))
+    shared = (above / "evals" for above in _above(folder, root))
     candidates = [
         place / f"{stem}{suffix}" for place in shared if place.is_dir() for stem in stems for suffix in SUFFIXES
     ]
     return [path for path in (folder / "evals.json", *candidates) if path.is_file()]
+
+
+def likely_datasets(skill: Skill, folder: Path, root: Path, depth: int) -> list[Path]:
+    """What looks like this skill's cases, the likeliest first. Folders above it are searched to this depth."""
+    own = [
+        path for place in _folders(folder, EVALS_FOLDER) + _declared(folder, root) for path in _datasets_in(place, root)
+    ]
+    tests = (folder / name for name in skill.evaluator_files)
+    own += [path for path in tests if _is_dataset(path, root, needs_plain_request=True)]
+    own += [path for path in _entries(folder) if path.stem in ("eval", "promptfooconfig")]
+    own += filter(layouts.has_case_folders, _folders(folder, TESTS_FOLDER) if skill.evaluator_files else ())
+    named = sorted(_named_after(skill, folder, root, depth), key=lambda path: -len({*path.parts} & {*folder.parts}))
+    return list(dict.fromkeys(sorted([*own, *named], key=lambda path: _likelihood(path, folder))))
+
+
+def shared_datasets(folder: Path, root: Path) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder above the skill that has cases of its own, with those. It stops at a folder that is a skill."""
+    for above in _above(folder, root):
+        if manifest_of(above):
+            return
+        places = [inner for tests in _folders(above, TESTS_FOLDER) for inner in _folders(tests, EVALS_FOLDER)]
+        places += _folders(above, EVALS_FOLDER) + _declared(above, root)
+        paths = [path for place in places if not folder.is_relative_to(place) for path in _datasets_in(place, root)]
+        paths += [path for path in _entries(above) if MAIN_NAME.fullmatch(path.stem) and _is_dataset(path, root)]
+        if paths:
+            yield above, sorted(dict.fromkeys(paths), key=lambda path: _likelihood(path, above))
+
+
+def is_only_skill(folder: Path, top: Path) -> bool:
+    """Skills in hidden folders are the tools of those who work on a repository, and not what its cases test."""
+    if any(part.startswith(".") for part in folder.relative_to(top).parts):
+        return False
+    for parent, children, files in os.walk(top):
+        if "skill.md" in map(str.lower, files) and Path(parent).name != folder.name:
+            return False
+        children[:] = [
+            name for name in children if not (name.startswith((".", "node_modules")) or TESTS_FOLDER.fullmatch(name))
+        ]
+    return True
+
+
+def contents_of(path: Path, root: Path) -> bytes:
+    try:
+        return read_file(confine(path, root), MAX_BYTES).data
+    except InputError:
+        return b""
+
+
+def looks_like_cases(path: Path, root: Path) -> bool:
+    if path.is_dir() or MAIN_NAME.fullmatch(path.stem.lower()) or "trigger" in path.stem.lower():
+        return True
+    return shape_of(path.name, contents_of(path, root)) is not None
+
+
+def _likelihood(path: Path, folder: Path) -> tuple[bool, bool, bool, int, bool]:
+    """A sort key. Cases that only test the trigger come last, as they cannot show a lift."""
+    stem, is_own = path.stem.lower(), path.is_relative_to(folder)
+    is_main = path.is_dir() or bool(MAIN_NAME.fullmatch(stem)) or stem.startswith(folder.name.lower())
+    is_in_evals = not is_own or bool(EVALS_FOLDER.fullmatch(path.relative_to(folder).parts[0]))
+    return "trigger" in stem, not is_in_evals, not is_main, len(path.parts) * is_own, not CASES_NAME.search(stem)
+
+
+def _datasets_in(place: Path, root: Path) -> list[Path]:
+    if layouts.has_case_folders(place):
+        files = [path for path in _entries(place) if _is_dataset(path, root)]
+        return [place, *files]
+    return [
+        folder / name
+        for folder, names, _ in layouts.walk(place, 2)
+        for name in names
+        if _is_dataset(folder / name, root)
+    ]
+
+
+def _is_dataset(path: Path, root: Path, needs_plain_request: bool = False) -> bool:
+    stem = path.stem.lower()
+    if (
+        path.suffix.lower() not in layouts.SUFFIXES
+        or stem in NOT_DATASETS
+        or RESULTS_NAME.search(stem.replace("report-", ""))
+    ):
+        return False
+    if is_own_output(path) or (needs_plain_request and not layouts.OTHER_FOLDERS.isdisjoint(path.parts[-3:-1])):
+        return False
+    if needs_plain_request and not PLAIN_REQUEST.search(contents_of(path, root)):
+        return False
+    return looks_like_cases(path, root) or (path.suffix.lower() not in SUFFIXES and bool(CASES_NAME.search(stem)))
+
+
+def _named_after(skill: Skill, folder: Path, root: Path, depth: int) -> Iterator[Path]:
+    """Files and folders with the skill's name, in the folders of tests above it."""
+    names = tuple({skill.name.lower(), folder.name.lower()})
+    for tests in (tests for above in _above(folder, root) for tests in _folders(above, TESTS_FOLDER)):
+        if folder.is_relative_to(tests):
+            continue
+        for parent, files, children in layouts.walk(tests, depth):
+            for name in (name for name in (*files, *children) if name.lower().startswith(names)):
+                path, pattern = parent / name, f"(?:{'|'.join(map(re.escape, names))}){AFTER_SKILL_NAME}"
+                if name in children and re.fullmatch(pattern, name.lower()):
+                    yield from _datasets_in(path, root)
+                elif re.fullmatch(pattern, path.stem.lower()) and path.suffix.lower() in layouts.SUFFIXES:
+                    yield from [path] * (shape_of(name, contents_of(path, root)) is not None)
+
+
+def _declared(folder: Path, root: Path) -> list[Path]:
+    """A plugin's manifest may name another folder for the cases of `claude plugin eval`."""
+    manifest = folder / ".claude-plugin/plugin.json"
+    with contextlib.suppress(InputError, LookupError, TypeError, ValueError):
+        document: Any = read_document(confine(manifest, root)) if manifest.is_file() else {}
+        return [confine(folder / document["experimental"]["evals"], folder)]
+    return []
+
+
+def _above(folder: Path, root: Path) -> list[Path]:
+    return [above for above in folder.parents if above.is_relative_to(root)]
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)  # noqa: PTH208 (speed)
+    except OSError:
+        return []
+
+
+def _entries(folder: Path) -> list[Path]:
+    return [folder / name for name in sorted(_names(folder)) if name.lower().endswith(layouts.SUFFIXES)]
+
+
+def _folders(parent: Path, name: re.Pattern[str]) -> list[Path]:
+    """A skill may be called `run-evals`, and is then no folder of cases."""
+    found = (
+        parent / entry
+        for entry in sorted(_names(parent))
+        if ("eval" in (low := entry.lower()) or "test" in low or "promptfoo" in low) and name.fullmatch(entry)
+    )
+    return [
+        path for path in found if path.is_dir() and not (path.is_symlink() or is_private(path) or manifest_of(path))
+    ]

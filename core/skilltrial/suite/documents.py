@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from skilltrial.errors import InputError
+from skilltrial.suite.fields import FaultyObject, TypedNumber
 from skilltrial.suite.files import read_file
 
 MAX_BYTES = 16 * 2**20
@@ -65,11 +66,13 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
         raise InputError(f"{path}: is not UTF-8 (byte {error.start}); save it as UTF-8") from error
 
 
-def read_document(path: Path) -> object:
-    return parse_document(read_text(path, MAX_YAML_BYTES if path.suffix.lower() in YAML_SUFFIXES else MAX_BYTES), path)
+def read_document(path: Path, holds_cases: bool = False) -> object:
+    limit = MAX_YAML_BYTES if path.suffix.lower() in YAML_SUFFIXES else MAX_BYTES
+    return parse_document(read_text(path, limit), path, holds_cases)
 
 
-def parse_document(text: str, path: Path) -> object:
+def parse_document(text: str, path: Path, holds_cases: bool = False) -> object:
+    """Among cases, a number keeps its digits, and a fault of one JSON object or line is left to whoever reads that."""
     suffix = path.suffix.lower()
     is_yaml = suffix in YAML_SUFFIXES
     with errors_prefixed_with(path):
@@ -82,6 +85,8 @@ def parse_document(text: str, path: Path) -> object:
                 document = tomllib.loads(text)
             elif suffix == ".jsonl":
                 document = [_json_line(line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+            elif holds_cases:
+                document = CASES_JSON.decode(text)
             else:
                 document = json.loads(text, object_pairs_hook=_without_repeats)
             _require_bounded(document)
@@ -102,9 +107,19 @@ def parser_message(error: Exception, lines_before: int = 0) -> str:
 
 def _json_line(line: str, number: int) -> object:
     try:
-        return json.loads(line, object_pairs_hook=_without_repeats)
+        return CASES_JSON.decode(line)
     except json.JSONDecodeError as error:
-        raise ValueError(f"{error.msg}: line {number} column {error.colno}") from error
+        return FaultyObject({"line": number}, f"is not valid JSON: {error.msg}: line {number} column {error.colno}")
+
+
+def _marked_if_repeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    try:
+        return _without_repeats(pairs)
+    except InputError as error:
+        return FaultyObject(dict(pairs), str(error))
+
+
+CASES_JSON = json.JSONDecoder(object_pairs_hook=_marked_if_repeated, parse_float=TypedNumber.parse)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

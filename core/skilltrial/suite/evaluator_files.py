@@ -31,6 +31,9 @@ USUAL_NAME = re.compile(
     r"evals?|evaluations?|rubrics?|benchmarks?|grading|answer[-_]key|expected[-_](?:outputs?|answers?|results?)"
     r"|(?:test|eval|evaluation|trigger|benchmark)[-_](?:cases|results?|report|scenarios|set|probes|tests|rubric)"
 )
+# Harbor, Tessl and `claude plugin eval` keep each case in a folder with these files.
+CASE_FILES = {"task.toml": ("instruction.md",), "criteria.json": ("task.md",), "case.yaml": ("prompt.md",)}
+SPEC_NAMES = frozenset({"eval.yaml", "eval.yml"})
 TRIGGER_HEADING = re.compile(rb"^[#*]+[^\n]{0,40}should[ -]not[ -]trigger", re.IGNORECASE | re.MULTILINE)
 OPENING_BYTES = 400
 OPENING_WORDS = (rb"\b(?:the|this) skill\b", rb"\bprompts?\b", rb"\b(?:pass|expected)")
@@ -105,13 +108,18 @@ class _SkillFolder:
         for top in {name.partition("/")[0] for name in datasets if "/" in name}:
             if TEST_FOLDER.fullmatch(top.lower()) and not self._is_imported(top):
                 yield f"{top}/"
+        if not SPEC_NAMES.isdisjoint(datasets):
+            yield from ("graders/", "solutions/", "rubrics/")
 
     def task_folders(self) -> Iterable[str]:
-        """Harbor's tasks, which hold their solutions."""
+        """Folders that are one case each, with its checks or its solution."""
         for name in self._files:
-            folder = name.removesuffix("task.toml")
-            if folder.endswith("/") and f"{folder}instruction.md" in self._files and not _is_material(name):
-                yield folder
+            folder, _, base = name.rpartition("/")
+            is_case = any(f"{folder}/{other}" in self._files for other in CASE_FILES.get(base, ()))
+            if folder.endswith("/graders") and f"{folder.removesuffix('graders')}prompt.md" in self._files:
+                folder, is_case = folder.removesuffix("/graders"), True
+            if folder and is_case and not _is_material(name):
+                yield f"{folder}/"
 
     def refers_to(self, name: str) -> bool:
         base = name.rpartition("/")[2]

@@ -1,9 +1,40 @@
 """An object of a user's file. Every complaint names its field, and what was never read can be listed."""
 
+import functools
 import math
+import re
 from typing import Any
 
 from skilltrial.errors import InputError
+
+# Spreadsheets write TRUE and FALSE in their user's language.
+FLAG_WORDS = {
+    **dict.fromkeys(("true", "yes", "y", "1", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "是"), True),
+    **dict.fromkeys(("false", "no", "n", "0", "falsch", "faux", "falso", "onwaar", "否"), False),
+}
+
+
+class TypedNumber(float):
+    """A number of a JSON file. As text it is what its author typed, such as 19.90."""
+
+    typed: str
+
+    @classmethod
+    def parse(cls, typed: str) -> "TypedNumber":
+        number = cls(typed)
+        number.typed = typed
+        return number
+
+    def __str__(self) -> str:
+        return self.typed
+
+
+class FaultyObject(dict[str, Any]):
+    """An object that cannot be used. Only whoever reads it fails, and the rest of its file is kept."""
+
+    def __init__(self, fields: dict[str, Any], fault: str) -> None:
+        super().__init__(fields)
+        self.fault = fault
 
 
 def is_blank(value: object) -> bool:
@@ -16,36 +47,58 @@ def as_text(value: object, where: str) -> str:
     return str(value)
 
 
+def as_flag(value: object) -> bool | None:
+    return FLAG_WORDS.get(str(value).strip().lower()) if isinstance(value, str | int) else None
+
+
+@functools.lru_cache(maxsize=4096)
+def plain_key(key: object) -> str:
+    """The same for `expected_output`, `expectedOutput` and `Expected output`."""
+    return re.sub(r"(?<=[^\W_])[-_\s]+", "", str(key).strip().lower())
+
+
 class Fields:
     def __init__(self, value: object, where: str = "") -> None:
+        if isinstance(value, FaultyObject):
+            raise InputError(f"{where}: {value.fault}" if where else value.fault)
         if not isinstance(value, dict):
             raise InputError(f"{where or 'top level'}: must be an object")
         self.where, self.written = where, value
-        self._values = {str(key).strip().lower(): item for key, item in value.items()}
+        self._unread = {plain_key(key): key for key in value}
+        self._values = {plain: value[key] for plain, key in self._unread.items()}
         if len(self._values) < len(value):
-            raise InputError(f"{where or 'top level'}: has a field twice, in different letter case")
-        self._unread = dict.fromkeys(self._values)
+            raise InputError(f"{where or 'top level'}: has a field twice, in different letter case or spelling")
 
     def __contains__(self, key: str) -> bool:
-        return key in self._values
+        return plain_key(key) in self._values
 
     def place(self, key: str) -> str:
         return f"{self.where}.{key}" if self.where else key
 
+    def peek(self, key: str) -> Any:
+        """The value, which still counts as unread."""
+        return self._values.get(plain_key(key))
+
     def get(self, key: str) -> Any:
-        self._unread.pop(key, None)
-        return self._values.get(key)
+        self._unread.pop(plain_key(key), None)
+        return self.peek(key)
+
+    def rest(self) -> dict[str, Any]:
+        """The fields that have not been read."""
+        return {key: self._values[plain] for plain, key in self._unread.items()}
 
     def unread(self, *ignored: str) -> list[str]:
-        return [key for key in self._unread if key not in ignored and self._values[key] not in (None, "", [], {})]
+        known = set(map(plain_key, ignored)) if self._unread else set()
+        filled = (key for key, value in self.rest().items() if value not in (None, "", [], {}))
+        return [str(key).strip().lower() for key in filled if plain_key(key) not in known]
 
     def text(self, *spellings: str) -> str | None:
         """The first spelling that is filled in."""
-        given = [key for key in spellings if not is_blank(self._values.get(key))]
+        given = [key for key in spellings if not is_blank(self.peek(key))]
         for key in given:
-            if self._values[key] == self._values[given[0]]:  # A spelling that says something else stays unread.
+            if self.peek(key) == self.peek(given[0]):  # A spelling that says something else stays unread.
                 self.get(key)
-        return as_text(self._values[given[0]], self.place(given[0])) if given else None
+        return as_text(self.peek(given[0]), self.place(given[0])) if given else None
 
     def required_text(self, *spellings: str) -> str:
         if (text := self.text(*spellings)) is None:
@@ -61,9 +114,9 @@ class Fields:
 
     def flag(self, key: str) -> bool | None:
         value = self.get(key)
-        if value is not None and not isinstance(value, bool):
-            raise InputError(f"{self.place(key)}: must be true or false, without quotes")
-        return value
+        if (flag := as_flag(value)) is None and not is_blank(value):
+            raise InputError(f"{self.place(key)}: must be true or false")
+        return flag
 
     def number(self, key: str, minimum: float, maximum: float) -> float | None:
         if is_blank(value := self.get(key)):
@@ -84,7 +137,8 @@ class Fields:
 
     def items(self, *keys: str) -> list[tuple[object, str]]:
         """The items of these lists with their places, without blanks. A lone item is a list of one."""
-        values = {key: self.get(key) for key in keys}
+        distinct = {plain_key(key): key for key in keys if key in self}
+        values = {key: self.get(key) for key in distinct.values()}
         return [
             (item, f"{self.place(key)}[{index}]")
             for key, value in values.items()

@@ -59,6 +59,10 @@ class Tree:
         return buffer.getvalue()
 
 
+class QuotaExceeded(InputError):
+    """It is no fault of the case that happens to cross the limit."""
+
+
 class InputQuota:
     """Limits the inputs of all of a skill's cases together. A short dataset can name one large folder in many ways."""
 
@@ -72,7 +76,7 @@ class InputQuota:
     def count(self, files: int, size: int = 0) -> None:
         self._files, self._bytes = self._files + files, self._bytes + size
         if self._files > MAX_FILES_IN_ALL or self._bytes > MAX_BYTES_IN_ALL:
-            raise InputError(
+            raise QuotaExceeded(
                 f"the cases take more than {MAX_FILES_IN_ALL:,} files or {MAX_BYTES_IN_ALL:,} bytes in all"
             )
 

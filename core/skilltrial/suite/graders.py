@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from skilltrial.model.cases import Case, Check, CustomGrader
-from skilltrial.suite.datasets import WrittenCase
+from skilltrial.suite.case_fields import WrittenCase
 from skilltrial.suite.files import Tree, is_private, read_tree
 from skilltrial.suite.settings import Settings
 

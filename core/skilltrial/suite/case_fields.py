@@ -1,0 +1,217 @@
+"""One entry of a dataset, in any spelling of its fields, read into a case."""
+
+import json
+import math
+import re
+from typing import Any, NamedTuple
+
+from skilltrial.errors import InputError
+from skilltrial.model.cases import Case, Check
+from skilltrial.suite.assertions import TRIGGER_KEY, read_checks, sentences_expected
+from skilltrial.suite.check_kinds import Attempt
+from skilltrial.suite.conversations import read_conversation
+from skilltrial.suite.fields import Fields, as_flag, as_text, is_blank, plain_key
+from skilltrial.suite.omissions import Omission
+from skilltrial.suite.reading import Entry, InputEntry, Reading
+
+MAX_CHECKS = 200
+PLACEHOLDER = "TODO:"
+REQUEST_KEYS = (
+    *("question", "prompt", "query", "task", "user_prompt", "user_input", "user_message", "user_query", "user_request"),
+    *(
+        "test_prompt",
+        "input_prompt",
+        "instruction",
+        "input",
+        "request",
+        "message",
+        "utterance",
+        "提示词",
+        "问题",
+        "输入",
+    ),
+)
+CONVERSATION_KEYS = ("turns", "messages", "conversation")
+REFERENCE_KEYS = (
+    *("ground_truth", "expected_output", "expected_artifact", "expected_outcome", "expected_result"),
+    *("expected_answer", "expected_response", "reference_answer", "ideal"),
+)
+FILE_KEYS = ("files", "input_files")
+BUCKETS = ("explicit", "implicit", "contextual", "negative")
+# These fields are notes for people. Like everything but the prompt and the files, they never reach an agent.
+NOTES = (
+    *("name", "description", "trap", "case_set", "category", "tags", "notes", "note", "title", "comment", "_comment"),
+    *("eval_name", "scenario", "task", "negative_routing", "execution_status", "score", "skill_name"),
+    *("generated", "reason", "rationale", "why"),
+)
+LABEL_KEYS = ("type", "kind", "category", "label", "expected", "expect")
+TRIGGER_LABEL = re.compile(r"(?:should)?(?P<negation>not|no|non|nt|donot|anti)?(?:trigger|activate|invoke|fire)s?")
+
+
+class WrittenCase(NamedTuple):
+    case: Case
+    files: tuple[InputEntry, ...] | None  # It is None when the case has no such field.
+    fields: dict[str, Any]  # The skill's own grader gets the fields as they were written.
+    entry: Entry
+    left_out: list[Omission]  # Of its checks.
+
+    @property
+    def is_generated(self) -> bool:
+        return bool(self.fields.get("generated"))
+
+    @property
+    def is_unfilled(self) -> bool:
+        texts = (self.case.prompt, self.case.reference or "", *(check.text for check in self.case.checks))
+        return self.is_generated and any(text.startswith(PLACEHOLDER) for text in texts)
+
+
+def has_request(item: object) -> bool:
+    """Whether this is a case, which is known by its request."""
+    if not isinstance(item, dict):
+        return False
+    fields = {plain_key(key): value for key, value in item.items()}
+    if any(isinstance(fields.get(plain_key(key)), str) for key in REQUEST_KEYS):
+        return True
+    has_turns = any(isinstance(fields.get(key), list) for key in CONVERSATION_KEYS)
+    return has_turns or any(has_request(fields.get(key)) for key in ("input", "inputs"))
+
+
+def read_case(entry: Entry, number: int, reading: Reading) -> WrittenCase:
+    written = Fields(entry.fields, entry.where)
+    fields, unread = _flattened(written), list[str]()
+    fields.get("skill")  # It has selected the case already.
+    name = fields.text("id", "eval_id", "case_id", "test_id") or str(number)
+    prompt, turns, user = read_conversation(fields, _request(fields), unread)
+    if prompt is None:
+        raise InputError(f"{fields.place('prompt')}: is required, and none of its fields is a request")
+    stated = _stated_trigger(fields)
+    reference, attempts = _reference(fields), [*entry.checks, *read_checks(fields, unread)]
+    if not (reference or attempts):
+        attempts = sentences_expected(fields)
+    checks = _usable(attempts, fields.where)
+    faults = [each for each in attempts if isinstance(each, InputError)]
+    if faults and not (checks or reference or entry.grader or stated is not None):
+        raise faults[0]
+    labels = (str(fields.get(key)).strip().lower() for key in ("bucket", "category"))
+    bucket = next((label for label in labels if label in BUCKETS), "untagged")
+    should_load = _should_load(fields, stated, bucket, reading.name, bool(checks or reference or entry.grader))
+    choice, seconds = fields.get("tool_choice"), fields.number("timeout_seconds", 1, 86_400)
+    case = Case(
+        id=name,
+        prompt=prompt,
+        turns=turns,
+        user=user,
+        reference=reference,
+        checks=checks,
+        bucket="negative" if should_load is False else bucket,
+        should_load=should_load,
+        tools=[_tool(*item) for item in fields.items("tools") if isinstance(item[0], dict)],
+        tool_choice=choice if isinstance(choice, str) else fields.child("tool_choice").written or None,
+        timeout_seconds=seconds and math.ceil(seconds),
+    )
+    files = _files(fields, entry)
+    reading.unread += [*unread, *fields.unread(*NOTES)]
+    left_out = [Omission.of("check", fault, entry.file, entry.where, name) for fault in faults]
+    return WrittenCase(case, files, written.written, entry, left_out)
+
+
+def _flattened(fields: Fields) -> Fields:
+    """The case with its request at the top, where some keep it in an object or as messages."""
+    key = next((key for key in ("input", "inputs") if has_request(fields.peek(key))), None)
+    messages = next((key for key in CONVERSATION_KEYS[1:] if isinstance(fields.peek(key), list)), None)
+    if key:
+        inner = fields.child(key).written
+        return _flattened(Fields(fields.rest() | inner, fields.where))
+    if messages and "turns" not in fields:
+        turns = fields.get(messages)
+        return Fields(fields.rest() | {"turns": turns}, fields.where)
+    return fields
+
+
+def _request(fields: Fields) -> str | None:
+    """Words such as `input` also name other things, which are then left unread."""
+    usual = fields.text(*REQUEST_KEYS[:4])
+    return usual or fields.text(*(key for key in REQUEST_KEYS[4:] if isinstance(fields.peek(key), str)))
+
+
+def _reference(fields: Fields) -> str | None:
+    for key in REFERENCE_KEYS:
+        value = fields.peek(key)
+        if value and isinstance(value, list) and all(isinstance(line, str) for line in value):
+            return "\n".join(fields.texts(key))
+        if value and isinstance(value, list | dict | bool):
+            return json.dumps(fields.get(key), ensure_ascii=False, default=str)
+        if not is_blank(value) and not isinstance(value, list | dict | bool):
+            return fields.text(*(other for other in REFERENCE_KEYS if fields.peek(other) == value))
+    return None
+
+
+def _usable(attempts: list[Attempt], where: str) -> list[Check]:
+    checks = list(dict.fromkeys(each for each in attempts if isinstance(each, Check)))
+    if len(checks) > MAX_CHECKS:
+        raise InputError(f"{where}: has {len(checks)} checks; the limit is {MAX_CHECKS}")
+    names = [check.id for check in checks]
+    # An id that several checks have could not tell a rating's check.
+    return [check.with_changes(id=None) if check.id and names.count(check.id) > 1 else check for check in checks]
+
+
+def _stated_trigger(fields: Fields) -> bool | None:
+    if (stated := fields.flag("should_trigger")) is not None:
+        return stated
+    groups = (Fields(value) for key in ("expected", "expect") if isinstance(value := fields.peek(key), dict))
+    for group in (fields, *groups):
+        for key, value in group.rest().items():
+            if TRIGGER_KEY.fullmatch(plain_key(key)) and as_flag(value) is not None:
+                return group.flag(key)
+            if plain_key(key) == "shouldnottrigger" and as_flag(value) is not None:
+                return not group.flag(key)
+    for key in LABEL_KEYS:
+        if isinstance(value := fields.peek(key), str) and (label := TRIGGER_LABEL.fullmatch(plain_key(value))):
+            fields.get(key)
+            return not label["negation"]
+    return None
+
+
+def _should_load(fields: Fields, stated: bool | None, bucket: str, skill_name: str, has_checks: bool) -> bool | None:
+    expected = fields.texts("expected_skill", "expected_skills")
+    alternates = fields.texts("acceptable_skills", "acceptable_alternates")
+    if stated is not None:
+        return stated
+    if bucket == "negative" or (not expected and ("expected_skill" in fields or "expected_skills" in fields)):
+        return False
+    if not expected:
+        return True if has_checks or bucket != "untagged" else None
+    # A case that expects another skill says nothing of this one.
+    return True if any(_is_same_name(skill_name, name) for name in expected) or skill_name in alternates else None
+
+
+def _is_same_name(skill_name: str, written: str) -> bool:
+    """A catalog may prefix a skill's name, and a case may prefix it with its plugin's."""
+    return f"-{skill_name.lower()}".endswith(f"-{written.strip().lower().rpartition(':')[2]}")
+
+
+def _tool(item: object, where: str) -> dict[str, Any]:
+    fields = Fields(item, where)
+    function = fields.child("function") if "function" in fields else fields
+    function.required_text("name")
+    return {"type": "function", "function": {key: value for key, value in function.written.items() if key != "type"}}
+
+
+def _files(fields: Fields, entry: Entry) -> tuple[InputEntry, ...] | None:
+    files = [*(entry.files or ()), *(each for item in fields.items(*FILE_KEYS) for each in _input_entries(*item))]
+    if isinstance(workspace := fields.peek("workspace"), str) and workspace.strip():
+        files.append(InputEntry(fields.required_text("workspace").strip(), place="."))
+    return tuple(files) if files or entry.files is not None or any(key in fields for key in FILE_KEYS) else None
+
+
+def _input_entries(item: object, where: str) -> list[InputEntry]:
+    if not isinstance(item, dict):
+        return [InputEntry(as_text(item, where).strip())]
+    fields = Fields(item, where)
+    if all("." in str(key) and isinstance(content, str) for key, content in item.items()):
+        return [InputEntry(str(path), content) for path, content in item.items()]
+    content, source = fields.get("content"), fields.text("source", "src")
+    path = fields.required_text("path", "name", "dest")
+    if source and content is None:
+        return [InputEntry(source, place=path)]
+    return [InputEntry(path, None if content is None else as_text(content, fields.place("content")))]

@@ -1,0 +1,205 @@
+"""A list of cases is read in any dialect, and what cannot be used costs only itself."""
+
+import json
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import skilltrial
+from harness.layouts import LAYOUTS, passes, read, staged
+from harness.scripted_model import KEY
+from harness.skills import KNOWS_FACT, cases
+from skilltrial.errors import InputError
+
+GOOD = {"id": "good", "prompt": "Q", "assertions": ["A"]}
+
+
+def dataset(root, document, **files):
+    return read(root, {"evals/evals.json": document, **files})
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"test_cases": [{"type": "should_trigger", "prompt": "A"}, {"type": "should_not_trigger", "prompt": "B"}]},
+        {
+            "evaluations": [
+                {"prompt": "A", "skill_should_trigger": True},
+                {"prompt": "B", "skill_should_trigger": False},
+            ]
+        },
+        {
+            "Fälle": [
+                {"userPrompt": "A", "shouldTrigger": "yes"},
+                {"input": {"query": "B"}, "expected": {"trigger": False}},
+            ]
+        },
+        {
+            "output_evals": [{"prompt": "A", "expected_chat_output": ["Says the code"]}],
+            "more": {"should_not_trigger": ["B"]},
+        },
+        {
+            "suites": [
+                {
+                    "name": "s",
+                    "tests": [{"input": "A", "expected": "trigger"}, {"input": "B", "expected": "no_trigger"}],
+                }
+            ]
+        },
+        {"cases": {"a": {"prompt": "A", "should_trigger": 1}, "b": {"prompt": "B", "expected_skills": []}}},
+        {"positive": [{"messages": [{"role": "user", "content": "A"}]}], "negative": ["B"]},
+    ],
+)
+def test_cases_are_known_by_what_they_hold(tmp_path, document):
+    suite = dataset(tmp_path, document)
+    assert [(case.prompt, case.should_load) for case in suite.cases] == [("A", True), ("B", False)]
+    assert suite.problems == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "right", "wrong"),
+    [
+        ({"assertions": [{"type": "content", "pattern": r"OSPREY-\d+"}]}, "OSPREY-71", "OSPREY"),
+        ({"assertions": [{"type": "must_not", "pattern": "HERON"}]}, "OSPREY", "HERON"),
+        ({"assertions": [{"type": "output_not_contains", "value": "heron"}]}, "OSPREY", "HERON"),
+        ({"assertions": [{"type": "contains_any", "values": ["a", "b"]}]}, "b", "c"),
+        ({"assertions": [{"contains": "osprey"}]}, "OSPREY", "HERON"),
+        ({"expected": {"mustNotContain": ["heron"]}}, "OSPREY", "HERON"),
+    ],
+)
+def test_other_spellings_of_a_check(tmp_path, fields, right, wrong):
+    (case,) = dataset(tmp_path, [{"prompt": "Q"} | fields]).cases
+    assert (passes(case, right), passes(case, wrong)) == ([True], [False])
+
+
+def test_values_in_json_mean_what_was_typed(tmp_path):
+    checks = r'{"type": "contains", "phrase": 19.90}, {"type": "not_contains_pattern", "pattern": "\b4711\b"}'
+    (case,) = dataset(tmp_path, f'[{{"id": 1.10, "prompt": "Q", "assertions": [{checks}]}}]').cases
+    assert case.id == "1.10"
+    assert passes(case, "19.95 and 4711") == [False, False]
+    assert passes(case, "19.90 and 47110") == [True, True]
+
+
+BAD_CASES = [
+    ('{"id": 1}', r"\[0\].prompt: is required"),
+    ('{"prompt": ["Q"]}', r"\[0\].prompt: must be text"),
+    ('"Q"', r"\[0\]: must be an object"),
+    ('{"prompt": "Q", "assertions": ["a"], "assertions": ["b"]}', "assertions: appears twice"),
+    ('{"prompt": "Q", "should_trigger": "perhaps"}', "should_trigger: must be true or false"),
+    ('{"prompt": "Q", "assertions": [{"type": "near", "phrase": "x"}]}', r"assertions\[0\].type: 'near' is no known"),
+    ('{"prompt": "Q", "assertions": [{"type": "regex", "pattern": "("}]}', "not a regular expression"),
+    ('{"prompt": "Q", "files": ["absent.txt"]}', "files: 'absent.txt' is neither in"),
+    ('{"prompt": "Q", "files": ["/etc/passwd"]}', "must be a path inside"),
+    ('{"prompt": "Q", "files": ["../../../outside.txt"]}', "leads outside"),
+    ('{"prompt": "Q", "files": ["evals/evals.json"]}', "an agent may not see"),
+]
+
+
+@pytest.mark.parametrize(("case", "cause"), BAD_CASES)
+def test_a_bad_case_is_named_and_refuses_only_a_dataset_that_has_no_other(tmp_path, case, cause):
+    (tmp_path / "outside.txt").write_text("secret")
+    suite = dataset(tmp_path / "root", f"[{case}, {json.dumps(GOOD)}]")
+    (omission,) = suite.left_out
+    assert [case.id for case in suite.cases] == ["good"]
+    assert (omission.kind, omission.file.name, omission.place[:3], omission.is_fault) == (
+        "case",
+        "evals.json",
+        "[0]",
+        True,
+    )
+    assert suite.problems[0].startswith("case '1' is not run: evals/evals.json: [0]")
+    with pytest.raises(InputError, match=rf"evals\.json: .*{cause}"):
+        dataset(tmp_path / "root", f"[{case}]")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"evals": "Q"}', "evals: must be a list"),
+        ('{"items": [{"ask": "Q"}]}', "no list in it has a request, such as a `prompt`; its fields are items"),
+        ('[{"prompt": "\\ud800"}]', "surrogates not allowed"),
+        ("[" * 100_000, "nested too deeply"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_dataset_is_refused_with_its_true_cause(tmp_path, text, cause):
+    with pytest.raises(InputError, match=rf"evals\.json: .*{cause}"):
+        dataset(tmp_path, text)
+
+
+def test_a_bad_line_and_a_repeated_id_lose_no_other_case(tmp_path):
+    suite = read(tmp_path, {"evals/evals.jsonl": "\n".join([json.dumps(GOOD), "{", json.dumps(GOOD)])})
+    assert [case.id for case in suite.cases] == ["good", "good#3"]
+    assert "line 2 column 2" in suite.left_out[0].cause
+
+
+def test_a_case_may_name_the_skill_a_shared_fixture_or_turns(tmp_path):
+    entries = [
+        GOOD | {"id": 1, "files": ["SKILL.md"]},
+        GOOD | {"id": 2, "files": ["../../fixtures/a.txt"]},
+        {"turns": ["A", "B"]},
+    ]
+    suite = dataset(tmp_path, entries, **{"../../fixtures/a.txt": "a"})
+    own, shared, conversation = suite.cases
+    assert (own.inputs, own.inputs_digest, own.skill_inputs) == ([], None, ["input/SKILL.md"])
+    assert staged(suite, shared) == {"fixtures/a.txt": "a", "input/fixtures/a.txt": "a"}
+    assert (conversation.prompt, conversation.turns) == ("A", ["B"])
+
+
+@pytest.mark.parametrize(("written", "stored"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_an_input_is_found_in_either_form_of_its_name(tmp_path, written, stored):
+    name = "evals/files/März/größe é.txt"
+    files = {unicodedata.normalize(stored, name): "a"}
+    (case,) = dataset(tmp_path, [GOOD | {"files": [unicodedata.normalize(written, name)]}], **files).cases
+    assert case.inputs == [unicodedata.normalize(written, "input/März/größe é.txt")]
+
+
+def test_the_result_names_what_was_left_out_and_what_chat_cannot_be_shown(model, make_skill, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MODEL_KEY", KEY)
+    inputs = {"a.txt": "仓库", "stock.csv": "仓库".encode("gbk"), "sheet.xlsx": b"PK\0"}
+    entries = [case | {"files": [name]} for case, name in zip(cases(3), inputs, strict=True)]
+    entries[0]["assertions"] = [KNOWS_FACT, {"type": "near", "pattern": "a"}]
+    skill = make_skill(entries, files={f"evals/{name}": data for name, data in inputs.items()})
+    server = {"base_url": f"{model.url}/v1", "api_key_env": "MODEL_KEY"}
+    (result,) = skilltrial.evaluate(skill, agent="chat", model="scripted", attempts=1, **server).results
+    assert (result.pairs, result.score.with_, result.score.without) == (1, 1, 0)
+    assert (
+        "chat is shown only UTF-8 text, so it does not run '1', '2', for input/sheet.xlsx, input/stock.csv"
+        in result.problems
+    )
+    assert any(problem.startswith("case '0' is easier to pass, without 1 check") for problem in result.problems)
+
+
+KEYS = st.sampled_from(
+    ["id", "prompt", "assertions", "files", "type", "pattern", "path", "value", "config", "vars", "input", "expected"]
+)
+WORDS = st.sampled_from(
+    ["contains", "regex", "..", "/", "\0", "*", "{{a}}", "file://", "a.yaml", "x" * 300, "text", "llm"]
+)
+LEAVES = st.none() | st.booleans() | st.integers() | st.text(max_size=3) | WORDS
+VALUES = st.recursive(
+    LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3), max_leaves=5
+)
+
+
+def containers(value):
+    if isinstance(value, dict | list):
+        yield value
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from containers(inner)
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(sorted(LAYOUTS)), st.data())
+def test_a_damaged_dataset_in_any_layout_is_read_or_refused_by_name(tmp_path_factory, layout, data):
+    root, files = tmp_path_factory.getbasetemp() / f"damaged {layout}", json.loads(json.dumps(LAYOUTS[layout]))
+    holder = data.draw(st.sampled_from(list(containers(files))))
+    keys = st.sampled_from(range(len(holder)) if isinstance(holder, list) else list(holder))
+    holder[data.draw(keys if holder is files or isinstance(holder, list) else keys | KEYS)] = data.draw(VALUES)
+    try:
+        assert all(case.prompt.strip() for case in read(root, files).cases)
+    except InputError as error:
+        assert str(error).startswith(str(root))

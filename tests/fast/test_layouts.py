@@ -1,0 +1,272 @@
+"""The cases of other tools are found, and mean here what they mean there."""
+
+import json
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.layouts import LAYOUTS, PROMPT, WAZA, page, passes, read, staged
+from harness.skills import manifest
+from skilltrial.grading.mechanical import grade_files, grade_tool_calls
+from skilltrial.model.records import AgentOutput
+
+OTHER_SKILL = {"../other/SKILL.md": manifest("other", "Other")}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_layout_is_found_and_none_of_its_files_reaches_the_agent(tmp_path, layout):
+    suite = read(tmp_path, LAYOUTS[layout])
+    (case,) = suite.cases
+    (check,) = case.checks
+    assert (case.id, case.prompt, case.should_load) == ("one", PROMPT, True)
+    assert "4711" in check.text
+    assert suite.left_out == []
+    assert not any("not checked" in problem or "other datasets" in problem for problem in suite.problems)
+    assert list(suite.skill.tree.files) == ["SKILL.md"]
+
+
+def test_a_layout_that_is_not_in_use_is_named_and_reaches_no_agent(tmp_path):
+    files = {
+        "eval.yaml": {
+            "tasks": [
+                {"name": "a", "instruction": "Ask", "graders": [{"type": "deterministic", "run": "sh graders/a.sh"}]}
+            ]
+        },
+        "graders/a.sh": "grep 4711",
+        "quality/one/prompt.md": PROMPT,
+        "quality/one/graders/a.md": page("Gives 4711", type="llm"),
+    }
+    suite = read(tmp_path, files | {"evals/evals.json": [{"prompt": "Q"}]})
+    assert "other datasets are run only when named: eval.yaml" in suite.problems
+    assert list(suite.skill.tree.files) == ["SKILL.md"]
+
+
+def test_cases_above_several_skills_go_to_those_that_they_name(tmp_path):
+    shared = [{"id": "mine", "skill": "demo", "prompt": "A"}, {"skill": "other", "prompt": "B"}, {"prompt": "C"}]
+    assert [case.id for case in read(tmp_path, OTHER_SKILL | {"../../evals/evals.json": shared}).cases] == ["mine"]
+
+
+def test_cases_above_several_skills_that_name_none_run_when_named(tmp_path):
+    files = OTHER_SKILL | {f"../../{name}": content for name, content in LAYOUTS["tessl"].items()}
+    assert read(tmp_path, files).problems == ["evals does not say which skill it tests; name it with --dataset"]
+    assert len(read(tmp_path, files, "evals").cases) == 1
+
+
+def test_a_broken_file_of_another_tool_is_named_with_its_cause(tmp_path):
+    suite = read(tmp_path, {"evals/eval.yaml": "scenarios:\n  - prompt: [\n"})
+    (omission,) = suite.left_out
+    assert (omission.kind, omission.file.name, suite.cases) == ("dataset", "eval.yaml", [])
+    assert "evals/eval.yaml: is not valid YAML" in suite.problems[0]
+
+
+def plugin_case(root, *graders, **case):
+    graders = [{"name": str(number), **grader} for number, grader in enumerate(graders)]
+    return read(root, {"evals/a/case.yaml": {"execution": {"prompt": "Q"}, "graders": graders, **case}})
+
+
+@pytest.mark.parametrize(
+    ("grader", "right", "wrong"),
+    [
+        ({"pattern": "code"}, "a code", "a CODE"),
+        ({"pattern": "code", "flags": "gi"}, "a CODE", "a"),
+        ({"pattern": "code", "match": "not_contains"}, "a", "code"),
+        ({"pattern": "^- ", "flags": "m", "match": "count:2"}, "- a\n- b", "- a\n- b\n- c"),
+        ({"pattern": "aa", "match": "count:2"}, "aaaa", "aaa"),
+        ({"pattern": r"\bcode\b"}, "港code港", "codes"),
+        ({"pattern": "a[^]b"}, "a\nb", "ab"),
+    ],
+)
+def test_a_plugins_patterns_are_javascripts(tmp_path, grader, right, wrong):
+    (case,) = plugin_case(tmp_path, {"type": "regex"} | grader).cases
+    assert (passes(case, right), passes(case, wrong)) == ([True], [False])
+
+
+def test_a_plugins_check_on_loading_says_whether_the_case_is_a_negative(tmp_path):
+    loads = {"type": "tool_used", "tool": "Skill", "input_match": r'"skill"\s*:\s*"(?:[\w-]+:)?demo"'}
+    (negative,) = plugin_case(tmp_path, loads | {"min": 0, "max": 0, "arm": "both"}).cases
+    (positive,) = plugin_case(tmp_path, loads, {"type": "regex", "pattern": "a", "arm": "with-only"}).cases
+    assert (negative.should_load, negative.checks[0].kind, negative.checks[0].negated) == (False, "skill_loaded", True)
+    assert (positive.should_load, [check.usage for check in positive.checks]) == (True, [True, True])
+
+
+@pytest.mark.parametrize(("command", "is_matched"), [("npm test", True), ("echo npm test", False)])
+def test_a_plugins_input_match_sees_the_arguments_as_json(tmp_path, command, is_matched):
+    (case,) = plugin_case(tmp_path, {"type": "tool_used", "tool": "Bash", "input_match": '"command":"npm'}).cases
+    call = {"tool_call_id": "1", "function_name": "bash", "arguments": {"command": command}}
+    steps = [{"step_id": 1, "source": "agent", "message": "", "tool_calls": [call]}]
+    report = AgentOutput(
+        status="ok", trajectory={"session_id": "s", "agent": {"name": "a", "version": "1"}, "steps": steps}
+    )
+    assert grade_tool_calls(case.checks[0].tool, report, is_usage=False)[0] is is_matched
+
+
+def test_what_has_no_equivalent_is_named_with_its_file(tmp_path):
+    files = LAYOUTS["plugin eval"] | {
+        "evals/one/graders/order.md": page(type="tool_order", before="Read", after="Edit"),
+        "evals/two/prompt.md": page(PROMPT, max_turns=3),
+        "evals/two/case.yaml": {"context": {"history_file": "old.jsonl"}},
+    }
+    suite = read(tmp_path, files)
+    assert [(each.kind, each.case, each.file.name, each.is_fault) for each in suite.left_out] == [
+        ("case", "two", "prompt.md", False),
+        ("check", "one", "order.md", False),
+    ]
+    assert suite.problems[1] == (
+        "case 'one' is easier to pass, without 1 check: evals/one/graders/order.md: frontmatter: "
+        "the grader 'tool_order' has no equivalent"
+    )
+
+
+def waza_case(root, *graders, **inputs):
+    task = {"inputs": {"prompt": "Q", **inputs}, "graders": list(graders)}
+    return read(root, {"evals/eval.yaml": WAZA, "evals/tasks/a.yaml": task, "evals/fixtures/src/a.txt": "kept old"})
+
+
+def test_the_parts_of_a_waza_grader_share_its_weight(tmp_path):
+    config = {"contains": ["A"], "not_contains_cs": ["B"], "regex_match": ["c+"], "regex_not_match": ["("]}
+    suite = waza_case(tmp_path, {"type": "text", "weight": 2, "config": config})
+    assert [check.weight for check in suite.cases[0].checks] == [0.5] * 3
+    assert passes(suite.cases[0], "a b c") == [True] * 3
+    assert passes(suite.cases[0], "B C") == [False] * 3
+    assert suite.left_out[0].place == "graders[0].config.regex_not_match[0]"
+
+
+ATOMS = st.sampled_from(
+    ["'a' in output", "'b.' not in output", "'a' in output.lower()", "len(output) > 2", "len(output) <= 1"]
+    + [f"{function}(w in output for w in ['a', 'A'])" for function in ("any", "all")]
+)
+EXPRESSIONS = st.recursive(
+    ATOMS,
+    lambda inner: st.builds("({} {} {})".format, inner, st.sampled_from(["and", "or", "and not"]), inner),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=50)
+@given(EXPRESSIONS, st.text("aAb.\n", max_size=4))
+def test_a_waza_expression_gives_what_python_would(tmp_path_factory, expression, answer):
+    grader = {"type": "code", "config": {"assertions": [expression]}}
+    (case,) = waza_case(tmp_path_factory.getbasetemp() / "expressions", grader).cases
+    assert passes(case, answer) == [eval(expression, {"output": answer})]
+
+
+async def test_a_check_on_a_file_also_sees_an_input_that_was_left_alone(tmp_path):
+    patterns = [{"path": "src/a.txt", "must_match": ["kept", "new"], "must_not_match": ["old", "bad"]}]
+    grader = {"type": "file", "config": {"must_exist": ["src/a.txt"], "content_patterns": patterns}}
+    suite = waza_case(tmp_path, grader, files=[{"path": "src/a.txt"}])
+    (case,) = suite.cases
+    outcomes = [(await grade_files(check, AgentOutput(status="ok"), "/workspace", None))[0] for check in case.checks]
+    assert outcomes == [True, False, False, True]
+    assert (case.inputs, staged(suite, case)) == (["src/a.txt"], {"src/a.txt": "kept old"})
+    assert [each.cause for each in suite.left_out] == ["a check that an input is kept or removed has no equivalent"]
+
+
+def test_the_conversations_of_other_tools_are_ours(tmp_path):
+    (scripted,) = waza_case(tmp_path, follow_up_prompts=["Go on"]).cases
+    (answered,) = waza_case(tmp_path, responder={"instructions": "You live in Oslo.", "max_followups": 2}).cases
+    provider = {"id": "promptfoo:simulated-user", "config": {"maxTurns": 3}}
+    test = {"vars": {"query": "Q", "instructions": "You live in Oslo."}, "provider": provider}
+    (simulated,) = read(tmp_path / "b", {"evals/promptfooconfig.yaml": {"tests": [test]}}).cases
+    assert scripted.turns == ["Go on"]
+    assert (answered.user.persona, answered.user.max_turns) == ("You live in Oslo.", 2)
+    assert (simulated.user.persona, simulated.user.max_turns) == ("You live in Oslo.", 3)
+
+
+async def test_a_dotnet_scenario_gets_its_fixtures_without_its_own_file(tmp_path):
+    setup = {"copy_test_files": True, "files": [{"path": "logs/b.txt", "source": "../../tests/demo/a.txt"}]}
+    checks = [{"type": "output_matches", "pattern": "code"}, {"type": "file_exists", "path": "**/*.md"}]
+    scenario = {
+        "name": "a",
+        "prompt": "Q",
+        "setup": setup,
+        "assertions": checks,
+        "expect_activation": False,
+        "max_turns": 3,
+    }
+    suite = read(tmp_path, {"../../tests/demo/eval.yaml": {"scenarios": [scenario]}, "../../tests/demo/a.txt": "a"})
+    (case,) = suite.cases
+    report = AgentOutput(status="ok", files=[{"path": "top.md", "size": 1}])
+    assert staged(suite, case) == {"a.txt": "a", "logs/b.txt": "a"}
+    assert (case.should_load, passes(case, "CODE")) == (False, [True])
+    assert (await grade_files(case.checks[1], report, "/workspace", None))[0] is True
+    assert [each.place for each in suite.left_out] == ["scenarios[0].max_turns"]
+
+
+def test_a_tessl_scenario_keeps_its_weights_and_needs_its_fixtures(tmp_path):
+    files = LAYOUTS["tessl"] | {name.replace("one", "two"): content for name, content in LAYOUTS["tessl"].items()}
+    files |= {
+        "evals/one/scenario.json": {"fixtures": {"code": {"type": "directory", "path": "../repo", "installPath": "."}}},
+        "evals/two/scenario.json": {"fixture": {"type": "commit", "repoUrl": "https://example.com/a.git"}},
+        "evals/repo/a.txt": "a",
+    }
+    suite = read(tmp_path, files)
+    (case,) = suite.cases
+    assert (case.checks[0].weight, staged(suite, case)) == (60, {"a.txt": "a"})
+    assert suite.problems[0].startswith("case 'two' is not run")
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "right", "wrong"),
+    [
+        ("contains", "Code", "a Code", "a code"),
+        ("icontains", "Code", "a code", "a"),
+        ("not-contains", "{{word}}", "a", "pier"),
+        ("contains-all", ["a", "b"], "b\na", "a"),
+        ("icontains-any", "x, b", "B", "a"),
+        ("not-contains-any", ["x", "b"], "a", "b"),
+        ("equals", "a", "a", "ab"),
+        ("starts-with", "a", "ab", "ba"),
+        ("regex", r"\d{4}", "4711", "471"),
+    ],
+)
+def test_promptfoos_assertions(tmp_path, kind, value, right, wrong):
+    config = {
+        "defaultTest": {"assert": [{"type": kind, "value": value}]},
+        "tests": [{"vars": {"query": "Q", "word": "pier"}}],
+    }
+    (case,) = read(tmp_path, {"evals/promptfooconfig.yaml": config}).cases
+    assert (passes(case, right), passes(case, wrong)) == ([True], [False])
+
+
+@pytest.mark.parametrize(
+    "prompt", ["{{skill}}\n{{request}}", "file://load.js", "file://../SKILL.md", "{{a}} {{request}}"]
+)
+def test_promptfoos_way_of_giving_the_skill_never_reaches_the_baseline(tmp_path, prompt):
+    variables = {"skill": "file://../SKILL.md", "a": "file://../SKILL.md", "request": ["A", "B"]}
+    suite = read(tmp_path, {"evals/promptfooconfig.yaml": {"prompts": [prompt], "tests": [{"vars": variables}]}})
+    assert [case.prompt for case in suite.cases] == ["A", "B"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'id,should_trigger,prompt\n1.10,true,"Is it 1,5?\nSay."\n007,false,Hi\n',
+        '\ufeffID;Should trigger;Prompt\r\n1.10;WAHR;"Is it 1,5?\r\nSay."\r\n;;\r\n007;FALSCH;Hi\r\n',
+        'sep=;\nOur cases;;;\n\nid;should_trigger;prompt;\n1.10;1;"Is it 1,5?\nSay.";\n007;0;Hi;\n',
+        'id\tshould_trigger\tprompt\n1.10\tYes\t"Is it 1,5?\nSay."\n007\tno\tHi',
+    ],
+)
+def test_a_table_as_spreadsheets_save_it(tmp_path, text):
+    suite = read(tmp_path, {"evals/prompts.csv": text})
+    assert [(c.id, c.should_load, c.prompt) for c in suite.cases] == [
+        ("1.10", True, "Is it 1,5?\nSay."),
+        ("007", False, "Hi"),
+    ]
+    assert suite.problems == []
+
+
+def test_a_bad_row_is_named_by_its_line(tmp_path):
+    suite = read(tmp_path, {"evals/prompts.csv": 'id,prompt\na,Yes, please\nb,"x"y\nc,\nd,Fine\n'})
+    assert [case.id for case in suite.cases] == ["d"]
+    assert [re.match(r"line \d", each.place)[0] for each in suite.left_out] == ["line 2", "line 3", "line 4"]
+
+
+def test_a_table_in_another_encoding_is_named(tmp_path):
+    suite = read(tmp_path, {"evals/prompts.csv": "prompt\n仓库\n".encode("gbk")})
+    assert "evals/prompts.csv: is not UTF-8" in suite.problems[0]
+
+
+def test_a_scripts_test_data_is_not_taken_for_cases(tmp_path):
+    assert read(tmp_path, {"tests/cases.json": json.dumps([{"input": "1 + 1", "expected": "2"}])}).cases == []
