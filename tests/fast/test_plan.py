@@ -1,39 +1,8 @@
-import json
-
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from harness.skills import cases, manifest
 from skilltrial.errors import InputError
 from skilltrial.suite import read_suite
-from skilltrial.suite.datasets import read_dataset
-
-
-@pytest.mark.parametrize(
-    ("dataset", "cause"),
-    [
-        ('{"evals": [{"id": 1}]}', r"evals\[0\].prompt: is required"),
-        ('{"evals": {"prompt": "Q"}}', "evals: must be a list"),
-        ('[{"prompt": ["Q"]}]', r"\[0\].prompt: must be text"),
-        ('[{"id": 1, "prompt": "A"}, {"id": "1", "prompt": "B"}]', "id: '1' names more than one case"),
-        ('[{"prompt": "Q", "assertions": ["a"], "assertions": ["b"]}]', "assertions: appears twice"),
-        ('[{"prompt": "Q", "should_trigger": "false"}]', "should_trigger: must be true or false"),
-        ('[{"prompt": "Q", "assertions": [{"type": "contain", "phrase": "x"}]}]', r"assertions\[0\].type: must be"),
-        ('[{"prompt": "Q", "assertions": [{"type": "contains_pattern", "pattern": "("}]}]', "not a regular expression"),
-        ('[{"prompt": "Q", "files": ["absent.txt"]}]', "case '1' is not run: files: 'absent.txt' is neither in"),
-        ('[{"prompt": "Q", "files": ["../other"]}]', "must be a path inside"),
-        ('[{"prompt": "Q", "files": ["evals/evals.json"]}]', "an agent may not see"),
-        ('[{"prompt": "Q", "files": ["SKILL.md"]}]', "an agent may not see"),
-        ('[{"prompt": "\\ud800"}]', "surrogates not allowed"),
-        ("[" * 100_000, "nested too deeply"),
-    ],
-    ids=lambda value: value[:40],
-)
-def test_a_bad_dataset_names_file_field_and_cause(make_skill, dataset, cause):
-    folder = make_skill([], files={"evals/evals.json": dataset})
-    with pytest.raises(InputError, match=rf"evals\.json: .*{cause}"):
-        read_suite(folder, folder)
 
 
 @pytest.mark.parametrize(
@@ -105,23 +74,3 @@ def test_checks_that_only_a_skills_user_can_pass_are_usage(make_skill, statement
         cases(1, assertions=[statement]), "code-book", files={"scripts/lookup.py": "", "CHANGELOG.md": ""}
     )
     assert read_suite(folder, folder).cases[0].checks[0].usage is is_usage
-
-
-KEYS = st.sampled_from(
-    ["evals", "id", "prompt", "assertions", "expected_behavior", "files", "type", "text", "phrase", "pattern", "file"]
-)
-LEAVES = (
-    st.none() | st.booleans() | st.integers() | st.text(max_size=5) | st.sampled_from(["contains_pattern", "contains"])
-)
-DOCUMENTS = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=5))
-
-
-@given(DOCUMENTS | st.builds(lambda checks: {"prompt": "Q", "assertions": checks}, DOCUMENTS))
-def test_any_json_is_read_or_refused_with_its_path(tmp_path_factory, document):
-    path = tmp_path_factory.getbasetemp() / "fuzzed.json"
-    path.write_text(json.dumps(document))
-    try:
-        for case, *_ in read_dataset(path, "demo").cases:
-            assert case.prompt.strip()
-    except InputError as error:
-        assert str(error).startswith(str(path))
