@@ -6,6 +6,9 @@ from statistics import fmean
 from skilltrial.evaluation.summary import SkillOutcome, Summary
 from skilltrial.scoring.results import Difference, Result, Scores, TaskFigures
 
+# A task with these files cannot run, and is left out of its suite.
+SIDECAR = {"environment/docker-compose.yaml": "services:\n  main: {build: .}\n  db: {image: postgres}\n"}
+
 
 def task_result(name, pairs, agent="a", **fields):
     """Each pair is a score with the skills and one without. None stands for a lost trial without them."""

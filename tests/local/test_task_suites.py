@@ -8,12 +8,12 @@ import pytest
 
 import skilltrial
 from harness.in_process import command
+from harness.simulated_suites import SIDECAR
 from harness.skills import write_files
 from harness.tasks import reward_if, task_files
 
 HAS_CODE = reward_if("grep -qs 4711 code.txt")
 USES_SKILL = "command:sh .agents/skills/harbour/scripts/code.sh > code.txt; true"
-SIDECAR = {"environment/docker-compose.yaml": "services:\n  main: {build: .}\n  db: {image: postgres}\n"}
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from skilltrial.model.sweep_plan import SweepPlan
 from skilltrial.reports.entries import unmeasured
 from skilltrial.reports.figures import dollars
 from skilltrial.reports.model import Evaluated, Report
-from skilltrial.reports.task_wording import suite_headline
+from skilltrial.reports.task_wording import subject_noun, suite_headline
 from skilltrial.scoring.results import total_cost
 from skilltrial.util.batches import in_batches
 from skilltrial_operator.evaluation.reconciler import EvaluationReconciler
@@ -35,6 +35,7 @@ class SweepSnapshot:
         }
         self._phases = Counter(status.phase for status in self._resting.values())
         self._trials = self._count_trials()
+        self._noun = subject_noun(result for child in children.values() for result in child.status.results)
         self.phase, self._reason, self._message = self._cause(is_paused)
 
     def status(self, previous: SweepStatus, generation: int) -> SweepStatus:
@@ -57,7 +58,7 @@ class SweepSnapshot:
             "problems": first_problems(failed, "the report"),
             "summary": previous.summary.with_changes(progress=f"{finished}/{total}", cost=dollars(cost)),
         }
-        pinned = f"{total} skills are pinned" + (f" at {plan.commit}" if plan.commit else "")
+        pinned = f"{total} {self._noun}s are pinned" + (f" at {plan.commit}" if plan.commit else "")
         status = previous.with_changes(**changes)
         status = in_phase(status, previous, generation, self.phase, self._reason, self._message, pinned)
         stages = [stage for child in self.children.values() for stage in child.status.checks]
@@ -110,7 +111,8 @@ class SweepSnapshot:
             return "Capped", Reason.CAPPED, next(status.message for status in resting if status.phase == "Capped")
         if failures and not self._phases["Complete"]:
             return "Failed", failures[0].reason, f"no skill could be measured; for example: {failures[0].message}"
-        return "Complete", "Measured", f"{self._phases['Complete']} skills have results, and {len(failures)} failed"
+        measured = f"{self._phases['Complete']} {self._noun}s have results, and {len(failures)} failed"
+        return "Complete", "Measured", measured
 
 
 def with_report(status: SweepStatus, report: Report, url: str) -> SweepStatus:
