@@ -100,10 +100,13 @@ class SweepSnapshot:
                 return "Suspended", "Suspended", "spec.suspend is set"
             if unfinished and all(child.status.phase == "Suspended" for child in unfinished):
                 return "Suspended", "Suspended", f"spec.suspend is set on {unfinished[0].identity.name}"
+            # An evaluation that has no run yet may be waiting for its image, or for a service.
+            unplanned = (child.status for child in unfinished if not child.run and child.status.phase == "Pending")
+            awaited = next((status.message for status in unplanned if status.message), None)
             if not (self._trials.running or self._trials.judging or self._trials.graded):
-                return "Pending", "Queued", "waiting for its turn under the concurrency and money budgets"
+                return "Pending", "Queued", awaited or "waiting for its turn under the concurrency and money budgets"
             reasons = (reason for child in unfinished if child.run for reason in child.run.waiting.values())
-            return "Running", "Running", next(reasons, None)
+            return "Running", "Running", next(reasons, awaited)
         failures = [failed for status in resting if status.phase == "Failed" and (failed := status.condition("Failed"))]
         if stopped := next((failed for failed in failures if failed.reason == Reason.SWEEP_STOPPED), None):
             return "Failed", Reason.SWEEP_STOPPED, stopped.message
