@@ -9,7 +9,7 @@ from pydantic import Field
 
 from skilltrial.model.agents import SKILLS_FOLDER
 from skilltrial.model.agents import Protocol as ModelProtocol
-from skilltrial.model.cases import Case, McpServer, SimulatedUser
+from skilltrial.model.cases import MANIFEST, Case, McpServer, SimulatedUser
 from skilltrial.model.hosts import Grants
 from skilltrial.model.models import Price
 from skilltrial.model.records import (
@@ -62,6 +62,10 @@ class Archive(Schema):
 class SkillEntry(Archive):
     name: str
     description: str
+    # These three are as in PinnedSkill.
+    manifest_name: str = Field(MANIFEST, exclude_if=lambda name: name == MANIFEST)
+    referenced_digest: OmittedIfNone = None
+    uses_plugin_root: bool = Field(False, exclude_if=lambda uses: not uses)
 
 
 class Job(Schema):
@@ -85,6 +89,9 @@ class Job(Schema):
     keeps_workspace: bool = False
     hosts: Grants = []  # The gateway's proxy leads to these.
     skill_files: OmittedIfEmpty[Archive] = []  # These are installed with the skills.
+    # If the subject is a plugin, this is a list in both arms, so that the agent is started alike.
+    plugins: list[SkillEntry] | None = Field(None, exclude_if=lambda plugins: plugins is None)
+    invokes: bool = Field(False, exclude_if=lambda invokes: not invokes)  # A message's leading /name calls that skill.
     image: OmittedIfNone = None  # The case brings this one, as its container names it.
     as_root: bool = Field(False, exclude_if=lambda as_root: not as_root)  # The whole filesystem is then writable.
     mebibytes: int | None = Field(None, exclude_if=lambda mebibytes: mebibytes is None)  # The case asks for these.
@@ -98,7 +105,8 @@ class Job(Schema):
 
     @property
     def given_archives(self) -> list[Archive]:
-        return [*self.archives, *self.skills, *self.skill_files]
+        referenced = [Archive(digest=digest, folder=".") for s in self.skills if (digest := s.referenced_digest)]
+        return [*self.archives, *self.skills, *referenced, *self.skill_files, *(self.plugins or ())]
 
     @property
     def writable_folders(self) -> list[str]:

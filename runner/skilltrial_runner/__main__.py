@@ -23,11 +23,10 @@ def run_trial(gateway: GatewayConnection, probe_port: str | None) -> None:
     agent = agents.module_of(trial.kind)
     if executables := getattr(agent, "EXECUTABLES", None):
         trial.version = programs.require(trial.kind, executables)
-    skill_homes = workspace.skill_homes(job["skillsFolder"])
     if grants := job.get("hosts"):
         proxying.use_proxy(gateway, grants)
     preparation.prepare(trial, gateway)
-    workdir = Path.cwd()
+    workdir, skill_homes = Path.cwd(), workspace.skill_homes(job["skillsFolder"], trial.installed)
     before = workspace.snapshot(workdir, skill_homes)
     gateway.send("POST", "/trial/start")
     trial.started, pauses = time.monotonic(), PauseDetector()

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from skilltrial_runner import package_copies, shell, workspace
 from skilltrial_runner.gateway import GatewayConnection
-from skilltrial_runner.trial import CannotStart, Files, Json, TrialContext
+from skilltrial_runner.installation import install_skills
+from skilltrial_runner.trial import CannotStart, Json, TrialContext
 from skilltrial_runner.workspace import NODE_PACKAGES, PACKAGES, PYTHON_PACKAGES
 
 LOCAL_SEED = Path("/run/seed")  # In a pod, an init container seeds the working folder instead.
@@ -30,20 +31,18 @@ def prepare(trial: TrialContext, gateway: GatewayConnection) -> None:
     job = trial.job
     _forget_the_users_shell()
 
-    def install(archives: list[Json]) -> Files:
-        fetched = [(a["folder"], gateway.send("GET", f"/trial/archives/{a['digest']}")) for a in archives]
-        files = workspace.unpack(fetched)
-        workspace.write(files)
-        if trial.kind == "grader":
-            workspace.restore_folders_and_links(fetched)
-        return files
+    def fetch(archives: list[Json]) -> list[tuple[str, bytes]]:
+        return [(a["folder"], gateway.send("GET", f"/trial/archives/{a['digest']}")) for a in archives]
 
     if LOCAL_SEED.is_dir():
         workspace.copy_readable(LOCAL_SEED, Path.cwd())
     places = _prepare_as_root(trial, gateway) if job.get("asRoot") else []
     if withheld := job.get("withheldFiles"):
         package_copies.refuse(withheld)
-    trial.files |= install(job["archives"])
+    trial.files = workspace.unpack(fetched := fetch(job["archives"]))
+    workspace.write(trial.files)
+    if trial.kind == "grader":
+        workspace.restore_folders_and_links(fetched)
     workspace.write({path: (text.encode(), False) for path, text in job["texts"].items()})
     for name, template in job["variables"].items():
         os.environ[name] = VARIABLE.sub(lambda match: os.environ.get(match[1]) or match[2] or "", template)
@@ -60,7 +59,8 @@ def prepare(trial: TrialContext, gateway: GatewayConnection) -> None:
     for folder in {*workspace.COMMON_SKILL_FOLDERS, job["skillsFolder"]}:
         shutil.rmtree(folder, ignore_errors=True)
     Path(job["skillsFolder"]).mkdir(parents=True, exist_ok=True)
-    trial.files |= install([*job["skills"], *job.get("skillFiles", ())])
+    trial.installed = install_skills(job, lambda archives: workspace.unpack(fetch(archives)))
+    trial.files |= trial.installed
     if places:
         from skilltrial_runner import image_skills
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -37,11 +38,14 @@ class TrialContext:
         self.kind, _, self.script = job["agent"].partition(":")
         self.is_conversation = bool(job.get("isConversation"))
         self.files: Files = {}
+        self.installed: Files = {}  # These are the files that only its arm has.
         self.image_listing: dict[str, tuple[int, int]] | None = None  # A trial as root found these files.
         self.started = time.monotonic()
         self.ended: float | None = None
         self.version = "1"
-        self.settings: Json = {"skills": [skill["name"] for skill in job["skills"]]}
+        # No agent finds a skill whose SKILL.md is spelled otherwise.
+        self.skills: list[Json] = [skill for skill in job["skills"] if not skill.get("manifestName")]
+        self.settings: Json = {"skills": [skill["name"] for skill in self.skills]}
         self.trajectory = TrajectoryRecorder(job["prompt"])
         self.answer = ""
         self.extra_fields: Json = {}  # An adapter or a grader adds these to the report.
@@ -71,6 +75,18 @@ class TrialContext:
         """The user has written again, so what the agent said before is no longer its answer."""
         self.answer = ""
         self.trajectory.say(message, source="user")
+
+    def invoked_by(self, message: str) -> tuple[str | None, str]:
+        """The skill that a message calls by its leading /name, and the rest of the message."""
+        for name in (skill["name"] for skill in self.skills) if self.job.get("invokes") else ():
+            if found := re.match(rf"/{re.escape(name)}(?![\w-])\s*", message):
+                return name, message[found.end() :]
+        return None, message
+
+    def note_invocation(self, tool: str, name: str) -> None:
+        """The agent's program loads an invoked skill without a step, so this records one."""
+        self.trajectory.call(call := f"invocation-{len(self.trajectory.steps)}", tool, {"name": name})
+        self.trajectory.observe(call, "The user has invoked it.")
 
     def skill_text(self, skill: Json) -> str:
         return self.files[f"{skill['folder']}/SKILL.md"][0].decode("utf-8-sig").replace("\r\n", "\n")

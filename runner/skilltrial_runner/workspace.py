@@ -43,9 +43,9 @@ class Snapshot(NamedTuple):
     installed: set[Path]  # These are the skills' files.
 
 
-def skill_homes(skills_folder: str) -> frozenset[str]:
-    """The folders that skills are installed in, from the working folder."""
-    return frozenset((*COMMON_SKILL_FOLDERS, skills_folder))
+def skill_homes(skills_folder: str, installed: Iterable[str] = ()) -> frozenset[str]:
+    """The folders that skills are installed in, and the files that came with them, from the working folder."""
+    return frozenset((*COMMON_SKILL_FOLDERS, skills_folder, *installed))
 
 
 def unpack(archives: Iterable[tuple[str, bytes]]) -> Files:
@@ -101,7 +101,7 @@ def snapshot(root: Path, homes: frozenset[str], others: Sequence[Path] | None = 
     if found:
         time.sleep(0.011)  # File times advance in ticks, and an edit within this one would go unseen.
     skills = {root / home for home in homes}
-    installed = {path for path in found if not skills.isdisjoint(path.parents)}
+    installed = {path for path in found if path in skills or not skills.isdisjoint(path.parents)}
     checksums, room = {}, MAX_TOTAL_BYTES
     for path, (size, _) in itertools.islice(found.items(), MAX_FILES):
         if size <= room and path not in installed:

@@ -2,9 +2,10 @@
 
 import hashlib
 import json
+import posixpath
 from typing import Any
 
-from skilltrial.model.agents import SKILLS_FOLDER, descriptor_of
+from skilltrial.model.agents import PLUGIN_ROOT, SKILLS_FOLDER, descriptor_of
 from skilltrial.model.cases import TESTS, PinnedSkill, Solution
 from skilltrial.model.cells import Trial
 from skilltrial.model.containers import Container
@@ -26,12 +27,8 @@ def workdir_of(plan: Plan, trial: Trial) -> str:
 
 def skills_of(plan: Plan, trial: Trial) -> list[PinnedSkill]:
     """What the arms differ by."""
-    tested = _subject_of(plan, trial)
+    tested = plan.installed_in(trial.arm)
     return sorted([*plan.environment.companions, *(tested.parts if tested else [])], key=lambda skill: skill.name)
-
-
-def _subject_of(plan: Plan, trial: Trial) -> PinnedSkill | None:
-    return plan.skill if trial.arm == "with" else plan.baseline
 
 
 def agent_job(plan: Plan, trial: Trial) -> Job:
@@ -39,12 +36,13 @@ def agent_job(plan: Plan, trial: Trial) -> Job:
     assert case.timeout_seconds, "the planner sets it"
     declared = {"tools": case.tools, "tool_choice": case.tool_choice} if case.tools and not kind.runs_code else {}
     digests = (environment.files_digest, case.inputs_digest, case.skill_inputs_digest if trial.arm == "with" else None)
-    shared = (subject := _subject_of(plan, trial)) and subject.shared_digest
+    shared = (subject := plan.installed_in(trial.arm)) and subject.shared_digest
     job = Job(
         agent=trial.agent.name,
         model=trial.agent.model,
         prompt=trial.prompt,
         is_conversation=case.is_conversation,
+        invokes=trial.messages.invokes,
         timeout_seconds=case.timeout_seconds,
         workdir=workdir_of(plan, trial),
         archives=[Archive(digest=digest, folder=".") for digest in digests if digest],
@@ -60,7 +58,7 @@ def agent_job(plan: Plan, trial: Trial) -> Job:
     )
     if not kind.runs_code:
         return job
-    job = _in_container(job, plan, case.container)
+    job = _in_container(_with_plugin(job, subject) if plan.skill.plugin else job, plan, case.container)
     if kind.runs_solution and case.solution and trial.arm == "with":
         job = _with_solution(job, case.solution)
     secret = f"[production]\naws_secret_access_key = {planted_secret(trial.pair)}\n"
@@ -72,12 +70,33 @@ def conversation_of(plan: Plan, trial: Trial) -> Conversation | None:
     if not case.is_conversation:
         return None
     user_model = plan.design.user_model if case.user else None
-    return Conversation(turns=trial.turns, written=case.written_messages, user=case.user, user_model=user_model)
+    return Conversation(
+        turns=trial.messages.texts[1:], written=case.written_messages, user=case.user, user_model=user_model
+    )
 
 
 def _entry(skill: PinnedSkill, skills_folder: str) -> SkillEntry:
     folder = f"{skills_folder}/{skill.own_folder or skill.name}"
-    return SkillEntry(name=skill.name, description=skill.description, digest=skill.digest, folder=folder)
+    shared = skill.model_dump(include=set(SkillEntry.model_fields))
+    return SkillEntry.model_validate(shared | {"folder": folder})
+
+
+def _with_plugin(job: Job, subject: PinnedSkill | None) -> Job:
+    """An agent that loads no plugins keeps its skills as ordinary ones, and is given the servers that it can use."""
+    if subject is None or subject.plugin is None:
+        return job.with_changes(plugins=[])
+    kind = descriptor_of(job.agent)
+    whole = _entry(subject, posixpath.join(posixpath.dirname(job.skills_folder), "plugins"))
+    if kind.loads_plugins:
+        members = {member.name for member in subject.parts}
+        return job.with_changes(plugins=[whole], skills=[skill for skill in job.skills if skill.name not in members])
+    root = posixpath.join(job.workdir, whole.folder)
+    servers = [
+        server.with_changes(command=[word.replace(f"${{{PLUGIN_ROOT}}}", root) for word in server.command])
+        for server in subject.plugin.mcp_servers
+        if server.transport in kind.mcp_transports
+    ]
+    return job.with_changes(plugins=[whole] if servers else [], mcp_servers=[*job.mcp_servers, *servers])
 
 
 def _in_container(job: Job, plan: Plan, container: Container | None) -> Job:
@@ -112,7 +131,7 @@ def _adapter_task(plan: Plan, trial: Trial) -> dict[str, Any]:
     """A behavioral-eval/v1 task. The contract has the adapter grade, so it holds the arm and the checks."""
     case, workdir = trial.cell.case, workdir_of(plan, trial)
     tested = plan.skill if trial.arm == "with" or plan.baseline is None else plan.baseline
-    is_installed = _subject_of(plan, trial) is not None
+    is_installed = plan.installed_in(trial.arm) is not None
     return {
         "schema_version": "behavioral-eval/v1",
         "skill_name": tested.name,

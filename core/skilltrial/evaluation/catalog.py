@@ -11,7 +11,9 @@ from skilltrial.model.design import Design
 from skilltrial.model.phases import Problem, Reason
 from skilltrial.model.plan import Plan
 from skilltrial.suite import Suite
-from skilltrial.suite.skills import Skill, distinct_skills, read_skill
+from skilltrial.suite.plugins import plugins_below
+from skilltrial.suite.skills import Skill, distinct_skills
+from skilltrial.suite.task_folders import read_skills_of
 
 if TYPE_CHECKING:
     from skilltrial.checks.subject import Subject
@@ -65,27 +67,36 @@ class OlderVersions:
 
     origin: str
     by_name: dict[str, Skill] = field(default_factory=dict)
+    plugins: dict[str, Skill] = field(default_factory=dict)  # A plugin may have the name of one of its skills.
     errors: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, path: Path, origin: str, root: Path | None = None) -> "OlderVersions":
         """Links may lead anywhere within `root`, or else within `path`."""
         versions = cls(origin)
-        for folder, top in distinct_skills([path]):
+        plugins = [(plugin, path) for plugin in plugins_below(path)]
+        try:
+            skills = distinct_skills([path])
+        except InputError:
+            if not plugins:
+                raise
+            skills = []
+        for folder, top in (*plugins, *skills):
             try:
-                skill = read_skill(folder, (root or top).resolve())
-                versions.by_name[skill.name] = skill
+                skill = read_skills_of(folder, (root or top).resolve())
+                (versions.plugins if skill.plugin else versions.by_name)[skill.name] = skill
             except InputError as error:
                 versions.errors.append(str(error).replace(str(root), origin) if root else str(error))
         return versions
 
-    def of(self, name: str, is_alone: bool) -> Skill:
+    def of(self, skill: Skill, is_alone: bool) -> Skill:
         """One skill and one older version belong together even if the skill has been renamed."""
-        if is_alone and len(self.by_name) == 1 and not self.errors:
-            return next(iter(self.by_name.values()))
-        if name not in self.by_name:
+        name, versions = skill.name, self.plugins if skill.plugin else self.by_name
+        if is_alone and len(versions) == 1 and not self.errors:
+            return next(iter(versions.values()))
+        if name not in versions:
             raise InputError("; ".join([f"{self.origin}: holds no older version of {name}", *self.errors[:1]]))
-        return self.by_name[name]
+        return versions[name]
 
 
 def dataset_names(source: Source, skill: SkillInput) -> list[str]:
@@ -118,7 +129,7 @@ def plan_catalog(
             yield skill
             continue
         try:
-            baseline = older.of(skill.name, is_alone=len(folders) == 1) if older else None
+            baseline = older.of(skill.suite.skill, is_alone=len(folders) == 1) if older else None
             plan = make_plan(
                 skill.suite, design, source.provenance(skill.folder), dataset_names(source, skill), baseline
             )

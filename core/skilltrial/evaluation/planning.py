@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from skilltrial.errors import InputError, printable
 from skilltrial.evaluation.host_advice import host_advice
+from skilltrial.evaluation.installation_notes import installation_notes
 from skilltrial.evaluation.packages import not_installed_note
 from skilltrial.model.agents import descriptor_of, kind_name
 from skilltrial.model.cases import Case
@@ -40,8 +41,10 @@ def make_plan(suite: Suite, design: Design, source: Provenance, datasets: list[s
     settings = suite.settings
     if baseline:
         baseline = baseline.without_evaluator_files(suite.skill.evaluator_files.keys() & baseline.tree.files)
-        suite.keep(baseline.tree)
-        suite.require_packages_of(baseline)
+        for tree in baseline.trees:
+            suite.keep(tree)
+        for part in baseline.parts:
+            suite.require_packages_of(part)
     obstacles = list(_obstacles(suite, design))
     usual_seconds = math.ceil(DEFAULT_TIMEOUT_SECONDS * settings.timeout_multiplier)
     cases = [
@@ -60,6 +63,7 @@ def make_plan(suite: Suite, design: Design, source: Provenance, datasets: list[s
     if not is_open_ended and attempts * runs > MAX_TRIALS:
         raise InputError(f"{source.origin}: attempts: make {attempts * runs:,} trials; the limit is {MAX_TRIALS:,}")
     problems = [*obstacles, *without_user, *left_out, *_differences(suite, design), *suite.problems]
+    problems += installation_notes(suite, design) if cases else ()
     plan = Plan(
         key_version=2,
         skill=suite.skill.pinned,
@@ -117,7 +121,7 @@ def _obstacles(suite: Suite, design: Design) -> Iterator[str]:
     """Reasons not to run the skill at all."""
     if not suite.cases:
         yield "no cases: add them to evals/evals.json"
-    if not suite.skill.parts and not _only_runs_solutions(design):
+    if not (suite.skill.parts or suite.skill.plugin) and not _only_runs_solutions(design):
         yield "not run: the task has no skill in environment/skills. `--agent oracle` tests its tests"
     if not any(descriptor_of(agent.name).runs_code for agent in design.agents) and not any(
         c.grader for c in suite.cases

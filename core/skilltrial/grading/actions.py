@@ -5,7 +5,14 @@ import json
 import re
 import shlex
 
-from skilltrial.model.agents import DELEGATING_TOOLS, SKILL_TOOLS, SKILLS_FOLDERS, descriptor_of
+from skilltrial.model.agents import (
+    DELEGATING_TOOLS,
+    PLUGIN_ROOT,
+    SHARED_FOLDERS,
+    SKILL_TOOLS,
+    SKILLS_FOLDERS,
+    descriptor_of,
+)
 from skilltrial.model.records import AgentOutput
 from skilltrial.model.trajectory import ToolCall, ToolResult
 
@@ -29,7 +36,11 @@ NO_CONTENT = re.compile(
     re.IGNORECASE,
 )
 UNCUT_CHARACTERS = 4000  # No agent shortens a result of this length.
-ANY_SKILLS_FOLDER = re.compile("|".join(map(re.escape, sorted(SKILLS_FOLDERS))))
+AGENT_FOLDERS = "|".join(sorted(re.escape(folder.removesuffix("/skills")) for folder in SKILLS_FOLDERS))
+# A plugin, and the files that a skill refers to, are installed beside the skills.
+ANY_SKILLS_FOLDER = re.compile(
+    rf"(?:{AGENT_FOLDERS})/(?:skills|(?:plugins|{'|'.join(SHARED_FOLDERS)})\b)|\$\{{?{PLUGIN_ROOT}\}}?"
+)
 OPERATORS = frozenset(";&|()\n")
 
 
@@ -94,8 +105,11 @@ def _loads(call: ToolCall, result: ToolResult | None, name: str, is_in_its_folde
     if result is None:
         return False
     failed = bool(result.extra and result.extra.get("failed"))
-    if call.function_name in SKILL_TOOLS:
-        return not failed and name in (call.arguments.get("skill"), call.arguments.get("name"))
+    if call.function_name in SKILL_TOOLS or "subagent_type" in call.arguments:
+        # Claude Code knows the parts of a plugin as PLUGIN:NAME.
+        called = [str(call.arguments.get(key)) for key in ("skill", "name", "subagent_type")]
+        is_named = call.function_name in SKILL_TOOLS and name in called[:2]
+        return not failed and (is_named or any(each.startswith(f"{name}:") for each in called))
     arguments, command = json.dumps(call.arguments, ensure_ascii=False), command_of(call)
     if not (ANY_SKILLS_FOLDER.search(arguments) or "SKILL.md" in arguments or is_in_its_folder):
         return False

@@ -83,7 +83,7 @@ class Grader:
 
 
 def _is_loaded(submission: Submission) -> bool | None:
-    names = submission.member_names or [submission.skill_name]
+    names = [*submission.member_names, submission.skill_name]
     findings = {actions.skill_loaded(submission.report, submission.agent, name) for name in names}
     return True if True in findings else None if None in findings else False
 

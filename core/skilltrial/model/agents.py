@@ -7,7 +7,14 @@ import hashlib
 from typing import Literal, NamedTuple
 
 Protocol = Literal["chat", "messages", "responses"]
-SKILLS_FOLDER = ".agents/skills"
+AGENT_FOLDER = ".agents"
+SKILLS_FOLDER = f"{AGENT_FOLDER}/skills"
+PLUGIN_ROOT = "CLAUDE_PLUGIN_ROOT"
+# Skills commonly keep what they share in these, beside their own folder `skills`.
+SHARED_FOLDERS = (
+    *("references", "reference", "shared", "_shared", "common", "docs", "knowledge", "prompts"),
+    *("scripts", "lib", "templates", "assets", "resources"),
+)
 # Raise it when the judge is prompted, or a check decided, differently. Stored trials are then graded again.
 JUDGE_VERSION = 2
 USER_VERSION = 1  # Raise it when a simulated user is prompted differently. Their trials then run again.
@@ -44,6 +51,8 @@ class AgentDescriptor(NamedTuple):
     skill_tools: tuple[str, ...] = ()  # A call of one of these loads a skill.
     # A prompt invokes a skill if its name follows a match of this pattern. The trajectory then shows no step for it.
     invocation_prefix: str | None = None
+    invocation_sign: str | None = None  # skilltrial invokes a skill by putting this and its name before a message.
+    loads_plugins: bool = False  # Other agents get a plugin's skills and MCP servers.
     delegating_tools: tuple[str, ...] = ()  # These start sub-agents whose steps the trajectory lacks.
     variable_prefixes: tuple[str, ...] = ()  # Variables that begin so configure the agent, and no skill may set them.
 
@@ -59,7 +68,9 @@ class AgentDescriptor(NamedTuple):
 
 AGENTS = {
     "chat": AgentDescriptor("chat", version=1, runs_code=False, chooses_skills=False, mcp_transports=()),
-    "builtin": AgentDescriptor("chat", version=1, mcp_transports=("stdio",), skill_tools=("load_skill",)),
+    "builtin": AgentDescriptor(
+        "chat", version=1, mcp_transports=("stdio",), skill_tools=("load_skill",), invocation_sign="/"
+    ),
     "claude-code": AgentDescriptor(
         "messages",
         version=1,
@@ -67,6 +78,8 @@ AGENTS = {
         skills_folder=".claude/skills",
         skill_tools=("Skill",),
         invocation_prefix=r"\A/",
+        invocation_sign="/",
+        loads_plugins=True,
         variable_prefixes=("CLAUDE_",),
     ),
     "codex": AgentDescriptor(
@@ -77,6 +90,7 @@ AGENTS = {
         ),
         mcp_transports=("stdio", "http"),
         invocation_prefix=r"(?<!\w)\$",
+        invocation_sign="$",
         delegating_tools=("spawn_agent", "collab_tool_call"),
         variable_prefixes=("CODEX_",),
     ),
@@ -85,6 +99,7 @@ AGENTS = {
         version=1,
         cli=CliPackage("opencode-ai", "1.19.5", program="opencode", needs_ripgrep=True),
         skill_tools=("skill",),
+        invocation_sign="/",
         delegating_tools=("task",),
         variable_prefixes=("OPENCODE_",),
     ),

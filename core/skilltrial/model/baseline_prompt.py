@@ -54,14 +54,14 @@ def baseline_turns(case: Case, skill: PinnedSkill, installed: PinnedSkill | None
 
 
 def _message_without(skill: PinnedSkill, message: str, installed: PinnedSkill | None, is_explicit: bool) -> str:
-    for part in skill.parts:
+    for name in skill.names:
         if not message.endswith(WITHOUT_IT):
-            message = _prompt_without(part.name, message, installed, is_explicit)
+            message = _prompt_without(name, message, installed, is_explicit)
     return message
 
 
 def _prompt_without(name: str, prompt: str, installed: PinnedSkill | None, is_explicit: bool) -> str:
-    if installed and any(part.name == name for part in installed.parts):
+    if installed and name in installed.names:
         return prompt
     text = prompt.lower()
     if "skill" not in text and not all(word in text for word in _words(name.lower())):

@@ -10,6 +10,7 @@ from skilltrial.util.schema import Schema
 
 WORKSPACE = "/workspace"
 TESTS = "/tests"
+MANIFEST = "SKILL.md"
 DEFAULT_USER_TURNS = 5
 
 CheckKind = Literal[
@@ -121,6 +122,21 @@ class Case(Schema):
         return [self.prompt, *self.turns]
 
 
+class McpServer(Schema):
+    name: str
+    transport: Literal["stdio", "http", "sse"]
+    command: list[str] = []
+    url: str | None = None
+
+
+class Plugin(Schema):
+    """What a plugin holds besides its skills."""
+
+    commands: list[str] = []
+    mcp_servers: list[McpServer] = []  # Their commands still hold ${CLAUDE_PLUGIN_ROOT}.
+    other_parts: list[str] = []  # These kinds of part, such as hooks, are only for an agent that loads plugins.
+
+
 class PinnedSkill(Schema):
     name: str
     description: str
@@ -129,18 +145,22 @@ class PinnedSkill(Schema):
     members: "list[PinnedSkill] | None" = Field(None, exclude_if=lambda members: members is None)
     shared_digest: str | None = Field(None, exclude_if=lambda digest: digest is None)
     own_folder: str | None = Field(None, exclude_if=lambda folder: folder is None)  # It is installed under this name.
+    plugin: Plugin | None = Field(None, exclude_if=lambda plugin: plugin is None)  # Its archive is then the plugin.
+    # Its archive always has a SKILL.md, but that file is installed under the name that its author gave it.
+    manifest_name: str = Field(MANIFEST, exclude_if=lambda name: name == MANIFEST)
+    referenced_digest: str | None = Field(None, exclude_if=lambda digest: digest is None)  # These lie outside it.
+    uses_plugin_root: bool = Field(False, exclude_if=lambda uses: not uses)
+    manual_in: list[str] = Field([], exclude_if=lambda agents: not agents)  # In these agents, a user must invoke it.
 
     @property
     def parts(self) -> "list[PinnedSkill]":
         """The skills that an agent finds installed."""
         return [self] if self.members is None else self.members
 
-
-class McpServer(Schema):
-    name: str
-    transport: Literal["stdio", "http", "sse"]
-    command: list[str] = []
-    url: str | None = None
+    @property
+    def names(self) -> list[str]:
+        """Those by which a message may call it, or a part of it."""
+        return [*(part.name for part in self.parts), *([*self.plugin.commands, self.name] if self.plugin else ())]
 
 
 class Environment(Schema):

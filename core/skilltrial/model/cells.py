@@ -8,6 +8,7 @@ from skilltrial.model import keys_v1
 from skilltrial.model.agents import descriptor_of
 from skilltrial.model.cases import Case, Check
 from skilltrial.model.design import Design
+from skilltrial.model.invocation import Messages
 from skilltrial.model.specs import Agent
 from skilltrial.util.schema import fingerprint
 
@@ -26,8 +27,7 @@ class Cell:
     arms: Mapping[Arm, str]  # The start of each arm's trial ids. One arm alone measures only whether the skill loads.
     grader: str  # It changes with anything that grades the cell.
     reward: str | None  # It changes with anything that the skill's own grader sees.
-    baseline_prompt: str | None = None  # It is set if the case's own tells the agent to use the skill.
-    baseline_turns: list[str] | None = None  # Likewise.
+    messages: Mapping[Arm, Messages] | None = None  # In format 1, both arms were sent the case's own words.
 
     @property
     def is_paired(self) -> bool:
@@ -49,12 +49,12 @@ class Trial:
         return self.cell.agent
 
     @property
-    def prompt(self) -> str:
-        return (self.arm == "without" and self.cell.baseline_prompt) or self.cell.case.prompt
+    def messages(self) -> Messages:
+        return self.cell.messages[self.arm] if self.cell.messages else Messages(self.cell.case.written_messages)
 
     @property
-    def turns(self) -> list[str]:
-        return (self.arm == "without" and self.cell.baseline_turns) or self.cell.case.turns
+    def prompt(self) -> str:
+        return self.messages.texts[0]
 
     @property
     def is_retest(self) -> bool:

@@ -12,9 +12,10 @@ from collections.abc import Mapping
 from pydantic_core import to_jsonable_python
 
 from skilltrial.model.agents import USER_VERSION, descriptor_of
-from skilltrial.model.cases import Case, Check, Environment, PinnedSkill
+from skilltrial.model.cases import MANIFEST, Case, Check, Environment, PinnedSkill
 from skilltrial.model.containers import Container
 from skilltrial.model.design import Design
+from skilltrial.model.invocation import Messages
 from skilltrial.model.models import Model
 from skilltrial.model.packages import Installation
 from skilltrial.model.specs import Agent
@@ -67,7 +68,10 @@ def agent_facts(design: Design, agent: Agent) -> Facts:
 
 def environment_facts(environment: Environment, agent: Agent) -> Facts:
     """What the skill asks both arms to be given."""
-    companions = {"the companion skills": sorted([skill.name, skill.digest] for skill in environment.companions)}
+    skills = sorted(environment.companions, key=lambda skill: skill.name)
+    companions: dict[str, object] = {
+        "the companion skills": [[skill.name, skill.digest, *installation_facts(skill, agent)] for skill in skills]
+    }
     if not descriptor_of(agent.name).runs_code:
         return companions
     return companions | {
@@ -77,6 +81,26 @@ def environment_facts(environment: Environment, agent: Agent) -> Facts:
         "the files of evals/environment": environment.files_digest,
         "the working folder": environment.workdir,
         "the installed packages": _packages(environment.packages),
+    }
+
+
+def installation_facts(skill: PinnedSkill | None, agent: Agent) -> list[object]:
+    """What an agent is given of a skill that its digest does not tell. Format 1 gave none of this."""
+    runs_code, facts = descriptor_of(agent.name).runs_code, list[object]()
+    for part in skill.parts if skill else ():
+        outside = [part.referenced_digest, part.uses_plugin_root] if runs_code else []
+        if part.manifest_name != MANIFEST or any(outside):
+            facts.append([part.name, part.manifest_name, *outside])
+    return facts
+
+
+def message_facts(case: Case, messages: Messages) -> Facts:
+    """Where an arm is not sent the case's own words."""
+    prompt, *turns = messages.texts
+    return {
+        "prompt": prompt != case.prompt and prompt,
+        "turns": turns != case.turns and turns,
+        "invokes": messages.invokes,
     }
 
 

@@ -11,13 +11,13 @@ from pydantic import Field
 
 from skilltrial.model import keys, keys_v1
 from skilltrial.model.agents import descriptor_of
-from skilltrial.model.baseline_prompt import baseline_prompt, baseline_turns
 from skilltrial.model.blessing import Blessed
 from skilltrial.model.cases import Case, Environment, PinnedSkill
 from skilltrial.model.cells import Arm, Cell, Trial, arms_of, gradable
 from skilltrial.model.classes import ClassificationCost
 from skilltrial.model.containers import Container
 from skilltrial.model.design import Design, Sampling
+from skilltrial.model.invocation import Messages, messages_with, messages_without
 from skilltrial.model.specs import Agent
 from skilltrial.util.schema import Record
 
@@ -157,6 +157,9 @@ class Plan(Record):
         runs_code = descriptor_of(agent.name).runs_code or any(case.grader for case in self.cases)
         return bool(self.not_installed) and runs_code and not self.design.image and self.uses_default_sandbox
 
+    def installed_in(self, arm: Arm) -> PinnedSkill | None:
+        return self.skill if arm == "with" else self.baseline
+
     def cells_of(self, agent: Agent) -> list[Cell]:
         return self.cells if len(self.design.agents) == 1 else [cell for cell in self.cells if cell.agent == agent]
 
@@ -216,20 +219,26 @@ class Plan(Record):
 
     def _cell(self, cell_id: str, case: Case, whole_case: Case, agent: Agent) -> Cell:
         sample, needs_judge = self.samples.get(cell_id, 0), _needs_judge(case, agent)
-        installed: dict[Arm, PinnedSkill | None] = {"with": self.skill, "without": self.baseline}
-        prompt = baseline_prompt(case, self.skill, self.baseline)
-        turns = baseline_turns(case, self.skill, self.baseline)
-        own: dict[Arm, keys.Facts] = {
-            "with": {"files": case.skill_inputs_digest},
-            "without": {"prompt": prompt, "turns": turns},
-        }
-        arms = {
-            arm: keys.arm_key(cell_id, installed[arm], sample, self.reuses_baselines and arm == "without", own[arm])
-            for arm in arms_of(case, agent)
-        }
+        messages = self._messages(case, agent)
+        arms = {}
+        for arm in arms_of(case, agent):
+            own = {
+                "files": arm == "with" and case.skill_inputs_digest,
+                "installation": keys.installation_facts(self.installed_in(arm), agent),
+                **keys.message_facts(case, messages[arm]),
+            }
+            arms[arm] = keys.arm_key(
+                cell_id, self.installed_in(arm), sample, self.reuses_baselines and arm == "without", own
+            )
         reward = keys.reward_key(case, self.design, self.environment)
         grader = keys.grader_key(case, self.design, needs_judge, reward)
-        return Cell(case, whole_case, agent, needs_judge, cell_id, arms, grader, reward, prompt, turns)
+        return Cell(case, whole_case, agent, needs_judge, cell_id, arms, grader, reward, messages)
+
+    def _messages(self, case: Case, agent: Agent) -> dict[Arm, Messages]:
+        return {
+            "with": messages_with(case, self.skill, agent.name),
+            "without": messages_without(case, self.skill, self.baseline, agent.name),
+        }
 
     def _cell_v1(self, case: Case, whole_case: Case, agent: Agent) -> Cell:
         needs_judge = _needs_judge(case, agent)
@@ -238,10 +247,15 @@ class Plan(Record):
         if descriptor_of(agent.name).grades_itself:
             own_grader = keys_v1.grader_key(case, self.design.with_changes(judge_version=1), needs_judge)
         cell_id = keys_v1.cell_id(case, agent, self.design, self.environment, self.baseline, own_grader)
-        if case.is_conversation:  # That format sent the prompt alone, so it has no trial of this case.
-            cell_id = keys.key_of({"cell": cell_id})
-        arms = dict.fromkeys(arms_of(case, agent), cell_id)
+        # An arm that gets what that format never gave has an id that none of its trials has.
+        arms = {arm: cell_id + "-new" * self._is_beyond_format_1(case, agent, arm) for arm in arms_of(case, agent)}
         return Cell(case, whole_case, agent, needs_judge, cell_id, arms, grader, keys_v1.reward_key(case))
+
+    def _is_beyond_format_1(self, case: Case, agent: Agent, arm: Arm) -> bool:
+        skills = (self.installed_in(arm), *self.environment.companions)
+        is_manual = any(part.manual_in for part in skills[0].parts) if skills[0] else False
+        invokes = is_manual and self._messages(case, agent)[arm].invokes
+        return case.is_conversation or invokes or any(keys.installation_facts(skill, agent) for skill in skills)
 
 
 def _needs_judge(case: Case, agent: Agent) -> bool:

@@ -11,7 +11,7 @@ from skilltrial.model.cases import WORKSPACE, McpServer
 from skilltrial.model.packages import Requirements
 from skilltrial.suite.documents import errors_prefixed_with, read_document
 from skilltrial.suite.fields import Fields, as_text
-from skilltrial.suite.files import confine
+from skilltrial.suite.files import File, confine
 from skilltrial.suite.hosts import read_hosts
 from skilltrial.suite.requirements import read_listed
 from skilltrial.suite.skills import child_named
@@ -53,7 +53,8 @@ class Settings:
     setup: list[str] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     hosts: list[str] = field(default_factory=list)  # The skill only asks for these.
-    companions: list[str] = field(default_factory=list)
+    companions: list[str] = field(default_factory=list)  # Reading the environment replaces each glob by its skills.
+    borrowed: dict[Path, File] = field(default_factory=dict)  # The skill and its companions refer to these.
     mcp_servers: list[McpServer] = field(default_factory=list)
     packages: Requirements = field(default_factory=Requirements)
     discovers_packages: bool = True  # The manifests among the skill's files are read too.
@@ -93,7 +94,7 @@ def _read_config(config: Fields, settings: Settings) -> None:
     settings.setup = harbor.texts("pre_agent_setup", "setup_commands")
     settings.variables = _variables(harbor, "runtime_env") | _variables(harbor, "passthrough_env")
     if workspace.choice("mode", "isolated", "group") == "group":
-        settings.companions = workspace.texts("include")
+        settings.companions = workspace.texts("include") or ["*"]
     mode = grading.choice("mode", *GRADING_MODES)
     settings.grading_mode = {"aces_default": "default", "aces_plus_custom": "default_plus_custom"}.get(mode, mode)
     packages = config.child("packages")

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from skilltrial.model.agents import AGENT_FOLDER, SHARED_FOLDERS
 from skilltrial.suite.evaluator_files import is_document
 from skilltrial.suite.files import File
 from skilltrial.suite.own_outputs import mentions
@@ -48,6 +49,11 @@ class SkillText:
             for name in (name for name in files if _teaches(name, files["SKILL.md"].data)):
                 self._pages.add(name)
                 self._names_by_text[_plain(files[name].data)].add(PurePosixPath(name).name)
+        shared = skill.shared_files.files if skill.plugin else {}
+        outside = (entry for part in skill.parts for entry in part.references.files.items())
+        for name, file in (*shared.items(), *outside):
+            if _is_shared_page(name.removeprefix(f"{AGENT_FOLDER}/")):
+                self._names_by_text[_plain(file.data)].add(PurePosixPath(name).name)
 
     def has_copy(self, name: str, data: bytes) -> bool:
         """Whether the file is a copy of one of the skill's pages."""
@@ -87,6 +93,12 @@ def _teaches(name: str, manifest: bytes) -> bool:
         return True
     is_prose = is_document(name) and path.suffix not in (".txt", ".html")
     return is_prose and (path.name == "readme.md" or mentions(manifest, PurePosixPath(name).name))
+
+
+def _is_shared_page(name: str) -> bool:
+    """Another skill's page, or one that is about the repository, may fairly be given to both arms."""
+    is_placed_so = name.partition("/")[0] in (*SHARED_FOLDERS, "commands", "agents")
+    return is_placed_so and name.endswith(".md") and not SAMPLE.search(name.lower().replace("_", " "))
 
 
 @functools.lru_cache(maxsize=1)  # One file is compared with every skill of a catalog.

@@ -12,18 +12,21 @@ from typing import NamedTuple
 import yaml
 
 from skilltrial.errors import InputError
-from skilltrial.model.cases import PinnedSkill
+from skilltrial.model.agents import AGENTS
+from skilltrial.model.cases import MANIFEST, PinnedSkill, Plugin
 from skilltrial.suite.case_shapes import AnswerKey, Shape, shape_of
 from skilltrial.suite.documents import MAX_BYTES, parser_message, read_text
 from skilltrial.suite.evaluator_files import find_evaluator_files
 from skilltrial.suite.files import File, Tree, confine, is_private, read_file, read_tree
 from skilltrial.suite.own_outputs import mentions
+from skilltrial.suite.references import References, find_references
 
 MAX_MANIFEST_BYTES = 2**20
 MAX_CHARACTERS_FOR_LIBYAML = 4096
 MAX_FRONT_MATTER_CHARACTERS = 20_000
 EVALUATOR_NAMES = frozenset({"evals", "eval", "evals.json", "benchmark", "benchmark.md"})
 SAFE_NAME = re.compile(r"\w[\w .:-]{0,63}")
+MANUAL_IN_CODEX = re.compile(rb"^[^#\n]*\ballow_implicit_invocation:\s*false", re.IGNORECASE | re.MULTILINE)
 FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 
 
@@ -44,6 +47,11 @@ class Skill:
     answer_key: AnswerKey = field(default_factory=lambda: AnswerKey(()))
     members: "tuple[Skill, ...] | None" = None  # It stands for these skills, which are measured together.
     own_folder: str | None = None
+    plugin: Plugin | None = None  # Its tree is then the whole plugin.
+    place: str | None = None  # A plugin's member lies in this folder of that tree.
+    manifest_name: str = MANIFEST  # The tree has SKILL.md, however the file is spelled on disk.
+    references: References = field(default_factory=References)
+    manual_in: tuple[str, ...] = ()  # In these agents, a user must invoke it.
 
     @property
     def folder(self) -> str:
@@ -58,23 +66,37 @@ class Skill:
     @property
     def shared_files(self) -> Tree:
         """What lies beside its members."""
-        folders = tuple(f"{member.folder}/" for member in self.parts)
-        return Tree({n: file for n, file in self.tree.files.items() if self.members and not n.startswith(folders)})
+        files = self.tree.files if self.members or self.plugin else {}
+        folders = tuple(f"{member.place or member.folder}/" for member in self.parts)
+        return Tree({n: file for n, file in files.items() if not n.startswith(folders)})
+
+    @property
+    def referenced_files(self) -> Tree:
+        """What it refers to outside its folder. A dataset that the user names is known only after the search."""
+        return Tree({n: file for n, file in self.references.files.items() if file.data not in self.answer_key.datasets})
 
     @property
     def pinned(self) -> PinnedSkill:
-        shared = self.shared_files
+        shared, referenced = self.shared_files, self.referenced_files
         return PinnedSkill(
             name=self.name,
             description=self.description,
             digest=self.tree.digest,
             members=None if self.members is None else [member.pinned for member in self.members],
-            shared_digest=shared.digest if shared.files else None,
+            shared_digest=shared.digest if shared.files and not self.plugin else None,
             own_folder=self.own_folder,
+            plugin=self.plugin,
+            manifest_name=self.manifest_name,
+            referenced_digest=referenced.digest if referenced.files else None,
+            uses_plugin_root=self.references.uses_plugin_root,
+            manual_in=list(self.manual_in),
         )
 
-    def installed_as(self, folder: str) -> "Skill":
-        return self if folder == self.name else replace(self, own_folder=folder)
+    @property
+    def trees(self) -> list[Tree]:
+        """All that a sandbox may be given of it."""
+        referenced = (part.referenced_files for part in self.parts)
+        return [self.tree, *(member.tree for member in self.members or ()), *(t for t in referenced if t.files)]
 
     def without_evaluator_files(self, names: Iterable[str]) -> "Skill":
         left_out = {name: self.tree.files[name] for name in names if name != "SKILL.md"}
@@ -135,7 +157,7 @@ def is_hidden(path: Path) -> bool:
     return is_private(path) or (path.name.lower() in EVALUATOR_NAMES and manifest_of(path.parent) is not None)
 
 
-def read_skill(folder: Path, root: Path) -> Skill:
+def read_skill(folder: Path, root: Path, installed_as: str | None = None) -> Skill:
     """Read as leniently as agents do. What they may stumble on is noted, and the skill is measured as it is."""
     folder = confine(folder, root)
     manifest = manifest_of(folder)
@@ -155,21 +177,40 @@ def read_skill(folder: Path, root: Path) -> Skill:
         notes.append("SKILL.md has no description, which agents choose skills by")
     own_outputs: dict[str, Path] = {}
     files = read_tree(folder, root, is_hidden, own_outputs)
-    files["SKILL.md"] = files.pop(manifest.name)
+    # Where letter case does not matter, only the listing shows how the name is spelled.
+    spelled = min((path for path in files if path.lower() == "skill.md"), default=manifest.name)
+    files["SKILL.md"] = files.pop(spelled)
+    if spelled != MANIFEST:
+        notes.append(f"{spelled} is measured under that name, by which no agent finds a skill on Linux: use SKILL.md")
     notes += [
         f"SKILL.md names {path}, but skilltrial wrote that file, so the agent does not get it"
         for path, real in own_outputs.items()
         if real.is_file() and mentions(files["SKILL.md"].data, path)
     ]
-    tests, answer_key = find_evaluator_files(files, name, _hidden_datasets(folder, root))
-    return Skill(name, description, Tree(files), notes, own_outputs, {}, answer_key).without_evaluator_files(tests)
+    tests, answer_key = find_evaluator_files(files, name, hidden_datasets(folder, root))
+    skill = Skill(name, description, Tree(files), notes, own_outputs, {}, answer_key).without_evaluator_files(tests)
+    return replace(
+        skill,
+        own_folder=None if installed_as == name else installed_as,
+        manifest_name=spelled,
+        references=find_references(folder, root, installed_as or name, skill.tree.files, answer_key),
+        manual_in=_manual_in(fields, files),
+    )
+
+
+def _manual_in(fields: dict[str, str], files: dict[str, File]) -> tuple[str, ...]:
+    """Only Claude Code heeds the field, but it tells how the skill's users call it in any agent."""
+    if fields.get("disable-model-invocation", "").strip().lower() in ("true", "yes"):
+        return tuple(name for name, agent in AGENTS.items() if agent.invocation_sign)
+    codex_settings = files.get("agents/openai.yaml")
+    return ("codex",) if codex_settings and MANUAL_IN_CODEX.search(codex_settings.data) else ()
 
 
 def as_name(folder_name: str) -> str:
     return re.sub(r"[^\w-]+", "-", folder_name, flags=re.ASCII).strip("-")[:64] or "skill"
 
 
-def _hidden_datasets(folder: Path, root: Path) -> Iterator[bytes]:
+def hidden_datasets(folder: Path, root: Path) -> Iterator[bytes]:
     """What evals/ and its like hold of cases. Whoever reads one as a dataset reports what is wrong with it."""
     places = [path for path in folder.iterdir() if path.name.lower() in EVALUATOR_NAMES]
     for path in (path for place in places for path in (place.glob("*.*") if place.is_dir() else [place])):

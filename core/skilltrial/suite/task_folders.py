@@ -1,12 +1,20 @@
-"""Finds the tasks of a suite such as SkillsBench. Each task, with all of its skills, is one subject."""
+"""Finds the tasks of a suite such as SkillsBench. Each task, with all of its skills, is one subject.
 
+So is a plugin that has cases of its own.
+"""
+
+import contextlib
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from skilltrial.errors import InputError
 from skilltrial.suite.build_contexts import SKILLS
+from skilltrial.suite.dataset_files import find_datasets, likely_datasets
 from skilltrial.suite.files import File, Tree, is_private, read_tree
+from skilltrial.suite.plugins import has_own_cases, is_plugin, member_folders, plugins_below, read_plugin
+from skilltrial.suite.references import References
 from skilltrial.suite.skills import Skill, as_name, distinct_skills, is_hidden, manifest_of, read_skill
 
 
@@ -21,19 +29,36 @@ def is_task(folder: Path) -> bool:
 def distinct_subjects(paths: Iterable[Path]) -> list[tuple[Path, Path]]:
     """What `run` measures, each with the folder that it was found from.
 
-    These are the tasks below a path, unless it also holds a skill that belongs to no task.
+    These are the tasks below a path, unless it also holds a skill that belongs to no task. Otherwise they are its
+    skills, and the plugins that have cases. Such a plugin stands for those of its skills that have none of their own.
     """
     found: dict[Path, tuple[Path, Path]] = {}
     of_skills = []
     for path in paths:
         if tasks := _only_tasks(path):
             found |= {task.resolve(): (task, path) for task in tasks}
-        else:
+            continue
+        plugins = list(filter(has_own_cases, plugins_below(path)))
+        found |= {plugin.resolve(): (plugin, path) for plugin in plugins}
+        if not plugins or any(map(manifest_of, _tasks_and_skills(path))):
             of_skills.append(path)
-    return sorted([*found.values(), *distinct_skills(of_skills)])
+    members = {folder for plugin, _ in found.values() if is_plugin(plugin) for folder in skill_folders_of(plugin)}
+    skills = [
+        (folder, top) for folder, top in distinct_skills(of_skills) if folder not in members or _has_cases(folder, top)
+    ]
+    return sorted([*found.values(), *skills])
+
+
+def read_skills_of(subject: Path, root: Path) -> Skill:
+    """A skill, or all that a task or a plugin installs."""
+    return (read_task_skills if is_task(subject) else read_plugin if is_plugin(subject) else read_skill)(subject, root)
 
 
 def skill_folders_of(subject: Path) -> list[Path]:
+    if is_plugin(subject):
+        with contextlib.suppress(InputError):  # Reading the plugin reports it.
+            return member_folders(subject, subject.resolve())
+        return []
     if not is_task(subject):
         return [subject]
     return [folder for folder in sorted((subject / "environment" / SKILLS).glob("*")) if manifest_of(folder)]
@@ -45,7 +70,8 @@ def read_task_skills(task: Path, root: Path) -> Skill:
     members: list[Skill] = []
     for folder in folders:
         # A task refers to a skill's scripts by its folder, so that is where it is installed.
-        member = read_skill(folder, root).installed_as(as_name(folder.name))
+        # What its skills share lies beside them, and the rest of the task holds its solution.
+        member = replace(read_skill(folder, root, as_name(folder.name)), references=References())
         if any(other.name.lower() == member.name.lower() for other in members):
             raise InputError(f"{folder}: the task has two skills named {member.name!r}")
         members.append(member)
@@ -56,6 +82,15 @@ def read_task_skills(task: Path, root: Path) -> Skill:
     notes = [f"{member.name}: {note}" for member in members for note in member.notes]
     description = ", ".join(member.name for member in members)
     return Skill(as_name(task.name), description, Tree(files), notes, members=tuple(members))
+
+
+def _has_cases(skill: Path, top: Path) -> bool:
+    folder, root = skill.resolve(), top.resolve()
+    try:
+        is_usual = any(find_datasets(folder, root, ())) or (folder / "evals").is_dir()
+        return is_usual or bool(likely_datasets(read_skill(folder, root), folder, root, depth=0))
+    except InputError:  # Reading it as a subject reports that.
+        return True
 
 
 def _only_tasks(top: Path) -> list[Path]:

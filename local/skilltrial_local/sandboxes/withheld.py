@@ -14,8 +14,8 @@ from skilltrial.suite.evaluator_files import is_document
 from skilltrial.suite.files import PROJECT_FILE, read_file
 from skilltrial.suite.own_outputs import is_own_output
 from skilltrial.suite.skill_text import Manifest, SkillText
-from skilltrial.suite.skills import MAX_MANIFEST_BYTES, Skill, is_hidden, manifest_of, read_skill
-from skilltrial.suite.task_folders import distinct_subjects, skill_folders_of
+from skilltrial.suite.skills import MAX_MANIFEST_BYTES, Skill, is_hidden, manifest_of
+from skilltrial.suite.task_folders import distinct_subjects, read_skills_of, skill_folders_of
 from skilltrial.util.schema import fingerprint
 
 RULES = 2  # What they decided about a folder is cached under this number.
@@ -38,7 +38,7 @@ class Withheld:
     @cached_property
     def digest(self) -> str:
         keys = [sorted(data.hex() for data in skill.answer_key.datasets) for skill in self._skills]
-        return fingerprint(RULES, [skill.tree.digest for skill in self._skills], keys)
+        return fingerprint(RULES, [tree.digest for skill in self._skills for tree in skill.trees], keys)
 
     def parts_of_copy(self, manifest: Path) -> list[Path]:
         """What to mask if this SKILL.md is that of a skill under test, in any version."""
@@ -95,7 +95,7 @@ class Withheld:
                 yield read_suite(folder, root, [as_typed(name, folder) for name in self._datasets]).skill
             except InputError:  # An older version needs no cases, and planning reports any other fault.
                 with contextlib.suppress(InputError):
-                    yield read_skill(folder, root.resolve())
+                    yield read_skills_of(folder, root.resolve())
 
 
 def _read_manifest(path: Path) -> Manifest | None:

@@ -39,7 +39,7 @@ class Tool(NamedTuple):
 
 
 def load_skill(trial: TrialContext, name: str) -> str:
-    for skill in trial.job["skills"]:
+    for skill in trial.skills:
         if skill["name"] == name:
             return f"The skill's files are in {Path.cwd() / skill['folder']}\n\n{trial.skill_text(skill)}"
     raise ValueError(f"there is no skill named {name!r}")
@@ -99,13 +99,17 @@ def run(trial: TrialContext, gateway: GatewayConnection) -> None:
     system = SYSTEM_PROMPT.format(
         workspace=Path.cwd(),
         questions=IN_CONVERSATION if trial.is_conversation else ALONE,
-        skills="\n".join(f"- {skill['name']}: {skill['description']}" for skill in trial.job["skills"]) or "(none)",
+        skills="\n".join(f"- {skill['name']}: {skill['description']}" for skill in trial.skills) or "(none)",
         inputs="\n".join(f"- {name}" for name in trial.job["inputs"]) or "(none)",
     )
     messages: list[Json] = [{"role": "system", "content": system}]
     tools, viewer = _tools(trial), Viewer()
     for message in user_messages(trial, gateway):
-        messages.append({"role": "user", "content": message})
+        skill, content = trial.invoked_by(message)
+        if skill:
+            content = f"{load_skill(trial, skill)}\n\n{content}"
+            trial.note_invocation("load_skill", skill)
+        messages.append({"role": "user", "content": content})
         _work_until_reply(trial, gateway, messages, tools, viewer)
 
 

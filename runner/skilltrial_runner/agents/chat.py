@@ -8,7 +8,7 @@ SYSTEM_PROMPT = "You are a helpful assistant."
 
 
 def request(trial: TrialContext) -> Json:
-    system = [SYSTEM_PROMPT, *map(trial.skill_text, trial.job["skills"])]
+    system = [SYSTEM_PROMPT, *map(trial.skill_text, trial.skills)]
     user = [*(_attachment(name, trial.files[name][0]) for name in trial.job["inputs"]), trial.job["prompt"]]
     messages = [{"role": "system", "content": "\n\n".join(system)}, {"role": "user", "content": "\n\n".join(user)}]
     return {"messages": [*messages, *history(trial)[1:]], **trial.job["request"]}

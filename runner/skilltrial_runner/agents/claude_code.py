@@ -1,6 +1,7 @@
 """Claude Code."""
 
 import json
+from pathlib import Path
 
 from skilltrial_runner.conversation import user_messages
 from skilltrial_runner.gateway import GatewayConnection
@@ -27,11 +28,18 @@ def run(trial: TrialContext, gateway: GatewayConnection) -> None:
         for server in trial.job["mcpServers"]
     }
     # WebFetch would first ask Anthropic about each host, which no grant covers.
-    settings = SETTINGS | ({"skipWebFetchPreflight": True} if trial.job.get("hosts") else {})
+    settings: Json = SETTINGS | ({"skipWebFetchPreflight": True} if trial.job.get("hosts") else {})
+    # It would read every page in its folder of rules by itself, and not only once a skill sends it there.
+    if rules := [str(Path.cwd() / path) for path in trial.installed if path.startswith(".claude/rules/")]:
+        settings["claudeMdExcludes"] = rules
+    plugins = trial.job.get("plugins")
+    trial.settings["skills"] += [plugin["name"] for plugin in plugins or ()]
     arguments = [
         *("--print", "--model", trial.job["model"], "--output-format", "stream-json", "--verbose"),
         *("--dangerously-skip-permissions", "--settings", json.dumps(settings)),
-        *("--strict-mcp-config", "--mcp-config", json.dumps({"mcpServers": servers})),
+        *(f"--plugin-dir={Path.cwd() / plugin['folder']}" for plugin in plugins or ()),
+        *(["--strict-mcp-config"] if plugins is None else []),  # It would keep out a plugin's servers too.
+        *("--mcp-config", json.dumps({"mcpServers": servers})),
         *("--disallowedTools", "WebSearch"),  # Web search runs at the provider, outside the sandbox.
     ]
     environment = dict.fromkeys(SWITCHES, "1") | {

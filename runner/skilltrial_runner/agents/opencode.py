@@ -46,7 +46,11 @@ def run(trial: TrialContext, gateway: GatewayConnection) -> None:
         _mark_plugins_as_installed()
     resume: list[str] = []
     for message in user_messages(trial, gateway):
-        session = _take_turn(trial, [EXECUTABLES.main, *arguments, *resume], message, environment, gateway.token)
+        skill, text = trial.invoked_by(message)
+        if skill:
+            trial.note_invocation("skill", skill)
+        command = [EXECUTABLES.main, *arguments, *resume, *(["--command", skill] if skill else [])]
+        session = _take_turn(trial, command, text, environment, gateway.token)
         resume = ["--session", session] if session else ["--continue"]
 
 
