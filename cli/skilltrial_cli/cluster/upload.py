@@ -7,6 +7,7 @@ from skilltrial.suite import Suite, read_suite
 from skilltrial.suite.files import File, Tree, is_private, read_tree
 from skilltrial.suite.repositories import history_of, repositories_in
 from skilltrial.suite.task_folders import distinct_subjects
+from skilltrial_cli.cluster.referenced import with_referenced
 
 TOP = "local"
 ENVIRONMENTS = ("environment", "evals/environment", "evals/harbor/*/environment")
@@ -15,7 +16,8 @@ ENVIRONMENTS = ("environment", "evals/environment", "evals/harbor/*/environment"
 def gather(path: Path, datasets: tuple[str, ...]) -> tuple[Tree, list[str], dict[str, str]]:
     """The files, each skill's folder among them, and why any other skill cannot be read."""
     files: dict[str, File] = {}
-    places, errors = [], {}
+    referenced: dict[Path, File] = {}
+    places, errors, stands_for = [], {}, path
     for folder, root in distinct_subjects([path]):
         real_root = root.resolve()
         try:
@@ -26,8 +28,12 @@ def gather(path: Path, datasets: tuple[str, ...]) -> tuple[Tree, list[str], dict
             continue
         # A skill alone keeps its folder's name, which stands in for a missing one.
         inner = Path(real_root.name) if folder == root else folder.relative_to(root)
+        stands_for = real_root.parent if folder == root else real_root
+        referenced |= suite.settings.borrowed
         places.append(place := printable((TOP / inner).as_posix()))
         files |= _borrowed(suite, folder, real_root, place) | {f"{place}/{name}": file for name, file in own.items()}
+    if referenced:
+        files, places = with_referenced(files, places, TOP, stands_for, referenced)
     return Tree(files), places, errors
 
 

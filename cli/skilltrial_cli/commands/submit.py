@@ -22,6 +22,7 @@ from skilltrial.model.phases import AT_REST, Problem, Reason
 from skilltrial.model.specs import EvaluationSpec
 from skilltrial.util.schema import explain
 from skilltrial_cli.cluster.kubectl import Json, Kubectl
+from skilltrial_cli.cluster.referenced import folder_of_all
 from skilltrial_cli.cluster.upload import TOP, gather
 from skilltrial_cli.output import terminal
 from skilltrial_cli.output.results import show_evaluation
@@ -139,7 +140,10 @@ def _spec(options: SubmitOptions, source: Json, places: list[str]) -> tuple[Reso
                 **controls,
             }
             return EVALUATION, EvaluationSpec.model_validate(evaluation).model_dump(mode="json", exclude_none=True)
-        catalog = {"source": {"upload": source | {"path": TOP}}, "skipUnchanged": not options.fresh}
+        catalog = {
+            "source": {"upload": source | {"path": folder_of_all(places, TOP)}},
+            "skipUnchanged": not options.fresh,
+        }
         sweep = SweepSpec.model_validate({**catalog, "template": method, **controls})
     except ValidationError as error:
         raise InputError(explain(error)) from error

@@ -20,8 +20,8 @@ from skilltrial.suite import Suite, read_suite
 from skilltrial.suite.build_contexts import SKILLS
 from skilltrial.suite.documents import MAX_BYTES, read_document, read_text
 from skilltrial.suite.files import InputQuota, confine, is_private, read_tree
-from skilltrial.suite.skills import Skill, child_named, front_matter, is_hidden, read_skill
-from skilltrial.suite.task_folders import is_task, read_task_skills, skill_folders_of
+from skilltrial.suite.skills import Skill, child_named, front_matter, is_hidden
+from skilltrial.suite.task_folders import is_task, read_skills_of, skill_folders_of
 from skilltrial.util.schema import Schema, explain
 
 ALWAYS_TEXT = (".md", ".txt", ".sh", ".py", ".js", ".ps1", ".bat")
@@ -108,7 +108,7 @@ def read_subject(
         except InputError as error:
             findings.append(_unreadable("cases/invalid", error, real, "Mend the dataset or the setting that is named."))
     try:
-        skill = suite.skill if suite else (read_task_skills if is_task(real) else read_skill)(real, root)
+        skill = suite.skill if suite else read_skills_of(real, root)
     except InputError as error:
         return subject.with_changes(findings=[_unreadable("spec/unreadable", error, real)])
     subject = _with_files(subject.with_changes(findings=findings), skill, real, root, with_cases)

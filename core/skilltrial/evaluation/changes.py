@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from skilltrial.model import keys
 from skilltrial.model.cells import question_of
+from skilltrial.model.invocation import manual_skill
 from skilltrial.model.plan import Plan
 from skilltrial.model.specs import Agent
 from skilltrial.ports import Store
@@ -50,12 +51,17 @@ def _changed_facts(old: Plan, new: Plan, agent: Agent) -> Iterator[str]:
         yield "the graders' hosts"
     if old.design.judge_version != new.design.judge_version:
         yield "the judge's version"
+    if keys.installation_facts(old.skill, agent) != keys.installation_facts(new.skill, agent):
+        yield "the files that the skill refers to, or the spelling of SKILL.md"
+    if manual_skill(new.skill, agent.name) and not manual_skill(old.skill, agent.name):
+        yield "how the skill is invoked"
     old_cases = {case.id: case for case in old.cases}
     for case in new.cases:
         if (before := old_cases.get(case.id)) is None:
             yield f"case {case.id!r} (new)"
             continue
         facts = _differing(keys.task_facts(before, agent), keys.task_facts(case, agent))
+        facts += _differing(keys.conversation_facts(before, old.design), keys.conversation_facts(case, new.design))
         yield from (f"the {fact} of case {case.id!r}" for fact in facts if fact != "files")
         if (before.checks, before.reference, before.grader) != (case.checks, case.reference, case.grader):
             is_edited = question_of(before) != question_of(case)

@@ -17,9 +17,9 @@ from skilltrial.suite.environment import read_environment
 from skilltrial.suite.environment_folders import EnvironmentFolder, read_environment_folder
 from skilltrial.suite.files import confine
 from skilltrial.suite.settings import Settings, as_workdir, read_settings
-from skilltrial.suite.skills import child_named, read_skill
+from skilltrial.suite.skills import child_named
 from skilltrial.suite.task_cases import read_task_suite, tasks_in, use_tasks
-from skilltrial.suite.task_folders import is_task
+from skilltrial.suite.task_folders import is_task, read_skills_of
 from skilltrial.util.schema import explain
 
 __all__ = ["Suite", "read_suite"]
@@ -35,7 +35,7 @@ def read_suite(folder: Path, root: Path, datasets: Sequence[str | Path] = ()) ->
     if is_task(folder):
         return read_task_suite(folder, root)
     evals = confine(child_named(folder, "evals") or folder / "evals", root)
-    skill, settings = read_skill(folder, root), read_settings(evals, root)
+    skill, settings = read_skills_of(folder, root), read_settings(evals, root)
     shared = _shared_environment(evals, root, settings)
     suite = Suite(skill, settings, requirements=settings.packages, blessed=_blessed(evals / FILE_NAME, root))
     choice = DatasetChoice(suite, folder, root, datasets)
