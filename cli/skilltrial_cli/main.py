@@ -53,9 +53,7 @@ def run(**given: Any) -> int:
 @flags.options(
     *flags.SKILLS,
     *flags.FINDINGS,
-    click.option(
-        "--min-quality", type=click.IntRange(0, 100), metavar="N", help="The score that passes.  [default: 70]"
-    ),
+    click.option("--min-quality", type=click.IntRange(0, 100), metavar="N", help="Fail below this quality score."),
     flags.several("--license", "licenses", "SPDX-ID", "Allow only these licences. Repeatable."),
     flags.several("--scanner", "scanners", "COMMAND", "A further scanner, with {skill} and {sarif}. Repeatable."),
     flags.switch("--untrusted", "untrusted", "Ignore the skills' own suppressions."),
