@@ -75,7 +75,8 @@ class Plan(Record):
     def is_task(self) -> bool:
         """Whether it is of one task of a suite, which brings its skills and is graded by its own tests alone."""
         checks = [check.kind for case in self.cases for check in case.checks]
-        return self.skill.members is not None and len(self.cases) == 1 and checks == ["grader"]
+        brings_skills = self.skill.members is not None and self.skill.plugin is None
+        return brings_skills and len(self.cases) == 1 and checks == ["grader"]
 
     @property
     def is_regrade(self) -> bool:
