@@ -25,7 +25,9 @@ def show_results(results: "list[Result]", ranking: list[Ranked], has_suite: bool
     several_models, noun = len({result.model for result in results}) > 1, subject_noun(results)
     headings = ["Lift [95%]", "With", "Without", "Pairs", "Tokens", "Cost"]
     table = table_of([noun.title(), "Agent", "Verdict"], [*headings, *(["Shrunk", "Rank"] if ranking else [])])
-    if any(result.caveat for result in results):
+    # In a suite, many tasks fail in both arms. Their caveat is given once, below the table.
+    has_caveat_column = not has_suite and any(result.caveat for result in results)
+    if has_caveat_column:
         table.add_column("But", no_wrap=True)
     ranked = {ranking_key(entry): entry for entry in ranking}
     places = {key: place for place, key in enumerate(ranked)}
@@ -41,7 +43,7 @@ def show_results(results: "list[Result]", ranking: list[Ranked], has_suite: bool
             "-" if result.tokens is None else f"{result.tokens:,}",
             dollars(result.cost_usd, 4),
             *([signed(entry.shrunk_lift), str(entry.rank)] if entry else ["", ""] if ranking else []),
-            *([Text(one_line(result.caveat), "yellow")] if result.caveat else []),
+            *([Text(one_line(result.caveat), "yellow")] if result.caveat and has_caveat_column else []),
         )
     lines = ["Scores and lift are in points out of 100." + ("" if several_models else f" Model: {results[0].model}.")]
     if ranking:
@@ -54,7 +56,8 @@ def show_results(results: "list[Result]", ranking: list[Ranked], has_suite: bool
     for result in results:
         is_described = len(results) <= MAX_DESCRIBED and not (has_suite and result.task)
         details = list(_described(result)) if is_described else []
-        sections.append(Section(result.skill, f"{result.skill}, {short(result.agent)}", details, result.problems))
+        notes = [*([result.caveat] if result.caveat and has_suite else []), *result.problems]
+        sections.append(Section(result.skill, f"{result.skill}, {short(result.agent)}", details, notes))
     show(table, [*lines, *section_lines(sections, noun)])
 
 
