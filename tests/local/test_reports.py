@@ -13,6 +13,7 @@ from markdown_it import MarkdownIt
 from playwright.sync_api import expect, sync_playwright
 
 from harness.cluster import eventually
+from harness.conversations import asking_skill
 from harness.local import Laptop, serving
 from harness.scripted_model import ScriptedModel
 from harness.simulated_suites import task_result
@@ -110,6 +111,16 @@ def test_a_suites_page_gives_its_lift_and_the_oracles_findings_and_leads_to_each
     expect(page.locator(".ranking").first.locator("a:visible")).to_have_text(["t0"])
     page.get_by_role("link", name="t0").first.click()
     expect(page.locator(".finding pre:visible")).to_have_text([f"first\n{HOSTILE}"])
+
+
+def test_a_conversation_is_shown_in_order_and_its_answer_once(laptop, page, tmp_path):
+    laptop.run(write_files(tmp_path / "demo", asking_skill()), "--agent", "chat")
+    laptop.command("report")
+    page.goto((tmp_path / "report.html").as_uri())
+    with_skill, fact = page.locator(".pair .columns > div").last, "FACT the depot is OSPREY-71"
+    expect(with_skill.locator("h3")).to_have_text(["User", "Agent", "User", "Agent"])
+    expect(with_skill.locator("pre")).to_have_text(["Send my parcel.", "Which depot?", fact, fact])
+    expect(page.get_by_text("tokens for the simulated user")).to_be_visible()
 
 
 def test_json_has_the_results_of_the_run_and_fits_the_published_schema(ran):
