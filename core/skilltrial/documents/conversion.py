@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import json
 import os
-import signal
+import subprocess
 import sys
 from collections import OrderedDict
 from pathlib import PurePosixPath
@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 
 from skilltrial.documents.content import Content, Picture
 from skilltrial.documents.formats import format_of
+from skilltrial.documents.limits import CRASHED, OUT_OF_TIME
 from skilltrial.documents.text import read_other_encoding, read_text
 from skilltrial.errors import Blocked
 from skilltrial.model.records import OutputFile
@@ -76,15 +77,17 @@ def _parse(written: bytes) -> Content:
 
 async def _run_worker(kind: str, data: bytes) -> bytes:
     """The file's content as JSON. The worker inherits no variable, because one may hold a key."""
+    needed = {name: os.environ[name] for name in ("SYSTEMROOT",) if name in os.environ}  # Windows' libraries need it.
     try:
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "skilltrial.documents.worker", kind),
-            env={"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            env=needed | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             cwd="/",
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
             start_new_session=True,  # Ctrl-C lets the grading under way finish.
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # This does the same on Windows.
         )
     except OSError as error:
         raise ConverterFailed(f"the converter did not start: {error}") from error
@@ -100,8 +103,8 @@ async def _run_worker(kind: str, data: bytes) -> bytes:
     code = process.returncode or 0
     if code == 0:
         return written
-    if code == -signal.SIGXCPU:
+    if code in OUT_OF_TIME:
         return b'{"unread": "reading it takes too long"}'
-    if -code in (signal.SIGABRT, signal.SIGSEGV, signal.SIGTRAP, signal.SIGILL, signal.SIGBUS):
+    if code in CRASHED:
         return b'{"unread": "reading it takes too much memory, or breaks the converter"}'
     raise ConverterFailed(f"the converter ended with {code}: {errors[-300:].decode(errors='replace').strip()}")

@@ -1,17 +1,14 @@
 """Converts the file on standard input, and writes its content as JSON: `python -m skilltrial.documents.worker KIND`."""
 
-import contextlib
 import importlib
 import json
-import resource
 import sys
 import warnings
 from collections.abc import Callable
 
 from skilltrial.documents.content import Content, Damaged, TooLarge
+from skilltrial.documents.limits import confine
 
-CPU_SECONDS = 60
-MEMORY_BYTES = 2**30
 READERS = {
     "word": ("word", "read"),
     "excel": ("excel", "read"),
@@ -35,21 +32,6 @@ def load_reader(kind: str) -> Reader:
     module, function = READERS[kind]
     reader: Reader = getattr(importlib.import_module(f"skilltrial.documents.{module}"), function)
     return reader
-
-
-def confine() -> None:
-    """Limits time and memory. Without new descriptors, the process can open no file and no connection."""
-    limits = {
-        resource.RLIMIT_CPU: (CPU_SECONDS, CPU_SECONDS + 5),
-        resource.RLIMIT_AS: (MEMORY_BYTES, MEMORY_BYTES),
-        resource.RLIMIT_CORE: (0, 0),
-        resource.RLIMIT_FSIZE: (0, 0),
-        resource.RLIMIT_NPROC: (0, 0),
-        resource.RLIMIT_NOFILE: (0, 0),
-    }
-    for name, limit in limits.items():
-        with contextlib.suppress(ValueError):  # The limit is lower already, or macOS does not have it.
-            resource.setrlimit(name, limit)
 
 
 def convert(reader: Reader, data: bytes) -> Content:
