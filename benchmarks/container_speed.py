@@ -1,6 +1,8 @@
-"""Trials a second in containers, beside bare `podman run --rm` of the same image on the same engine.
+"""Trials a second in containers, beside Harbor's Docker environment on the same task folder and the same engine.
 
-The task writes a file. A trial also has that file collected, checked and stored. No model is called.
+A trial runs the task's solution and then its tests. No model is called, and each time is the whole command's.
+Our oracle does nothing in every second trial, which saves it one `sh`. Harbor is given no network, which saves it a
+bridge for each trial. It is measured again with the task's image named in task.toml, which saves it the builds.
 """
 
 import asyncio
@@ -14,33 +16,62 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from measuring import medians, timed
+from peers import DOCKER, HARBOR
 
 from harness import podman as podman_service
 from harness.local import COMMAND
 from harness.skills import cases, skill_files, write_files
+from harness.tasks import task_files
 from skilltrial.util.cache import cache_folder
 from skilltrial_local.events import ignore
 from skilltrial_local.options import SandboxOptions
 from skilltrial_local.sandboxes.containers.sandbox import ContainerSandbox
 
-TASK = "echo 4711 > /tmp/answer.txt && cat /tmp/answer.txt"
 CONCURRENCY = 8
+COMMAND_WITHOUT_TESTS = "echo 4711 > /tmp/answer.txt && cat /tmp/answer.txt"
+PREBUILT = "localhost/benchmark-task:1"
 
 
-def ours(podman, trials):
-    """The time is the whole command's, with its start."""
-    with tempfile.TemporaryDirectory() as folder:
-        skill = write_files(Path(folder, "demo"), skill_files(cases(trials // 2)))
-        options = ["--sandbox=container", f"--agent=command:{TASK}", "--attempts=1", f"--concurrency={CONCURRENCY}"]
-        variables = {"DOCKER_HOST": podman.address, "XDG_CACHE_HOME": str(cache_folder().parent)}
-        done = timed(COMMAND, "run", skill, *options, "--json", folder=folder, **variables)
+def our_command(podman, *arguments):
+    variables = {"DOCKER_HOST": podman.address, "XDG_CACHE_HOME": str(cache_folder().parent)}
+    done = timed(COMMAND, "run", *arguments, f"--concurrency={CONCURRENCY}", "--json", **variables)
     (result,) = json.loads(done.output)["results"]
-    assert (result["pairs"], result["score"]) == (trials // 2, {"with": 1, "without": 1})
+    return result, done.seconds
+
+
+def ours(podman, trials, task):
+    result, seconds = our_command(podman, task, "--agent=oracle", f"--attempts={trials // 2}")
+    assert (result["pairs"], result["score"]) == (trials // 2, {"with": 1, "without": 0})
+    return [trials / seconds]
+
+
+def harbor(podman, trials, task):
+    jobs = Path(tempfile.mkdtemp(dir=task.parent))
+    options = ["--agent=oracle", "--env=docker", f"--n-attempts={trials}", f"--n-concurrent={CONCURRENCY}", "--quiet"]
+    variables = {
+        "PATH": f"{DOCKER.parent}:{os.defpath}",
+        "DOCKER_HOST": podman.address,
+        "DOCKER_CONFIG": str(task.parent / "docker"),
+        "DOCKER_BUILDKIT": "0",  # Podman has none.
+        "HARBOR_TELEMETRY": "off",
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    }
+    offline = f"--extra-docker-compose={task.parent}/offline.yaml"
+    done = timed(HARBOR, "run", f"--path={task}", f"--jobs-dir={jobs}", offline, "--yes", *options, **variables)
+    assert [path.read_text() for path in jobs.glob("*/*/verifier/reward.txt")] == ["1\n"] * trials, done.output.decode()
     return [trials / done.seconds]
 
 
+def ours_without_tests(podman, trials, folder):
+    skill = write_files(folder / "demo", skill_files(cases(trials // 2)))
+    options = ["--sandbox=container", f"--agent=command:{COMMAND_WITHOUT_TESTS}", "--attempts=1"]
+    result, seconds = our_command(podman, skill, *options)
+    assert (result["pairs"], result["score"]) == (trials // 2, {"with": 1, "without": 1})
+    return [trials / seconds]
+
+
 def bare(podman, trials, image):
-    command = podman.command("run", "--rm", "--network=none", image, "sh", "-c", TASK)
+    command = podman.command("run", "--rm", "--network=none", image, "sh", "-c", COMMAND_WITHOUT_TESTS)
     began = time.monotonic()
     with ThreadPoolExecutor(CONCURRENCY) as pool:
         outputs = list(
@@ -56,15 +87,40 @@ async def trial_image(podman):
         return (await sandbox.examine(None)).id
 
 
-def main(trials=96, rounds=3):
-    with podman_service.running() as podman:
-        ours(podman, 2)  # This builds the image and fills the cache, if it must.
-        images, load = podman("images", "--all", "--quiet"), os.getloadavg()[0]
-        image = asyncio.run(trial_image(podman))
-        (own,), (floor,) = medians(rounds, lambda: ours(podman, trials), lambda: bare(podman, trials, image))
-        assert podman("images", "--all", "--quiet") == images
+def write_tasks(podman, folder):
+    """The task, and the same with the name of its built image."""
+    write_files(folder, {"offline.yaml": "services: {main: {network_mode: none}}", "docker/cli-plugins/.keep": ""})
+    (folder / "docker/cli-plugins/docker-compose").symlink_to(DOCKER.with_name("docker-compose"))
+    task = write_files(folder / "task", task_files())
+    podman.build(PREBUILT, task / "environment")
+    settings = f'{(task / "task.toml").read_text()}[environment]\ndocker_image = "{PREBUILT}"\n'
+    return task, write_files(folder / "prebuilt", task_files(settings=settings))
+
+
+def main(trials=32, rounds=1):
+    # Harbor mounts its logs into the containers, and the engine has a /tmp of its own.
+    with podman_service.running() as podman, tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
+        (task, prebuilt), load = write_tasks(podman, folder := Path(scratch)), os.getloadavg()[0]
+        # These build the images and fill the caches, if they must.
+        ours(podman, 2, task), harbor(podman, 1, task), ours_without_tests(podman, 2, folder)
+        image, our_images = asyncio.run(trial_image(podman)), ["images", "-q", "--filter=label=dev.skilltrial.image"]
+        before = podman(*our_images)
+        (own,), (peer,), (peer_prebuilt,), (own_without_tests,), (floor,) = medians(
+            rounds,
+            lambda: ours(podman, trials, task),
+            lambda: harbor(podman, trials, task),
+            lambda: harbor(podman, trials, prebuilt),
+            lambda: ours_without_tests(podman, 3 * trials, folder),
+            lambda: bare(podman, 3 * trials, image),
+        )
+        assert podman(*our_images) == before
         assert podman.containers() == []
-    print(f"{trials} trials, concurrency {CONCURRENCY}: {own:.2f} a second; bare {floor:.2f}: {own / floor:.2f}x")
+    print(f"{trials} trials of a task, concurrency {CONCURRENCY}: {own:.2f} a second")
+    print(
+        f"  Harbor {peer:.2f}: {own / peer:.2f}x; with a prebuilt image {peer_prebuilt:.2f}: {own / peer_prebuilt:.2f}x"
+    )
+    print(f"{3 * trials} trials without tests: {own_without_tests:.2f} a second")
+    print(f"  bare `run --rm` {floor:.2f}: {own_without_tests / floor:.2f}x")
     print(f"Nothing was built again. The load was {load:.1f} before and {os.getloadavg()[0]:.1f} after.")
 
 
