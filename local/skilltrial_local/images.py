@@ -30,9 +30,11 @@ async def with_images(skills: Sequence[SkillInput], options: SandboxOptions, on_
         return list(skills)
     from skilltrial_local.sandboxes.containers.case_images import CaseImages  # Its client takes long to import.
 
+    brings_dockerfile = any(not build.packages for skill in skills for build in builds_of(skill))
+    need = "it brings a Dockerfile" if brings_dockerfile else "its packages need a container"
     try:
-        _require_containers(options)
-        async with CaseImages.opened(on_event) as images:
+        _require_containers(options, need)
+        async with CaseImages.opened(on_event, need) as images:
             return await asyncio.gather(*(_built(skill, images) for skill in skills))
     except Blocked as error:
         return [_refused(skill, f"{error}. {WITHOUT_IT}") if builds_of(skill) else skill for skill in skills]
@@ -46,15 +48,17 @@ async def with_foreseen_images(skills: Sequence[SkillInput]) -> list[SkillInput]
 
         with contextlib.suppress(Blocked):
             async with CaseImages.opened(ignore) as known:
-                images = {build.content: name for build in builds if (name := await known.foreseen(build))}
+                for build in builds:
+                    if name := await known.foreseen(build):
+                        images[build.content] = await known.with_versions(build, name)
     return [replace(s, plan=s.plan.with_images(images)) if s.plan and builds_of(s) else s for s in skills]
 
 
-def _require_containers(options: SandboxOptions) -> None:
+def _require_containers(options: SandboxOptions, need: str) -> None:
     if options.sandbox == "bubblewrap":
-        raise Blocked("it brings a Dockerfile, which --sandbox bubblewrap cannot run")
+        raise Blocked(f"{need}, which --sandbox bubblewrap cannot run")
     if options.mounts:
-        raise Blocked("it brings a Dockerfile, and a container is shown no --mount")
+        raise Blocked(f"{need}, and a container is shown no --mount")
 
 
 async def _built(skill: SkillInput, images: "CaseImages") -> SkillInput:
@@ -62,9 +66,9 @@ async def _built(skill: SkillInput, images: "CaseImages") -> SkillInput:
         return skill
     try:
         names = await asyncio.gather(*(images.built(build, skill.suite.contexts, skill.name) for build in builds))
+        by_content = {b.content: await images.with_versions(b, name) for b, name in zip(builds, names, strict=True)}
     except Blocked as error:
         return _refused(skill, error)
-    by_content = {build.content: name for build, name in zip(builds, names, strict=True)}
     return replace(skill, plan=skill.plan.with_images(by_content))
 
 

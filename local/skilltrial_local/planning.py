@@ -32,7 +32,7 @@ from skilltrial_local.discovery import LocalSource
 from skilltrial_local.events import ignore
 from skilltrial_local.models import agent_models_and_judges, models_from
 from skilltrial_local.options import RunOptions
-from skilltrial_local.packages.providing import foreseen, installer_for
+from skilltrial_local.packages.providing import foreseen, installer_for, with_image_for_packages
 from skilltrial_local.sandboxes.settings import image_from, variables_from
 
 
@@ -105,7 +105,7 @@ def design_from(options: RunOptions, models: Mapping[str, Model], servers: Mappi
 
 def plan_skills(options: RunOptions, source: LocalSource, design: Design) -> list[SkillInput]:
     older = OlderVersions.read(options.baseline, printable(options.baseline)) if options.baseline else None
-    return list(plan_catalog(source, source.folders, design, older))
+    return [with_image_for_packages(skill, options) for skill in plan_catalog(source, source.folders, design, older)]
 
 
 def forecast(options: RunOptions) -> list[PlannedSkill]:

@@ -35,7 +35,7 @@ from skilltrial_local.images import with_images
 from skilltrial_local.measuring import Measurement, measure
 from skilltrial_local.models import agent_models_and_judges, models_from
 from skilltrial_local.options import EngineOptions, RunOptions
-from skilltrial_local.packages.providing import installer_for, provided
+from skilltrial_local.packages.providing import installer_for, provided, with_image_for_packages
 from skilltrial_local.planning import design_from, models_for, plan_skills, retirements
 from skilltrial_local.run_refs import history_of
 from skilltrial_local.sandboxes.choice import program_for, with_pinned_programs
@@ -121,9 +121,11 @@ async def regrade(options: EngineOptions, on_event: OnEvent) -> Evaluation:
 
 async def _ready_to_regrade(skill: SkillInput, options: EngineOptions, on_event: OnEvent) -> SkillInput:
     """The tests need the image that the agent ran in. It is built again if the engine has lost it."""
-    (built,) = await with_images([skill], options, on_event)
+    (built,) = await with_images([with_image_for_packages(skill, options)], options, on_event)
     if built.plan and skill.plan and built.plan.containers != skill.plan.containers:
-        message = "the base of its image has changed since its trials ran, so they need `skilltrial run`"
+        message = (
+            "the base or the packages of its image have changed since its trials ran, so they need `skilltrial run`"
+        )
         return replace(skill, plan=None).refused(Reason.NOT_BUILT, message)
     return built
 

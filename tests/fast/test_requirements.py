@@ -68,10 +68,10 @@ def test_what_is_not_applied_is_named_without_its_password(make_skill):
     files = {
         "requirements.txt": "-i https://me:secret@h/simple",
         "package.json": "{",
-        "evals/config.yml": "packages: {apt: [jq]}",
+        "evals/config.yml": "packages: {brew: [jq]}",
     }
     config, unreadable, index = suite_with(make_skill, files).problems
-    assert config.endswith("not applied: packages.apt")
+    assert config.endswith("not applied: packages.brew")
     assert unreadable.startswith("no packages are installed from package.json: is not valid JSON")
     assert index.endswith("not applied: -i https://h/simple")
 

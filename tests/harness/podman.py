@@ -20,7 +20,8 @@ from harness.local import COMMAND
 from harness.tools import CACHE, conda, debian, debian_files
 from skilltrial_local.sandboxes.containers.recipes import DEFAULT_IMAGE, NODE_IMAGE
 
-STORAGE = CACHE / "podman"
+STORAGE = Path(os.environ.get("SKILLTRIAL_TEST_PODMAN_STORAGE") or CACHE / "podman")  # A long run can have its own.
+NODE_LABEL = "stands-in-for=node"
 OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 # Its default limits may be above this machine's. Builds use the machine's network, so that Podman makes no bridge.
 SETTINGS = f"""
@@ -107,12 +108,12 @@ def _import_stand_ins(podman):
     present = podman("images", "--format", "{{.Repository}}:{{.Tag}}").split()
     if DEFAULT_IMAGE not in present:
         podman("import", "--change", "ENV PATH=/usr/local/bin:/usr/bin:/bin", debian_files(), DEFAULT_IMAGE)
-    if NODE_IMAGE not in present:
+    if not podman("images", "--quiet", f"--filter=label={NODE_LABEL}"):
         conda("npm")
-        with tempfile.NamedTemporaryFile(suffix=".tar") as archive:
-            packing = ["tar", "-cf", archive.name, "-C", CACHE / "npm", "--transform=s,^,usr/local/,S", "bin", "lib"]
-            subprocess.run(packing, check=True)
-            podman("import", archive.name, NODE_IMAGE)
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(["tar", "-cf", f"{folder}/node.tar", "-C", CACHE / "npm", "bin", "lib"], check=True)
+            Path(folder, "Dockerfile").write_text(f"FROM {DEFAULT_IMAGE}\nADD node.tar /usr/local\nLABEL {NODE_LABEL}")
+            podman.build(NODE_IMAGE, folder)
 
 
 def prepare():

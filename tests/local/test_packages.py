@@ -120,7 +120,7 @@ def test_plan_foresees_them_and_a_regrade_gives_a_grader_those_that_it_has_come_
     assert laptop.plan(skill).json["skills"][0]["problems"] == [
         "`run` installs these for both arms: tides",
         "it imports absent_module, which nothing provides: list packages.pip in evals/config.yml",
-        "it runs absent-program, which the sandbox does not find",
+        "it runs absent-program, which the sandbox lacks: list packages.apt in evals/config.yml",
     ]
     assert index.downloads == []
     assert laptop.command("regrade", skill, "--json").result["score"] == {"with": 0.5, "without": 0.5}

@@ -9,6 +9,7 @@ from skilltrial.model.plan import Plan
 from skilltrial.suite import Suite
 
 PACKAGES_NAMED = 8
+MIN_COPY_BYTES = 200
 WITHOUT_INSTALLING = (
     "To install only what you list under `packages` in evals/config.yml, set `packages.discover: false`"
 )
@@ -36,39 +37,51 @@ def named(entries: list[str]) -> str:
 
 
 def not_installed_note(entries: list[str]) -> str:
+    if all(entry.startswith("apt:") for entry in entries):
+        return f"this sandbox installs no system packages, so it must already have these: {named(entries)}"
     return f"this sandbox installs no packages, so its image must hold these: {named(entries)}"
 
 
-def without_missing_packages(plan: Plan) -> Plan:
+def with_missing_packages(plan: Plan, entries: list[str]) -> Plan:
+    """The plan that goes without these packages, and no others."""
     problems = [problem for problem in plan.problems if problem != not_installed_note(plan.not_installed)]
-    return plan.with_changes(not_installed=[], problems=problems)
+    problems += [not_installed_note(entries)] if entries else []
+    return plan.with_changes(not_installed=entries, problems=problems)
 
 
-def with_installation(plan: Plan, installation: Installation | None) -> Plan:
-    """The plan whose requirements are met: by this installation, or else by the sandbox as it is."""
+def with_installation(plan: Plan, installation: Installation | None, lacking: Requirements) -> Plan:
+    """The plan with this installation, or else with the sandbox as it is. No installation holds system packages."""
     if plan.is_regrade:  # The agents' packages are part of the stored trials' ids.
         return plan.with_changes(design=plan.design.with_changes(grader_packages=installation))
-    return without_missing_packages(plan).with_changes(environment=plan.environment.with_changes(packages=installation))
+    plan = with_missing_packages(plan, Requirements(apt=lacking.apt).entries)
+    return plan.with_changes(environment=plan.environment.with_changes(packages=installation))
 
 
 async def with_packages(plan: Plan, suite: Suite, installer: Installer) -> Plan:
     """Raises Blocked if they cannot be installed, or would give the baseline a part of the skill."""
     if not plan.uses_default_sandbox or not suite.requirements:
         return plan
-    if not (lacking := installer.lacking(suite.requirements)):
-        return with_installation(plan, None)
+    lacking = installer.lacking(suite.requirements)
+    if not (wanted := lacking.with_changes(apt=())):
+        return with_installation(plan, None, lacking)
     try:
-        installation = await installer.install(lacking, suite.skill.name)
+        installation = await installer.install(wanted, suite.skill.name)
     except Blocked as error:
         raise Blocked(f"its packages could not be installed: {error}. {WITHOUT_INSTALLING}") from error
     if copy := _copy_of_skill(suite, await installer.files(installation)):
         raise Blocked(f"a package holds the skill's own {copy}, which the baseline would get. {WITHOUT_INSTALLING}")
-    return with_installation(plan, installation)
+    return with_installation(plan, installation, lacking)
+
+
+def own_files(suite: Suite) -> dict[str, bytes]:
+    """The scripts and pages that no package may hold. Short files, such as __init__.py, are alike by chance."""
+    files = {name: file.data for name, file in suite.skill.tree.files.items() if len(file.data) > MIN_COPY_BYTES}
+    return {name: data for name, data in files.items() if suite.skill_text.has_copy(name, data)}
 
 
 def _copy_of_skill(suite: Suite, installed: list[Path]) -> str | None:
-    """A skill may be published as a package under any name. Short files, such as __init__.py, are alike by chance."""
-    own = {(Path(name).name, len(file.data)): name for name, file in suite.skill.tree.files.items() if file.data[200:]}
+    """A skill may be published as a package under any name."""
+    own = {(Path(name).name, len(data)): name for name, data in own_files(suite).items()}
     names = {name for name, _ in own}
     for path in installed:
         name = own.get((path.name, path.stat().st_size)) if path.name in names else None

@@ -29,6 +29,7 @@ PIP_SETTINGS = re.compile(
 NPM_SETTINGS = re.compile(r"(?:@[\w.-]+:)?registry|(?:https-|no)?proxy|cafile|strict-ssl|nodedir|fetch-[\w-]+|//.+:\w+")
 SECRET_SETTING = re.compile(r"PIP_CLIENT_CERT|npm_config_//.+")
 NAMES_FILES = re.compile(r"PIP_(?:.*INDEX_URL|FIND_LINKS|.*CERT|CONSTRAINT)|npm_config_(?:cafile|.*:(?:cert|key)file)")
+MAC_SETTINGS = "Library/Application Support"
 MIRROR_FOLDERS = ("files", "packages")  # The pages of an index on a disk link to such a folder beside it.
 PROXY_CREDENTIALS = re.compile(r"^[^/\s]*@")  # A proxy may be written without a scheme.
 
@@ -46,11 +47,24 @@ class Indexes:
         return Indexes({name: _without_credentials(name, value) for name, value in kept.items()})
 
     @property
+    def remote(self) -> "Indexes":
+        """The same without this machine's files, which no container sees. No public index stands in for one of them."""
+        kept = {}
+        for name, value in self.variables.items():
+            if not _names_files(name):
+                kept[name] = value
+            elif urls := [place for place in value.split() if place.startswith(("http://", "https://"))]:
+                kept[name] = " ".join(urls)
+            elif name == "PIP_INDEX_URL":
+                kept["PIP_NO_INDEX"] = "1"
+        return Indexes(kept)
+
+    @property
     def paths(self) -> list[Path]:
         """The files and folders of this machine that the variables name."""
         paths: list[Path] = []
         for name, value in self.variables.items():
-            if name in CERTIFICATE_VARIABLES or NAMES_FILES.fullmatch(name):
+            if _names_files(name):
                 for path in _local_paths(value):
                     paths += _archives_in(path) if name == "PIP_FIND_LINKS" and path.is_dir() else [path]
                     if name.endswith("INDEX_URL"):
@@ -77,6 +91,10 @@ def npm_indexes(prefix: Path) -> Indexes:
     )
 
 
+def _names_files(variable: str) -> bool:
+    return variable in CERTIFICATE_VARIABLES or bool(NAMES_FILES.fullmatch(variable))
+
+
 def _without_credentials(name: str, value: str) -> str:
     return HOST_CREDENTIALS.sub("", PROXY_CREDENTIALS.sub("", value) if name.lower().endswith("proxy") else value)
 
@@ -92,6 +110,8 @@ def _from_variables(prefix: str) -> dict[str, str]:
 
 def _config_folders() -> tuple[list[Path], Path]:
     """Those of the system, and the user's."""
+    if sys.platform == "win32":
+        return [Path(os.environ.get("PROGRAMDATA", "C:/ProgramData"))], Path(os.environ.get("APPDATA") or Path.home())
     system = [Path(folder) for folder in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")]
     return system, Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
 
@@ -101,16 +121,18 @@ def _pip_files() -> Iterator[tuple[str, str]]:
     (system, user), named = _config_folders(), os.environ.get("PIP_CONFIG_FILE")
     if named == os.devnull:
         return
-    files = [*(folder / "pip/pip.conf" for folder in system), Path("/etc/pip.conf")]
-    files += [] if named and Path(named).exists() else [Path.home() / ".pip/pip.conf", user / "pip/pip.conf"]
+    name, home = "pip.ini" if sys.platform == "win32" else "pip.conf", Path.home()
+    files = [*(folder / "pip" / name for folder in (*system, Path("/", MAC_SETTINGS))), Path("/etc", name)]
+    own = [home / ("pip" if sys.platform == "win32" else ".pip"), user / "pip", home / MAC_SETTINGS / "pip"]
+    files += [] if named and Path(named).exists() else [folder / name for folder in own]
     parser = configparser.RawConfigParser()
-    for file in (*files, Path(sys.prefix, "pip.conf"), *([Path(named)] if named else [])):
+    for file in (*files, Path(sys.prefix, name), *([Path(named)] if named else [])):
         try:
             parser.read(file, encoding="utf-8")
         except (configparser.Error, UnicodeError) as error:  # Its message quotes the line, which may hold a password.
             raise Blocked(f"{file}: is not a valid configuration of pip") from error
     for section in filter(parser.has_section, ("global", "install")):
-        yield from ((name.replace("_", "-"), value) for name, value in parser.items(section))
+        yield from ((key.replace("_", "-"), value) for key, value in parser.items(section))
 
 
 def _uv_file() -> dict[str, Any]:

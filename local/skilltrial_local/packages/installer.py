@@ -46,7 +46,8 @@ class BubblewrapInstaller:
         self._failures: dict[Requirements, str] = {}  # The skills of a catalog often have the same requirements.
 
     def lacking(self, requirements: Requirements) -> Requirements:
-        return requirements.with_changes(pip=()) if self.system.meets(requirements.pip) else requirements
+        pip = () if self.system.meets(requirements.pip) else requirements.pip
+        return requirements.with_changes(pip=pip, apt=self.system.lacking_of_debian(requirements.apt))
 
     def find(self, requirements: Requirements) -> Installation | None:
         return cache.find(requirements)

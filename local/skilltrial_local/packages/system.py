@@ -1,17 +1,20 @@
 """What a bubblewrap sandbox finds on this machine before anything is installed. None of it is run or imported."""
 
 import os
+import re
 import shutil
 import site
 import sys
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 
 from skilltrial_local.options import EngineOptions
 from skilltrial_local.sandboxes.bubblewrap import PYTHON_HOME, SEARCH_PATH, system_folders
 from skilltrial_local.sandboxes.settings import mounts_from
+
+DPKG_STATUS = Path("/var/lib/dpkg/status")
 
 
 class SystemSoftware:
@@ -50,8 +53,23 @@ class SystemSoftware:
             pending += [(entry, extra) for entry in found.requires or () for extra in ("", *wanted.extras)]
         return True
 
+    def lacking_of_debian(self, entries: Iterable[str]) -> tuple[str, ...]:
+        return tuple(entry for entry in entries if entry not in _debian_packages(DPKG_STATUS))
+
     def _is_shown(self, path: Path) -> bool:
         return path.exists() and any(path.resolve().is_relative_to(folder) for folder in self._shown)
+
+
+@cache
+def _debian_packages(status: Path) -> set[str]:
+    """Those that are installed, each by its name, by `name=version` and by the names that it provides."""
+    names: set[str] = set()
+    for paragraph in status.read_text(errors="replace").split("\n\n") if status.exists() else ():
+        fields = dict(re.findall(r"(?m)^(Package|Status|Version|Provides): (.*)$", paragraph))
+        if fields.get("Status", "").endswith(" installed"):
+            names |= {fields["Package"], f"{fields['Package']}={fields.get('Version')}"}
+            names |= set(re.findall(r"(?:^|, )([^ ,]+)", fields.get("Provides", "")))
+    return names
 
 
 def modules_in(sites: Iterable[Path]) -> set[str]:

@@ -1,16 +1,19 @@
-"""Leads the build of a user's Dockerfile to the proxy and the indexes of the user's own tools."""
+"""Leads a build to the proxy and the indexes of the user's own tools."""
 
 import contextlib
 import re
 from pathlib import Path, PurePosixPath
 
-from skilltrial_local.packages.indexes import CERTIFICATE_VARIABLES, npm_indexes, pip_indexes
+from skilltrial_local.packages.indexes import CERTIFICATE_VARIABLES, Indexes, npm_indexes, pip_indexes
 
 CERTIFICATES = PurePosixPath("/etc/ssl/.skilltrial-certificates.pem")
-PASSED_ON = re.compile(r"(?i:(?:https?|all|no)_proxy)|PIP_TRUSTED_HOST|npm_config_registry")
-INDEX_VARIABLES = {"PIP_INDEX_URL": "UV_DEFAULT_INDEX", "PIP_EXTRA_INDEX_URL": "UV_INDEX"}
+PASSED_ON = re.compile(
+    r"(?i:(?:https?|all|no)_proxy)|PIP_(?:.*INDEX_URL|NO_INDEX|FIND_LINKS|TRUSTED_HOST)|npm_config_registry"
+)
+UV_VARIABLES = {"PIP_INDEX_URL": "UV_DEFAULT_INDEX", "PIP_EXTRA_INDEX_URL": "UV_INDEX"}
 # These name all the authorities to trust. The others name further ones, and would cut a build off from the usual.
 BUNDLE_VARIABLES = ("PIP_CERT", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+NODE_CERTIFICATES = "NODE_EXTRA_CA_CERTS"
 
 
 def users_network() -> tuple[dict[str, str], bytes]:
@@ -18,13 +21,23 @@ def users_network() -> tuple[dict[str, str], bytes]:
 
     They hold no login: the Dockerfile may be a stranger's, and an image's history keeps its arguments.
     """
-    variables = npm_indexes(Path("/usr")).anonymous.variables | pip_indexes().anonymous.variables
-    arguments = {name: value for name, value in variables.items() if PASSED_ON.fullmatch(name)}
-    for names in INDEX_VARIABLES.items():
-        if remote := [url for url in variables.get(names[0], "").split() if url.startswith("http")]:
-            arguments |= dict.fromkeys(names, " ".join(remote))
-    for path in filter(None, map(variables.get, BUNDLE_VARIABLES)):
-        with contextlib.suppress(OSError):
-            names_of_files = {*BUNDLE_VARIABLES, *CERTIFICATE_VARIABLES} - {"SSL_CERT_DIR"}
-            return arguments | dict.fromkeys(sorted(names_of_files), str(CERTIFICATES)), Path(path).read_bytes()
+    both = Indexes(_indexes_of("npm").variables | _indexes_of("pip").variables)
+    arguments = {name: value for name, value in both.remote.anonymous.variables.items() if PASSED_ON.fullmatch(name)}
+    arguments |= {own: arguments[name] for name, own in UV_VARIABLES.items() if name in arguments}
+    for_all = sorted({*BUNDLE_VARIABLES, *CERTIFICATE_VARIABLES} - {"SSL_CERT_DIR"})
+    for source in (*BUNDLE_VARIABLES, "npm_config_cafile", NODE_CERTIFICATES):
+        with contextlib.suppress(KeyError, OSError):
+            names = for_all if source in BUNDLE_VARIABLES else [NODE_CERTIFICATES]
+            return arguments | dict.fromkeys(names, str(CERTIFICATES)), Path(both.variables[source]).read_bytes()
     return arguments, b""
+
+
+def private_settings(manager: str) -> dict[str, str]:
+    """All the manager's settings, if a build cannot be given some: a login, or the registry of one of npm's scopes."""
+    indexes = _indexes_of(manager).remote
+    has_scopes = any(name.endswith(":registry") for name in indexes.variables)
+    return indexes.variables if has_scopes or indexes != indexes.anonymous else {}
+
+
+def _indexes_of(manager: str) -> Indexes:
+    return pip_indexes() if manager == "pip" else npm_indexes(Path("/usr"))

@@ -147,6 +147,23 @@ class Container:
             await self._client.close()
 
 
+async def output_of(engine: ContainerEngine, config: Json, given: bytes = b"") -> bytes:
+    """Runs a container that has something to print. Raises Blocked."""
+    container = Container(engine, config)
+    try:
+        await container.start()
+        if given:
+            await container.write(given)
+        if output := b"".join([chunk async for chunk in container.output()]):
+            return output
+        cause = container.errors.decode(errors="replace").strip()
+    except ENGINE_ERRORS as error:
+        cause = cause_of(error)
+    finally:
+        await container.remove()
+    raise Blocked(f"a container of {engine.name} failed: {cause}")
+
+
 async def delete(client: Docker, container_id: str) -> None:
     """Returns once the container is gone. An engine refuses to delete one that it is already removing."""
     async with asyncio.timeout(REMOVAL_SECONDS):

@@ -12,7 +12,7 @@ from skilltrial.util.schema import fingerprint
 from skilltrial.util.threads import in_thread
 from skilltrial_local.sandboxes.containers import recipes
 from skilltrial_local.sandboxes.containers.building import Builder, Image
-from skilltrial_local.sandboxes.containers.engine import ENGINE_ERRORS, Container, Json, cause_of
+from skilltrial_local.sandboxes.containers.engine import output_of
 from skilltrial_local.sandboxes.containers.spec import Confinement
 from skilltrial_local.sandboxes.masks import Masks
 
@@ -40,23 +40,10 @@ class TrialImages:
         if not outline.exists():
             command = [*recipes.PYTHON, f"{recipes.RUNTIME}/list_skills.py"]
             image = (await self.image(base))._replace(volumes=[])
-            _write_outline(outline, json.loads(await self.output_of(self._confinement.config(image, command, user=0))))
+            listed = await output_of(self._confinement.engine, self._confinement.config(image, command, user=0))
+            _write_outline(outline, json.loads(listed))
         hidden = await in_thread(masks.in_system, [outline])
         return [f"/{path.relative_to(outline).as_posix()}" for path in hidden if outline in path.parents]
-
-    async def output_of(self, config: Json) -> bytes:
-        """Runs a container that has something to print. Raises Blocked."""
-        container = Container(self._confinement.engine, config)
-        try:
-            await container.start()
-            if output := b"".join([chunk async for chunk in container.output()]):
-                return output
-            cause = container.errors.decode(errors="replace").strip()
-        except ENGINE_ERRORS as error:
-            cause = cause_of(error)
-        finally:
-            await container.remove()
-        raise Blocked(f"{self._confinement.engine.name} cannot run a sandbox: {cause}")
 
 
 def _write_outline(outline: Path, entries: dict[str, str | None]) -> None:

@@ -20,7 +20,7 @@ from skilltrial_local.options import EngineOptions, SandboxOptions
 from skilltrial_local.sandboxes.choice import image_name, uses_containers
 from skilltrial_local.sandboxes.containers import recipes
 from skilltrial_local.sandboxes.containers.building import Builder, Image
-from skilltrial_local.sandboxes.containers.engine import ENGINE_ERRORS, Container, cause_of, find_engine
+from skilltrial_local.sandboxes.containers.engine import ENGINE_ERRORS, Container, cause_of, find_engine, output_of
 from skilltrial_local.sandboxes.containers.images import TrialImages
 from skilltrial_local.sandboxes.containers.reaper import reaping
 from skilltrial_local.sandboxes.containers.spec import Confinement
@@ -94,12 +94,14 @@ class ContainerSandbox:
                 self._images[name, agent] = await self._maker.image(base, agent, removed, sorted(folders_to_seed))
 
     async def _base(self, name: str | None = None) -> Image:
-        return await self._builder.pulled(name or image_name(self._options) or recipes.DEFAULT_IMAGE)
+        if name:
+            return await self._builder.pulled(name.partition("@")[0])  # The rest stands for its packages' versions.
+        return await self._builder.pulled(image_name(self._options) or recipes.DEFAULT_IMAGE)
 
     async def examine(self, agent: str | None) -> Image:
         """Builds the agent's image, and starts a container of it as a trial would. Raises Blocked."""
         image = await self._maker.image(await self._base(), agent)
-        await self._maker.output_of(self._confinement.config(image, [*recipes.PYTHON, "-V"], [HOME]))
+        await output_of(self.engine, self._confinement.config(image, [*recipes.PYTHON, "-V"], [HOME]))
         return image
 
     async def run(self, launch: Launch, variables: Mapping[str, str], server: Server) -> SandboxExit:
