@@ -8,7 +8,7 @@ HARNESS := PYTHONPATH=tests $(BIN)/python -m harness
 OFFLINE := $(BIN)/python tests/harness/offline.py
 BENCHMARK := env PYTHONPATH=tests $(BIN)/python -u
 
-.PHONY: demo check test lint test-fast test-local test-cluster cluster-half other-half soak bench
+.PHONY: demo check test lint test-fast test-local test-online test-cluster cluster-half other-half soak bench
 .PHONY: local-tools tools image install generated lock
 
 demo: $(VENV)/.demo
@@ -26,7 +26,7 @@ cluster-half:
 	$(MAKE) --old-file=tools test-cluster
 
 other-half:
-	$(MAKE) --old-file=local-tools check test-local
+	$(MAKE) --old-file=local-tools check test-local test-online
 
 lint: install
 	$(BIN)/ruff check .
@@ -39,6 +39,10 @@ test-fast: install
 
 test-local: local-tools
 	$(OFFLINE) $(BIN)/pytest --numprocesses 3 tests/local
+
+# These ask the package index.
+test-online: install
+	$(BIN)/pytest tests/online
 
 test-cluster: image
 	$(BIN)/pytest tests/cluster
