@@ -20,6 +20,7 @@ from skilltrial.suite.check_kinds import (
     sought_text,
 )
 from skilltrial.suite.fields import Fields, as_text, is_blank, plain_key
+from skilltrial.suite.omissions import NoEquivalent
 
 LISTS = (
     *("expected_behavior", "assertions", "expectations", "checks", "expected", "criteria", "tool_assertions"),
@@ -73,6 +74,8 @@ TOOL_CHECKS = (
     "tool_arg_contains",
     "tool_arg_matches",
 )
+CHECK_NOTES = ("name", "trap", "description", "note", "notes", "passed", "evidence")
+NO_SCRIPT = frozenset({"none", "null", "n/a", "-"})
 TRIGGER_KEY = re.compile(r"(?:skill)?(?:should|expect|expected)?(?:trigger|activate|activation|invoke|load)(?:ed)?")
 
 
@@ -85,9 +88,13 @@ def read_checks(case: Fields, unread: list[str]) -> list[Attempt]:
         checks += attempted(case.items(*PHRASE_LISTS[negated]), partial(_phrase, negated))
         checks += attempted(case.items(*PATTERN_LISTS[negated]), partial(_pattern, negated))
     checks += attempted(case.items("files_exist"), lambda item, where: [exists_check(f"**/{as_text(item, where)}")])
-    if script := case.text("expected_script"):
-        checks.append(Check(text=f"Runs {script}", kind="script_run", value=script, usage=True))
+    if (script := case.text("expected_script")) and script.strip().lower() not in NO_SCRIPT:
+        checks.append(_script_check(script))
     return checks
+
+
+def _script_check(script: str) -> Check:
+    return Check(text=f"Runs {script}", kind="script_run", value=script, usage=True)
 
 
 def sentences_expected(case: Fields) -> list[Attempt]:
@@ -124,16 +131,27 @@ def _checks(item: object, where: str, unread: list[str]) -> list[Attempt]:
     if not any(key in fields for key in CHECK_KEYS) or isinstance(fields.peek("criteria"), list):
         return _grouped(fields, unread)
     spelled = re.sub(r"[-\s]", "_", (fields.text("type") or "").strip().lower())
+    if (
+        spelled.startswith("output_")
+        and "contains" in spelled
+        and not any(k in fields for k in ("value", "values", "phrase"))
+    ):
+        # In SkillEvaluator's checks, `text` is what is sought.
+        fields = Fields({"phrase": fields.get("text"), "case_sensitive": True} | fields.rest(), where)
     text = fields.text(*TEXT_KEYS)
     if spelled in TOOL_CHECKS:
         rule = _tool_rule(spelled, fields)
         described = " ".join(filter(None, (spelled, rule.name, rule.argument, rule.equals, rule.pattern)))
         check = Check(text=text or described, kind="tool_call", tool=rule)
+    elif spelled == "script_invoked":
+        check = _script_check(fields.required_text("script").rpartition("/")[2])
+    elif spelled == "command_succeeded":
+        raise NoEquivalent(where, "a check on a command's exit code")
     else:
         check = _text_check(spelled, fields, text) or Check(text=_statement(spelled, fields, text))
     weight = fields.number("weight", 1e-6, MAX_WEIGHT) or 1.0
-    check = check.with_changes(id=fields.text("id"), weight=weight, usage=fields.flag("usage"))
-    unread += [f"{key} of a check" for key in fields.unread("name", "trap", "description", "note", "notes")]
+    check = check.with_changes(id=fields.text("id"), weight=weight, usage=check.usage or fields.flag("usage"))
+    unread += [f"{key} of a check" for key in fields.unread(*CHECK_NOTES)]
     return [check]
 
 

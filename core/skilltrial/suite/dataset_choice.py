@@ -90,6 +90,8 @@ class DatasetChoice:
             except InputError as error:
                 self._name_unusable(path, [Omission.of("dataset", error, path, "")], is_shared)
                 continue
+            if dataset.cases and not is_shared and dataset_files.is_one_of_equals(dataset.path, paths, self._folder):
+                continue
             if dataset.cases:
                 return [dataset]
             tried.update(dataset.reading.sources)

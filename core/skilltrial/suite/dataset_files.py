@@ -127,6 +127,14 @@ def looks_like_cases(path: Path, root: Path) -> bool:
     return shape_of(path.name, contents_of(path, root)) is not None
 
 
+def is_one_of_equals(path: Path, likely: list[Path], folder: Path) -> bool:
+    """Files such as h100.json and hosted.json are alternatives, between which only the user can choose."""
+    beside = (other for other in likely if other.parent == path.parent and other.is_file())
+    telling = re.compile(f"{CASES_NAME.pattern}|{MAIN_NAME.pattern}|trigger|{re.escape(folder.name)}", re.IGNORECASE)
+    equals = [other for other in beside if not telling.search(other.stem)]
+    return path in equals and len(equals) > 1
+
+
 def _likelihood(path: Path, folder: Path) -> tuple[bool, bool, bool, int, bool]:
     """A sort key. Cases that only test the trigger come last, as they cannot show a lift."""
     stem, is_own = path.stem.lower(), path.is_relative_to(folder)
