@@ -128,14 +128,10 @@ def _checks(item: object, where: str, unread: list[str]) -> list[Attempt]:
     if not isinstance(item, dict):
         return [Check(text=as_text(item, where).strip())]
     fields = Fields(item, where)
-    if not any(key in fields for key in CHECK_KEYS) or isinstance(fields.peek("criteria"), list):
+    if not fields.present(*CHECK_KEYS) or isinstance(fields.peek("criteria"), list):
         return _grouped(fields, unread)
     spelled = re.sub(r"[-\s]", "_", (fields.text("type") or "").strip().lower())
-    if (
-        spelled.startswith("output_")
-        and "contains" in spelled
-        and not any(k in fields for k in ("value", "values", "phrase"))
-    ):
+    if spelled.startswith("output_") and "contains" in spelled and not fields.present("value", "values", "phrase"):
         # In SkillEvaluator's checks, `text` is what is sought.
         fields = Fields({"phrase": fields.get("text"), "case_sensitive": True} | fields.rest(), where)
     text = fields.text(*TEXT_KEYS)
@@ -185,7 +181,7 @@ def _text_check(spelled: str, fields: Fields, text: str | None) -> Check | None:
         field, negated = named, IS_NEGATED[spelled]
     elif affirmed.removesuffix("_any").removesuffix("_all") in SOUGHT_TYPES:
         field = SOUGHT_TYPES[affirmed.removesuffix("_any").removesuffix("_all")]
-        has_value = named or any(key in fields for key in ("value", "values", "file", "path"))
+        has_value = named or fields.present("value", "values", "file", "path")
         if text and not has_value and not spelled.endswith(("phrase", "pattern")):
             return None
     else:

@@ -31,6 +31,7 @@ REQUEST_KEYS = (
         "输入",
     ),
 )
+PLAIN_REQUEST_KEYS = frozenset(map(plain_key, REQUEST_KEYS))
 CONVERSATION_KEYS = ("turns", "messages", "conversation")
 REFERENCE_KEYS = (
     *("ground_truth", "expected_output", "expected_artifact", "expected_outcome", "expected_result"),
@@ -70,7 +71,7 @@ def has_request(item: object) -> bool:
     if not isinstance(item, dict):
         return False
     fields = {plain_key(key): value for key, value in item.items()}
-    if any(isinstance(fields.get(plain_key(key)), str) for key in REQUEST_KEYS):
+    if any(isinstance(fields[key], str) for key in PLAIN_REQUEST_KEYS.intersection(fields)):
         return True
     has_turns = any(isinstance(fields.get(key), list) for key in CONVERSATION_KEYS)
     return has_turns or any(has_request(fields.get(key)) for key in ("input", "inputs"))
@@ -117,7 +118,7 @@ def read_case(entry: Entry, number: int, reading: Reading) -> WrittenCase:
 
 def _flattened(fields: Fields) -> Fields:
     """The case with its request at the top, where some keep it in an object or as messages."""
-    key = next((key for key in ("input", "inputs") if has_request(fields.peek(key))), None)
+    key = next((key for key in fields.present("input", "inputs") if has_request(fields.peek(key))), None)
     messages = next((key for key in CONVERSATION_KEYS[1:] if isinstance(fields.peek(key), list)), None)
     if key:
         inner = fields.child(key).written
@@ -135,14 +136,14 @@ def _request(fields: Fields) -> str | None:
 
 
 def _reference(fields: Fields) -> str | None:
-    for key in REFERENCE_KEYS:
+    for key in (keys := fields.present(*REFERENCE_KEYS)):
         value = fields.peek(key)
         if value and isinstance(value, list) and all(isinstance(line, str) for line in value):
             return "\n".join(fields.texts(key))
         if value and isinstance(value, list | dict | bool):
             return json.dumps(fields.get(key), ensure_ascii=False, default=str)
         if not is_blank(value) and not isinstance(value, list | dict | bool):
-            return fields.text(*(other for other in REFERENCE_KEYS if fields.peek(other) == value))
+            return fields.text(*(other for other in keys if fields.peek(other) == value))
     return None
 
 
@@ -165,7 +166,7 @@ def _stated_trigger(fields: Fields) -> bool | None:
                 return group.flag(key)
             if plain_key(key) == "shouldnottrigger" and as_flag(value) is not None:
                 return not group.flag(key)
-    for key in LABEL_KEYS:
+    for key in fields.present(*LABEL_KEYS):
         if isinstance(value := fields.peek(key), str) and (label := TRIGGER_LABEL.fullmatch(plain_key(value))):
             fields.get(key)
             return not label["negation"]
@@ -201,7 +202,7 @@ def _files(fields: Fields, entry: Entry) -> tuple[InputEntry, ...] | None:
     files = [*(entry.files or ()), *(each for item in fields.items(*FILE_KEYS) for each in _input_entries(*item))]
     if isinstance(workspace := fields.peek("workspace"), str) and workspace.strip():
         files.append(InputEntry(fields.required_text("workspace").strip(), place="."))
-    return tuple(files) if files or entry.files is not None or any(key in fields for key in FILE_KEYS) else None
+    return tuple(files) if files or entry.files is not None or fields.present(*FILE_KEYS) else None
 
 
 def _input_entries(item: object, where: str) -> list[InputEntry]:

@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from enum import Enum
-from pathlib import PurePosixPath
+from functools import cached_property
 
 START_BYTES = 2**18
 DATA_SUFFIXES = frozenset({".json", ".jsonl", ".ndjson", ".jsonc", ".json5", ".yaml", ".yml", ".toml", ".xml"})
@@ -56,8 +56,14 @@ def names_skill(data: bytes, skill_name: str) -> bool:
     return bool(re.search(field + re.escape(skill_name.encode()) + rb"(?![\w-])", data[:START_BYTES], re.IGNORECASE))
 
 
+def suffix_of(name: str) -> str:
+    """In lower case. pathlib would take most of the time that a catalog's files need."""
+    stem, dot, ending = name.rpartition("/")[2].rpartition(".")
+    return f".{ending.lower()}" if stem and dot and ending else ""
+
+
 def is_data(name: str, data: bytes) -> bool:
-    suffix = PurePosixPath(name).suffix.lower()
+    suffix = suffix_of(name)
     if suffix in DATA_SUFFIXES or suffix in TABLE_SUFFIXES:
         return True
     return suffix != ".ipynb" and bool(re.match(rb'\s*(?:\[\s*)?\{\s*"', data[:200]))
@@ -67,7 +73,7 @@ def _fields(name: str, data: bytes) -> set[str]:
     if not is_data(name, data):
         return set()
     text = _text(data)
-    if PurePosixPath(name).suffix.lower() in TABLE_SUFFIXES:
+    if suffix_of(name) in TABLE_SUFFIXES:
         written = re.split(r"[,;\t]", text.partition("\n")[0])
     elif re.search(r'"\$schema":\s*"https?://json-schema\.org|^\W*(?:openapi|swagger)"?:', text[:2000], re.MULTILINE):
         written = []  # It describes fields, and holds none.
@@ -85,13 +91,24 @@ class AnswerKey:
 
     def __init__(self, datasets: Iterable[bytes]) -> None:
         self.datasets = frozenset(filter(None, datasets))
-        requests: dict[bytes, None] = {}
-        expectations: dict[bytes, None] = {}
-        for data in sorted(self.datasets):
-            for is_request, value in _values(_text(data)):
-                (requests if is_request else expectations).update(dict.fromkeys(_spellings(value)))
-        self._requests = list(requests)[:MAX_REQUESTS]
-        self._expectations = [text for text in expectations if text not in requests][:MAX_EXPECTATIONS]
+
+    @cached_property
+    def _values(self) -> list[tuple[bool, str]]:
+        return [value for data in sorted(self.datasets) for value in _values(_text(data))]
+
+    @cached_property
+    def _requests(self) -> list[bytes]:
+        return self._spelled(are_requests=True)[:MAX_REQUESTS]
+
+    @cached_property
+    def _expectations(self) -> list[bytes]:
+        """Most skills have no file that quotes a request, and then these are never needed."""
+        requests = set(self._spelled(are_requests=True))
+        return [text for text in self._spelled(are_requests=False) if text not in requests][:MAX_EXPECTATIONS]
+
+    def _spelled(self, are_requests: bool) -> list[bytes]:
+        values = (value for is_request, value in self._values if is_request == are_requests)
+        return list(dict.fromkeys(text for value in values for text in _spellings(value)))
 
     def is_revealed_by(self, data: bytes) -> bool:
         """A request alone may be an example in a manual. With what is expected of it, it is a case."""
@@ -116,8 +133,9 @@ def _values(text: str) -> Iterator[tuple[bool, str]]:
         group = 1 if found[1] is not None else 2
         value = found[group]
         if len(value.encode()) >= MIN_QUOTED_BYTES and (value.count(" ") > 2 or not value.isascii() or "\\u" in value):
-            with contextlib.suppress(ValueError):
-                value = json.loads(f'"{value}"')
+            if "\\" in value:
+                with contextlib.suppress(ValueError):
+                    value = json.loads(f'"{value}"')
             start = found.start(group)
             yield bool(REQUEST_BEFORE.search(text[max(start - 40, 0) : start])), value
 

@@ -5,7 +5,7 @@ No prose check is certainly an outcome, because use of a skill can be put in any
 
 import re
 from collections import defaultdict
-from pathlib import PurePosixPath
+from posixpath import basename
 
 from skilltrial.model.agents import SKILL_TOOLS, SKILLS_FOLDERS
 from skilltrial.model.cases import Case, Check, ToolRule
@@ -16,6 +16,7 @@ from skilltrial.suite.usage import with_checks
 
 # Chinese and Japanese put no space around a name, so only ASCII tells where it ends. Other names are sought whole.
 ASCII_FILE_NAME = re.compile(r"(?<![\w.-])[\w.-]{0,100}\w\.\w+", re.ASCII)
+INNER_DOT = re.compile(r"\.\w", re.ASCII)
 OPENING = (
     r"(?:(?:the )?(?:agent|assistant|model) )?(?:(?:should|must) )?"
     r"(?P<negation>(?:does not|did not|not|never) )?(?:first )?"
@@ -52,7 +53,7 @@ class CertainRules:
         self._name = skill.name.lower()
         self._paths: dict[str, list[str]] = defaultdict(list)  # These are filed by the name of the file.
         for path in sorted(skill.tree.files):
-            self._paths[PurePosixPath(path).name].append(path)
+            self._paths[basename(path)].append(path)
         self._other_names = [name for name in self._paths if "." in name and not ASCII_FILE_NAME.fullmatch(name)]
 
     def apply(self, case: Case) -> Case:
@@ -72,15 +73,15 @@ class CertainRules:
 
     def _certain_class(self, check: Check, case: Case) -> CheckClass | None:
         text = QUOTES.sub("", check.text.lower())
-        if found := self._sentence(self._with_name_marked(text), self._loading(case)):
+        if "skill" in text and (found := self._sentence(self._with_name_marked(text), self._loading(case))):
             return "skill_not_loaded" if found["negation"] else "skill_loaded"
         files = check.skill_files
         # A file that the task names may be one that the agent is to make.
-        if len(files) == 1 and files[0].startswith("scripts/") and PurePosixPath(files[0]).name not in case.prompt:
+        if len(files) == 1 and files[0].startswith("scripts/") and basename(files[0]) not in case.prompt:
             marked = text.replace(files[0].lower(), MARK)
             if files[0].endswith(SCRIPT_SUFFIXES) and (found := self._sentence(marked, RUNS_SCRIPT)):
                 return "script_not_run" if found["negation"] else "script_run"
-        return "other_usage" if self._names_own_page(check.text, case) else None
+        return "other_usage" if files and self._names_own_page(check.text, case) else None
 
     def _with_name_marked(self, text: str) -> str:
         """Only where "skill" follows it, because a name such as "read" may also be a word of the sentence."""
@@ -100,7 +101,7 @@ class CertainRules:
         for path in self._files_named(text, case):
             is_page = path.startswith("references/") and path.endswith(".md")
             is_named_after_skill = "-" in self._name and self._name in path.lower()
-            if is_page and (path in text or is_named_after_skill) and PurePosixPath(path).name not in case.prompt:
+            if is_page and (path in text or is_named_after_skill) and basename(path) not in case.prompt:
                 return True
         return False
 
@@ -120,7 +121,9 @@ class CertainRules:
 
     def _files_named(self, text: str, case: Case) -> tuple[str, ...]:
         """The paths of the skill's files whose names the text holds, unless the baseline is given their like."""
-        given = {PurePosixPath(path).name for path in case.inputs}
-        names = [*ASCII_FILE_NAME.findall(text), *(name for name in self._other_names if name in text)]
+        # The pattern is slow, and most checks have no dot within a word.
+        names = ASCII_FILE_NAME.findall(text) if INNER_DOT.search(text) else []
+        names += [name for name in self._other_names if name in text]
+        given = set(map(basename, case.inputs)) if names else set()
         found = (self._paths[name] for name in names if name in self._paths and name not in given)
         return tuple(dict.fromkeys(next((path for path in paths if path in text), paths[0]) for paths in found))

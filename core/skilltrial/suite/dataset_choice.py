@@ -24,7 +24,7 @@ class DatasetChoice:
     def __init__(self, suite: Suite, folder: Path, root: Path, chosen: Sequence[str | Path]) -> None:
         self._suite, self._folder, self._root = suite, folder, root
         paths, others = dataset_files.find_datasets(folder, root, chosen)
-        likely = dataset_files.likely_datasets(suite.skill, folder, root, depth=0 if paths else 2)
+        likely = dataset_files.likely_datasets(suite.skill, folder, root, 0 if paths else 2, known=paths)
         self.is_guess = not paths
         self.datasets = [self._read_named(path, is_anywhere=path in chosen) for path in paths]
         if not paths:

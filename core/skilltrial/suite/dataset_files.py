@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -75,15 +75,21 @@ def _elsewhere(folder: Path, root: Path) -> list[Path]:
     return [path for path in (folder / "evals.json", *candidates) if path.is_file()]
 
 
-def likely_datasets(skill: Skill, folder: Path, root: Path, depth: int) -> list[Path]:
+def likely_datasets(skill: Skill, folder: Path, root: Path, depth: int, known: Collection[Path] = ()) -> list[Path]:
     """What looks like this skill's cases, the likeliest first. Folders above it are searched to this depth."""
     own = [
-        path for place in _folders(folder, EVALS_FOLDER) + _declared(folder, root) for path in _datasets_in(place, root)
+        path
+        for place in _folders(folder, EVALS_FOLDER) + _declared(folder, root)
+        for path in _datasets_in(place, root, known)
     ]
     tests = (folder / name for name in skill.evaluator_files)
     own += [path for path in tests if _is_dataset(path, root, needs_plain_request=True)]
     own += [path for path in _entries(folder) if path.stem in ("eval", "promptfooconfig")]
-    own += filter(layouts.has_case_folders, _folders(folder, TESTS_FOLDER) if skill.evaluator_files else ())
+    own += (
+        filter(Path.is_dir, (p for tests in _folders(folder, TESTS_FOLDER) for p in _datasets_in(tests, root)))
+        if skill.evaluator_files
+        else ()
+    )
     named = sorted(_named_after(skill, folder, root, depth), key=lambda path: -len({*path.parts} & {*folder.parts}))
     return list(dict.fromkeys(sorted([*own, *named], key=lambda path: _likelihood(path, folder))))
 
@@ -143,16 +149,15 @@ def _likelihood(path: Path, folder: Path) -> tuple[bool, bool, bool, int, bool]:
     return "trigger" in stem, not is_in_evals, not is_main, len(path.parts) * is_own, not CASES_NAME.search(stem)
 
 
-def _datasets_in(place: Path, root: Path) -> list[Path]:
-    if layouts.has_case_folders(place):
-        files = [path for path in _entries(place) if _is_dataset(path, root)]
-        return [place, *files]
-    return [
-        folder / name
-        for folder, names, _ in layouts.walk(place, 2)
-        for name in names
-        if _is_dataset(folder / name, root)
-    ]
+def _datasets_in(place: Path, root: Path, known: Collection[Path] = ()) -> list[Path]:
+    """The folder itself is one if its cases are folders."""
+    files = []
+    for folder, names, _ in layouts.walk(place):
+        if layouts.is_case_folder(folder, names):
+            return [place, *(path for path in _entries(place) if _is_dataset(path, root))]
+        if len(folder.parts) - len(place.parts) <= 2:
+            files += [folder / name for name in names if name.lower().endswith(layouts.SUFFIXES)]
+    return [path for path in files if path not in known and _is_dataset(path, root)]
 
 
 def _is_dataset(path: Path, root: Path, needs_plain_request: bool = False) -> bool:
@@ -173,7 +178,7 @@ def _is_dataset(path: Path, root: Path, needs_plain_request: bool = False) -> bo
 def _named_after(skill: Skill, folder: Path, root: Path, depth: int) -> Iterator[Path]:
     """Files and folders with the skill's name, in the folders of tests above it."""
     names = tuple({skill.name.lower(), folder.name.lower()})
-    for tests in (tests for above in _above(folder, root) for tests in _folders(above, TESTS_FOLDER)):
+    for tests in (tests for above in _above(folder, root) for tests in _tests_in(above, depth)):
         if folder.is_relative_to(tests):
             continue
         for parent, files, children in layouts.walk(tests, depth):
@@ -183,6 +188,13 @@ def _named_after(skill: Skill, folder: Path, root: Path, depth: int) -> Iterator
                     yield from _datasets_in(path, root)
                 elif re.fullmatch(pattern, path.stem.lower()) and path.suffix.lower() in layouts.SUFFIXES:
                     yield from [path] * (shape_of(name, contents_of(path, root)) is not None)
+
+
+def _tests_in(parent: Path, depth: int) -> list[Path]:
+    """Listing a catalog for each of its skills is slow, so a shallow search only tries the usual names."""
+    if depth:
+        return _folders(parent, TESTS_FOLDER)
+    return [parent / name for name in ("evals", "evaluations", "tests") if os.path.isdir(f"{parent}/{name}")]  # noqa: PTH112
 
 
 def _declared(folder: Path, root: Path) -> list[Path]:
@@ -195,7 +207,7 @@ def _declared(folder: Path, root: Path) -> list[Path]:
 
 
 def _above(folder: Path, root: Path) -> list[Path]:
-    return [above for above in folder.parents if above.is_relative_to(root)]
+    return list(folder.parents[: len(folder.parts) - len(root.parts)]) if folder.is_relative_to(root) else []
 
 
 def _names(folder: Path) -> list[str]:

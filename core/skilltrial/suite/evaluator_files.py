@@ -8,10 +8,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from skilltrial.suite.case_shapes import AnswerKey, Shape, is_data, names_skill, shape_of
+from skilltrial.suite.case_shapes import AnswerKey, Shape, is_data, names_skill, shape_of, suffix_of
 from skilltrial.suite.files import File
 
 DOCUMENT_SUFFIXES = frozenset({".md", ".markdown", ".mdx", ".mdc", ".rst", ".adoc", ".txt", ".html"})
@@ -64,16 +63,15 @@ class _SkillFolder:
         self._files, self._skill_name = files, skill_name
 
     def is_dataset(self, name: str) -> bool:
-        data, path = self._files[name].data, PurePosixPath(name.lower())
-        is_example = bool(EXAMPLE_WORD.search(path.name))
+        data, base = self._files[name].data, name.rpartition("/")[2].lower()
+        stem, is_example = base.removesuffix(suffix_of(base)), bool(EXAMPLE_WORD.search(base))
         is_named_as_test = bool(TEST_WORD.search(name.lower())) and not is_example
         if (_is_material(name) and not is_named_as_test) or not (is_document(name) or is_data(name, data)):
             return False
-        if self._is_test_by_name(name):
+        if self._is_test_by_name(name, stem):
             return True
         if not is_data(name, data):
-            lists_triggers = bool(TRIGGER_HEADING.search(data)) and self._skill_name.encode() in data
-            return is_named_as_test and (lists_triggers or _opens_as_cases(path.stem, data))
+            return is_named_as_test and (self._lists_triggers(data) or _opens_as_cases(stem, data))
         shape = shape_of(name, data)
         if shape is Shape.REQUESTS:
             is_fixture = "fixtures" in _folders(name)
@@ -81,11 +79,15 @@ class _SkillFolder:
         if shape is None:
             return False
         if _is_material(name):
-            return names_skill(data, self._skill_name) or not (EXAMPLE_WORD.search(str(path)) or self.refers_to(name))
+            return names_skill(data, self._skill_name) or not (
+                EXAMPLE_WORD.search(name.lower()) or self.refers_to(name)
+            )
         return is_named_as_test or not (is_example or self.refers_to(name) or self._refers_to_folder_of(name))
 
-    def _is_test_by_name(self, name: str) -> bool:
-        stem = PurePosixPath(name.lower()).stem
+    def _lists_triggers(self, data: bytes) -> bool:
+        return bool(TRIGGER_HEADING.search(data)) and self._skill_name.encode() in data
+
+    def _is_test_by_name(self, name: str, stem: str) -> bool:
         if CERTAIN_NAME.fullmatch(stem):
             return not (_is_material(name) and self.refers_to(name))
         is_in_usual_place = all(map(TEST_FOLDER.fullmatch, _folders(name)))
@@ -158,7 +160,7 @@ class _SkillFolder:
 
 
 def is_document(name: str) -> bool:
-    return PurePosixPath(name).suffix.lower() in DOCUMENT_SUFFIXES
+    return suffix_of(name) in DOCUMENT_SUFFIXES
 
 
 def _opens_as_cases(stem: str, data: bytes) -> bool:

@@ -57,6 +57,11 @@ def plain_key(key: object) -> str:
     return re.sub(r"(?<=[^\W_])[-_\s]+", "", str(key).strip().lower())
 
 
+@functools.lru_cache(maxsize=1024)
+def _by_plain_key(keys: tuple[str, ...]) -> dict[str, str]:
+    return {plain_key(key): key for key in keys}
+
+
 class Fields:
     def __init__(self, value: object, where: str = "") -> None:
         if isinstance(value, FaultyObject):
@@ -71,6 +76,11 @@ class Fields:
 
     def __contains__(self, key: str) -> bool:
         return plain_key(key) in self._values
+
+    def present(self, *keys: str) -> list[str]:
+        """Those of the keys that it has, each once. Cases have few of the many spellings that are asked for."""
+        wanted = _by_plain_key(keys)
+        return [] if self._values.keys().isdisjoint(wanted) else [wanted[key] for key in wanted if key in self._values]
 
     def place(self, key: str) -> str:
         return f"{self.where}.{key}" if self.where else key
@@ -88,13 +98,13 @@ class Fields:
         return {key: self._values[plain] for plain, key in self._unread.items()}
 
     def unread(self, *ignored: str) -> list[str]:
-        known = set(map(plain_key, ignored)) if self._unread else set()
+        known = _by_plain_key(ignored)
         filled = (key for key, value in self.rest().items() if value not in (None, "", [], {}))
         return [str(key).strip().lower() for key in filled if plain_key(key) not in known]
 
     def text(self, *spellings: str) -> str | None:
         """The first spelling that is filled in."""
-        given = [key for key in spellings if not is_blank(self.peek(key))]
+        given = [key for key in self.present(*spellings) if not is_blank(self.peek(key))]
         for key in given:
             if self.peek(key) == self.peek(given[0]):  # A spelling that says something else stays unread.
                 self.get(key)
@@ -137,8 +147,9 @@ class Fields:
 
     def items(self, *keys: str) -> list[tuple[object, str]]:
         """The items of these lists with their places, without blanks. A lone item is a list of one."""
-        distinct = {plain_key(key): key for key in keys if key in self}
-        values = {key: self.get(key) for key in distinct.values()}
+        if not (present := self.present(*keys)):
+            return []
+        values = {key: self.get(key) for key in present}
         return [
             (item, f"{self.place(key)}[{index}]")
             for key, value in values.items()

@@ -82,7 +82,8 @@ class InputQuota:
 
 
 def is_private(path: Path) -> bool:
-    return path.name in PRIVATE_NAMES or (path.name.startswith(".env.") and path.suffix != ".example")
+    name = path.name
+    return name in PRIVATE_NAMES or (name.startswith(".env.") and path.suffix != ".example")
 
 
 def confine(path: Path, root: Path, hidden: Hidden = is_private) -> Path:
@@ -106,7 +107,8 @@ def read_file(path: Path, limit: int) -> File:
             raise InputError(f"{path}: is not a regular file")
         if status.st_size > limit:
             raise InputError(f"{path}: is larger than the limit of {limit:,} bytes")
-        return File(path.read_bytes(), bool(status.st_mode & stat.S_IXUSR))
+        with path.open("rb", buffering=0) as file:
+            return File(file.readall(), bool(status.st_mode & stat.S_IXUSR))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
 

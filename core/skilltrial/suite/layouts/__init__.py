@@ -49,8 +49,8 @@ def read_layout(path: Path, reading: Reading) -> None:
         tool.read(document, path, reading)
 
 
-def has_case_folders(top: Path) -> bool:
-    return any(plugin_eval.is_case(folder, names) or tessl.is_case(names) for folder, names, _ in walk(top))
+def is_case_folder(folder: Path, names: list[str]) -> bool:
+    return plugin_eval.is_case(folder, names) or tessl.is_case(names)
 
 
 def walk(top: Path, depth: int = MAX_FOLDER_DEPTH) -> Iterator[tuple[Path, list[str], list[str]]]:
@@ -73,7 +73,7 @@ def _read_folder(top: Path, reading: Reading) -> None:
     """Each case is a folder, or a file of its own."""
     for folder, names, children in walk(top):
         name = folder.name if folder == top else folder.relative_to(top).as_posix()
-        if plugin_eval.is_case(folder, names) or tessl.is_case(names):
+        if is_case_folder(folder, names):
             children.clear()
             (tessl if tessl.is_case(names) else plugin_eval).read(folder, name, reading)
             continue

@@ -8,16 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from skilltrial.errors import InputError
-from skilltrial.suite.case_fields import FILE_KEYS, REFERENCE_KEYS, REQUEST_KEYS
+from skilltrial.suite.case_fields import FILE_KEYS, PLAIN_REQUEST_KEYS, REFERENCE_KEYS
 from skilltrial.suite.fields import FaultyObject, plain_key
 from skilltrial.suite.reading import MAX_CASES, Entry, Reading
 
 SUFFIXES = (".csv", ".tsv")
 DELIMITERS = ",;\t|"
 MAX_ROWS_ABOVE_HEADER = 20
-REQUEST_COLUMNS = frozenset(map(plain_key, REQUEST_KEYS))
 # A cell of any other column holds one item on each of its lines.
-TEXT_COLUMNS = REQUEST_COLUMNS | set(map(plain_key, REFERENCE_KEYS))
+TEXT_COLUMNS = PLAIN_REQUEST_KEYS | set(map(plain_key, REFERENCE_KEYS))
 # Words and paths, unlike sentences, are also listed with these between them.
 WORD_COLUMNS = re.compile(rf"{'|'.join(map(plain_key, FILE_KEYS))}|\w*(?:contains?|keywords|skills)")
 BETWEEN_WORDS = re.compile(r"[;；|\n]")  # noqa: RUF001
@@ -50,7 +49,7 @@ def read(rows: list[Row], path: Path, reading: Reading) -> None:
 
 
 def _marks_header(cell: str) -> bool:
-    return len(cell) < 100 and (plain_key(cell) in REQUEST_COLUMNS or cell.strip().startswith("__expected"))
+    return len(cell) < 100 and (plain_key(cell) in PLAIN_REQUEST_KEYS or cell.strip().startswith("__expected"))
 
 
 def _records(text: str, delimiter: str) -> Iterator[tuple[list[str] | str, int]]:
