@@ -1,7 +1,7 @@
 """Whether the intervals over a suite of tasks cover, and how often its verdict is false: suite_lift.py [SCALE]."""
 
 import numpy as np
-from scenarios import half_and_half, holds, lift_of, mixture, runs, skillsbench, skillsbench_without_effect
+from scenarios import constant, half_and_half, holds, lift_of, mixture, runs, skillsbench, skillsbench_without_effect
 
 from harness.simulated_runs import until_settled
 from harness.simulated_suites import drawn, summary_of
@@ -37,9 +37,9 @@ def fixed_attempts(random):
             )
 
 
-def early_stopping(random):
+def early_stopping(random, scenario):
     """The pairs that a suite takes of tasks that stop early, beside all their pairs."""
-    rates, lifts = [skillsbench(random, 86) for _ in runs(100)], {"first pairs": [], "all pairs": []}
+    rates, lifts = [scenario(random, 86) for _ in runs(100)], {"first pairs": [], "all pairs": []}
     for each in rates:
         planned = [drawn(random, own, MAX_PAIRS) for own in zip(*each, strict=True)]
         paid = [own[: len(until_settled([Observation("", a - b) for a, b in own])[1])] for own in planned]
@@ -49,9 +49,11 @@ def early_stopping(random):
         )
     for name, found in lifts.items():
         bias = np.mean([lift.value for lift in found]) - np.mean(list(map(lift_of, rates)))
-        print(f"Stopping early, {name}: bias {100 * bias:+.1f}, coverage {coverage(found, map(lift_of, rates)):.1%}")
+        print(f"  Stopping early, {name}: bias {100 * bias:+.1f}, coverage {coverage(found, map(lift_of, rates)):.1%}")
 
 
 if __name__ == "__main__":
     fixed_attempts(np.random.default_rng(1))
-    early_stopping(np.random.default_rng(2))
+    for label, each in (("like SkillsBench", skillsbench), ("every task gains 20 points", constant(0.45, 0.65))):
+        print(label)
+        early_stopping(np.random.default_rng(2), each)
