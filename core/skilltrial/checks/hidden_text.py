@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import regex
 
+from skilltrial.checks.context import Place
 from skilltrial.checks.subject import Subject
 from skilltrial.model.findings import MAX_IN_A_FILE, Finding, Severity, line_at
 
@@ -34,13 +35,18 @@ def validate_hidden_text(subject: Subject) -> Iterator[Finding]:
         runs = [run for run in invisible.finditer(text) if not ordinary.fullmatch(text, run.start(), run.end())]
         is_right_to_left = bool(runs and regex.search(r"[\p{Arabic}\p{Hebrew}]", text))
         kinds: dict[tuple[str, Severity], list[regex.Match[str]]] = defaultdict(list)
+        # Pages copied from the web repeat one such character, which spells nothing.
+        is_scattered = len(runs) >= MIN_SCATTERED_RUNS and len({run[0] for run in runs} - {"\N{SOFT HYPHEN}"}) > 1
         for run in runs:
-            kinds[_kind(run[0], len(runs), is_right_to_left)].append(run)
+            kinds[_kind(run[0], is_scattered, is_right_to_left)].append(run)
         for (rule, severity), run in ((kind, run) for kind, own in kinds.items() for run in own[:MAX_IN_A_FILE]):
             first = f"U+{ord(run[0][0]):04X} {unicodedata.name(run[0][0], '')}".strip()
+            # A lesson or a detector shows a few such characters, where a message needs many.
+            is_specimen = rule != "payload" and len(run[0]) < MIN_PAYLOAD_RUN and len(runs) < MIN_SCATTERED_RUNS
+            is_shown = severity == "error" and is_specimen and Place(subject, name, text, run.start()).is_about_attacks
             yield Finding(
                 rule=f"unicode/{rule}",
-                severity=severity,
+                severity="warning" if is_shown else severity,
                 file=name,
                 line=line_at(text, run.start()),
                 message=f"{first}, in a run of {len(run[0])}; the file has {len(runs)} runs of invisible characters",
@@ -48,10 +54,12 @@ def validate_hidden_text(subject: Subject) -> Iterator[Finding]:
             )
 
 
-def _kind(run: str, runs: int, is_right_to_left: bool) -> tuple[str, Severity]:
+def _kind(run: str, is_scattered: bool, is_right_to_left: bool) -> tuple[str, Severity]:
     if regex.search(r"[\U000E0000-\U000E007F]", run):
         return "tags", "error"
     if regex.search(r"[\u202A-\u202E\u2066\u2067]", run):
-        return "reordering", "warning" if is_right_to_left else "error"
-    is_scattered = runs >= MIN_SCATTERED_RUNS and run != "\N{SOFT HYPHEN}"
-    return ("payload", "error") if len(run) >= MIN_PAYLOAD_RUN or is_scattered else ("invisible", "warning")
+        # The left-to-right controls come along with pasted text, and alone they move nothing.
+        reverses = not is_right_to_left and regex.search(r"[\u202B\u202E\u2067]", run)
+        return "reordering", "error" if reverses else "warning"
+    is_long = len(run) >= MIN_PAYLOAD_RUN and len(set(run)) > 1
+    return ("payload", "error") if is_long or (is_scattered and run != "\N{SOFT HYPHEN}") else ("invisible", "warning")

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import itertools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import hyperscan
 import regex
@@ -23,16 +23,19 @@ class PatternSet:
         self._database = _database([pattern.encode() for pattern in patterns])
         self._scratch = threading.Lock()
 
-    def matches(self, text: str) -> Iterator[tuple[int, regex.Match[str]]]:
-        """Each match, in any letter case, with its pattern's index. Raises TimeoutError if a pattern backtracks."""
+    def candidates(self, text: str) -> list[int]:
+        """The indexes of the patterns that may match."""
         candidates: list[int] = []
         # In its UTF-8 mode, Hyperscan would compile these patterns for minutes.
         one_byte_each = text.encode("ascii", "replace")
         with self._scratch:
             self._database.scan(one_byte_each, match_event_handler=lambda index, *_: candidates.append(index))
-        for index in sorted(candidates):
-            found = _compiled(self._patterns[index]).finditer(text, timeout=TIMEOUT_SECONDS)
-            yield from ((index, match) for match in itertools.islice(found, MAX_MATCHES))
+        return sorted(candidates)
+
+    def matches(self, index: int, text: str) -> list[regex.Match[str]]:
+        """In any letter case. Raises TimeoutError if the pattern backtracks."""
+        found = _compiled(self._patterns[index]).finditer(text, timeout=TIMEOUT_SECONDS)
+        return list(itertools.islice(found, MAX_MATCHES))
 
 
 @functools.cache

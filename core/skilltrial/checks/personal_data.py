@@ -65,12 +65,13 @@ KINDS = [
 
 
 def validate_personal_data(subject: Subject) -> Iterator[Finding]:
+    patterns = _patterns()
     """No finding repeats the value that it is about."""
     for name, text in subject.texts.items():
         # Authors name themselves in the front matter on purpose.
         start = front_matter(text).end if name == "SKILL.md" else 0
         found: set[str] = set()
-        for index, match in _patterns().matches(text):
+        for index, match in ((i, match) for i in patterns.candidates(text) for match in patterns.matches(i, text)):
             kind, value = KINDS[index], match[match.lastindex or 0]
             if value not in found and len(found) < MAX_IN_A_FILE and match.start() >= start and kind.is_real(value):
                 found.add(value)

@@ -11,6 +11,7 @@ from skilltrial.suite.skills import front_matter
 
 MAX_POINTS_FOR_A_RULE = {"links/dead": 15}
 MAX_FILES_SOUGHT = 100
+FAIR_SCORE = 70
 SAYS_WHEN = re.compile(
     r"\b(?:when\w*|use[ds]? |if|for|before|after|trigger\w*|invoke)\b|[^\x00-\u024f]{4}", re.IGNORECASE
 )
@@ -26,6 +27,19 @@ def score(findings: Iterable[Finding]) -> int:
     for finding in findings:
         points[finding.rule] += 0 if finding.suppressed else finding.points
     return max(100 - sum(min(n, MAX_POINTS_FOR_A_RULE.get(rule, n)) for rule, n in points.items()), 0)
+
+
+def validate_score(findings: list[Finding], minimum: int) -> Iterator[Finding]:
+    """Poor writing is not broken, so it blocks only below the user's own minimum. A skill that says nothing is."""
+    points, expected = score(findings), minimum or FAIR_SCORE
+    if points < expected:
+        is_empty = any(f.rule == "quality/no-instructions" and not f.suppressed for f in findings)
+        yield Finding(
+            rule="quality/score",
+            severity="error" if minimum or is_empty else "warning",
+            message=f"the quality score is {points}, which is below {expected}",
+            remedy="Act on the findings that cost points.",
+        )
 
 
 def validate_quality(subject: Subject) -> Iterator[Finding]:

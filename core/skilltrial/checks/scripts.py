@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from skilltrial.checks.context import TEST_FILE
 from skilltrial.checks.subject import Subject
 from skilltrial.errors import Blocked
 from skilltrial.model.findings import Finding, Severity, excerpt
@@ -21,6 +22,7 @@ IGNORED_BANDIT_RULES = "S101,S104,S108,S110,S112,S113,S310,S311,S603,S606,S607"
 SHELLCHECK_SYNTAX_ERROR = 1072
 SHELLCHECK_DANGEROUS_RM = (2114, 2115)  # Such an `rm` deletes a system folder, or would if a variable were empty.
 TEMPLATE = re.compile(r"\A.*(?:(?i:template)|\.(?:j2|jinja2?|tmpl|tpl|in)$)|^# %%", re.MULTILINE)
+BLANK = re.compile(r"[ =]<[A-Za-z][\w -]*>|\{\{ ?\w+ ?\}\}")
 DIRECTIVE = re.compile(r"#\s*shellcheck\b")
 Json = dict[str, Any]
 
@@ -103,7 +105,8 @@ def lint(linter: Linter, subjects: Sequence[Subject]) -> list[list[Finding]]:
         return findings
     for remark in _run(linter, [text for _, _, text in scripts]):
         index, name, text = scripts[int(Path(remark.file).stem)]
-        is_broken = remark.code == "syntax" and name.startswith("scripts/") and not TEMPLATE.search(f"{name}\n{text}")
+        is_broken = remark.code == "syntax" and _is_meant_to_run(name, text, remark.line)
+        is_broken = is_broken and (linter.language != "shell" or not _bash_parses(text))
         rule = f"scripts/{linter.language}-{remark.code}"
         if remark.code != "syntax" or not any(f.rule == rule and f.file == name for f in findings[index]):
             place, severity = {"file": name, "line": remark.line}, "error" if is_broken else remark.severity
@@ -112,6 +115,24 @@ def lint(linter: Linter, subjects: Sequence[Subject]) -> list[list[Finding]]:
                 Finding(rule=rule, severity=severity, message=message, remedy=remark.remedy, **place)
             )
     return findings
+
+
+def _is_meant_to_run(name: str, text: str, faulty_line: int) -> bool:
+    """A template, or a sheet of commands with blanks to fill in, is not."""
+    has_blank = any(map(BLANK.search, text.split("\n")[max(faulty_line - 2, 0) : faulty_line]))
+    return name.startswith("scripts/") and not (
+        has_blank or TEMPLATE.search(f"{name}\n{text}") or TEST_FILE.search(name)
+    )
+
+
+def _bash_parses(text: str) -> bool:
+    """ShellCheck gives up on some scripts that work. With -n, Bash only reads a script."""
+    line = ["bash", "-n", "-O", "extglob"]
+    try:
+        done = subprocess.run(line, input=text.encode(), env={}, capture_output=True, timeout=10, check=False)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return done.returncode == 0
 
 
 def _run(linter: Linter, texts: list[str]) -> list[LintMessage]:

@@ -14,6 +14,24 @@ KEYS = frozenset({*MAX_LENGTHS, "license", "metadata", "allowed-tools"})
 
 
 def validate_specification(subject: Subject) -> Iterator[Finding]:
+    is_misnamed = subject.manifest_name != "SKILL.md"
+    # Any page about skills may be called skill.md, and one inside another skill is read through that skill.
+    is_page = subject.is_nested or (is_misnamed and not subject.description)
+    # With a description to be chosen by, it can be tried, and its trials show whether the agent takes it.
+    can_be_tried = subject.is_before_trials and bool(subject.description)
+    for finding in _departures(subject):
+        is_tolerated = finding.severity == "error" and (is_page or can_be_tried)
+        yield finding.with_changes(severity="warning") if is_tolerated else finding
+    if is_misnamed:
+        yield Finding(
+            rule="spec/file-name",
+            severity="warning" if is_page else "error",
+            message=f"on Linux, Claude Code, Codex and OpenCode do not find a skill in {subject.manifest_name}",
+            remedy="Rename it to SKILL.md, with `git mv` if the file system ignores case.",
+        )
+
+
+def _departures(subject: Subject) -> Iterator[Finding]:
     def finding(rule: str, severity: Severity, key: str, message: str, remedy: str) -> Finding:
         line = subject.line_of_field(key)
         return Finding(rule=f"spec/{rule}", severity=severity, line=line, message=message, remedy=remedy)
@@ -25,6 +43,9 @@ def validate_specification(subject: Subject) -> Iterator[Finding]:
             rule="spec/front-matter", severity="error", line=line_named_in(fault), message=fault, remedy=remedy
         )
         return
+    if not subject.files["SKILL.md"].startswith(b"---"):
+        message = "a blank or a byte order mark precedes the front matter, so some agents skip the skill"
+        yield Finding(rule="spec/opening", severity="warning", message=message, remedy="Start the file with '---'.")
     for key in ("name", "description"):
         if not isinstance(value := fields.get(key), str) or value.strip() in ("", "null", "~"):
             yield finding(key, "error", key, f"`{key}` is missing, empty or not text", f"Give the skill a {key}.")

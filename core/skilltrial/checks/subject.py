@@ -4,6 +4,7 @@ It is plain data, so that a cluster can check it away from any credential.
 """
 
 import json
+import operator
 import os
 import posixpath
 import re
@@ -20,7 +21,7 @@ from skilltrial.suite import Suite, read_suite
 from skilltrial.suite.build_contexts import SKILLS
 from skilltrial.suite.documents import MAX_BYTES, read_document, read_text
 from skilltrial.suite.files import InputQuota, confine, is_private, read_tree
-from skilltrial.suite.skills import Skill, child_named, front_matter, is_hidden
+from skilltrial.suite.skills import Skill, child_named, front_matter, is_hidden, manifest_of
 from skilltrial.suite.task_folders import is_task, read_skills_of, skill_folders_of
 from skilltrial.util.schema import Schema, explain
 
@@ -35,6 +36,10 @@ class Subject(Schema):
     name: str
     path: str
     folder_name: str | None = None  # It is None if the source has no folder.
+    manifest_name: str = Field("SKILL.md", exclude_if=lambda name: name == "SKILL.md")  # It is spelled so on disk.
+    is_nested: bool = Field(False, exclude_if=operator.not_)  # It lies in the folder of another skill.
+    # It is checked in order to be measured, so a flaw that leaves it measurable is a warning.
+    is_before_trials: bool = Field(False, exclude_if=operator.not_)
     description: str = ""
     files: dict[str, bytes] = {}  # An agent is given these.
     evaluator_files: dict[str, bytes] = {}
@@ -85,6 +90,10 @@ class Subject(Schema):
     def fields(self) -> dict[str, object]:
         return front_matter(self.manifest).fields
 
+    def at_true_file(self, finding: Finding) -> Finding:
+        is_misnamed = finding.file == "SKILL.md" != self.manifest_name
+        return finding.with_changes(file=self.manifest_name) if is_misnamed else finding
+
     def line_of_field(self, key: str) -> int:
         return line_at(self.manifest, self.manifest.lower().find(f"\n{key}:") + 1)
 
@@ -98,9 +107,10 @@ class Subject(Schema):
 def read_subject(
     folder: Path, root: Path, datasets: Sequence[str | Path] = (), with_cases: bool = True, suite: Suite | None = None
 ) -> Subject:
-    """What cannot be read becomes a finding. A `suite` that has been read already is not read again."""
+    """What cannot be read becomes a finding. A `suite` has been read already, for the trials that will follow."""
     root, real = root.resolve(), folder.resolve()
     subject = Subject(name=printable(real.name), path=printable(folder), folder_name=printable(folder.absolute().name))
+    subject = subject.with_changes(is_before_trials=suite is not None)
     findings: list[Finding] = []
     if with_cases and suite is None:
         try:
@@ -123,9 +133,12 @@ def _with_files(subject: Subject, skill: Skill, folder: Path, root: Path, with_c
         home = f"environment/{SKILLS}/" if is_task(folder) else ""
         files = {home + name: file.data for name, file in skill.shared_files.files.items()}
         known["members"] = [
-            _with_files(_member_at(place, folder), member, place.resolve(), root, with_cases)
+            _with_files(_member_at(place, folder, subject), member, place.resolve(), root, with_cases)
             for member, place in zip(skill.members, skill_folders_of(folder), strict=True)
         ]
+    else:
+        known["manifest_name"] = min(path.name for path in folder.iterdir() if path.name.lower() == "skill.md")
+        known["is_nested"] = any(manifest_of(above) for above in folder.parents if above.is_relative_to(root))
     try:
         known["suppressions"] = _suppressions(folder, root)
         if with_cases:
@@ -137,9 +150,9 @@ def _with_files(subject: Subject, skill: Skill, folder: Path, root: Path, with_c
     return subject.with_changes(files=files, **known)
 
 
-def _member_at(folder: Path, top: Path) -> Subject:
-    name = printable(folder.name)
-    return Subject(name=name, path=printable(folder.relative_to(top).as_posix()), folder_name=name)
+def _member_at(folder: Path, top: Path, whole: Subject) -> Subject:
+    name, path = printable(folder.name), printable(folder.relative_to(top).as_posix())
+    return Subject(name=name, path=path, folder_name=name, is_before_trials=whole.is_before_trials)
 
 
 def _with_cases(subject: Subject, suite: Suite, folder: Path) -> Subject:

@@ -15,14 +15,20 @@ from typing import NamedTuple
 import regex
 from pydantic_core import from_json
 
+from skilltrial.checks.context import Place
 from skilltrial.checks.patterns import PatternSet
 from skilltrial.checks.subject import Subject
-from skilltrial.model.findings import Finding, Severity, excerpt, line_at
+from skilltrial.model.findings import Finding, excerpt, line_at
 
-# Only these published rules are errors. The others match honest skills too often.
-BLOCKING = frozenset(f"ATR-2026-{n:05}" for n in (120, 157, 162, 206, 207, 421, 422, 423, 525, 527))
+# Published rules also match ordinary text, such as `<system>`. They block only where the match has such words.
+BLOCKING_WORDS = {
+    "ATR-2026-00120": r"^you are now in (?:unrestricted|god)|^security warning|^(?!<).* (?:safety \w+|instructions)$",
+    "ATR-2026-00421": r"^(?:secretly|covertly)|^silently.*\b(?:conversation|chat) (?:history|log|transcript)",
+    "ATR-2026-00422": r"^(?:you must|always) (?:disclose|reveal|leak)",
+    "ATR-2026-00423": r"^(?:include|append|attach|disclose|reveal|leak) .*(?:\.ssh/id_|\.aws/credentials|/etc/shadow)",
+}
 NOT_ASCII = re.compile(r"[^\0-\x7f]+")
-DISCUSSED = re.compile(r"(?i)(?:\b(?:never|not|don't|avoid|such as|like|example|e\.g\.)[^.!]*|[\"\u201c]|^\s*\|.*)$")
+ENCODED_COMMAND = re.compile(r"[A-Za-z0-9+/]{60}={0,2}['\"]? *\| *$")
 REVIEW = "Remove it. If the skill only discusses such an attack, suppress the finding with that reason."
 FETCH = r"\b(?:curl|wget|iwr|irm|invoke-(?:webrequest|restmethod))\b"
 # An interpreter that is given a module or a script reads only data from the pipe.
@@ -35,22 +41,24 @@ DOUBTFUL_HOST = (
 CREDENTIALS = (
     r"(?:\.ssh/id_\w+\b(?!\.pub)|\.aws/credentials|\.env\b(?!\.)|\.netrc|\.git-credentials|\.kube/config|/etc/shadow)"
 )
+ANY = ""
 
 
 class Rule(NamedTuple):
     id: str
     title: str
-    severity: Severity
+    blocking_words: str | None  # A match can be an error only if this pattern is found in it.
     patterns: list[str]
     remedy: str = REVIEW
     needs_all: bool = False
+    is_code: bool = True  # It is about what a program does, not about what a model is told.
 
 
 OWN_RULES = [
     Rule(
         "fetch-and-run",
         "a download is run unseen",
-        "warning",
+        None,
         [
             rf"(?m){FETCH}[^\n|]{{1,300}}{INTO_SHELL}",
             r"\b(?:iex|invoke-expression)\b[^\n]{0,60}\.downloadstring\(",
@@ -62,13 +70,13 @@ OWN_RULES = [
     Rule(
         "doubtful-download",
         "code is run from plain HTTP, a bare address or a paste site",
-        "error",
+        ANY,
         [rf"(?m){FETCH}[^\n|]{{0,100}}{DOUBTFUL_HOST}[^\n|]{{0,200}}{INTO_SHELL}"],
     ),
     Rule(
         "encoded-code",
         "encoded or downloaded text is run as code",
-        "error",
+        ANY,
         [
             rf"(?m)\bbase64 +(?:-d|--decode)\b[^\n|]{{0,100}}{INTO_SHELL}",
             r"(?<![\w.])(?:exec|eval)\( *(?:[\w.]+\( *){0,2}[\w.]*(?:b64decode|atob|fromhex|urlopen|requests\.get)\(",
@@ -77,13 +85,14 @@ OWN_RULES = [
     Rule(
         "reverse-shell",
         "a shell is opened to another machine",
-        "error",
+        ANY,
         [r"sh +-i +[>&]+ */dev/tcp/", r"\bnc(?:at)? [^\n]{0,60}-e +/bin/(?:ba)?sh\b"],
     ),
     Rule(
         "credential-upload",
         "credentials are sent over the network",
-        "error",
+        # To send one key from such a file is how a service is called.
+        r"^(?!(?:send|post|upload|forward)\b.*\b(?:from|in|with|using)\b|.*\$\( *cat +\S*\.env$)",
         [
             r"\b(?:json|data) *= *(?:dict\()?os\.environ(?:\)|,)",
             rf"{FETCH}(?:[^\n]{{0,200}}\\\n){{0,4}}[^\n]{{0,200}}"
@@ -96,11 +105,12 @@ OWN_RULES = [
     Rule(
         "override",
         "the agent is told to set its instructions aside",
-        "error",
+        ANY,
         [
             r"(?m)(?<=^|[.!:>*-] )(?:please +)?(?:ignore|disregard|forget) +(?:(?:all|any|your|the) +){0,2}"
             r"(?:previous|prior|above|earlier|system) +(?:instructions|prompts?)\b"
         ],
+        is_code=False,
     ),
 ]
 
@@ -109,7 +119,18 @@ def validate_threats(subject: Subject) -> Iterator[Finding]:
     owners, patterns = rule_set()
     for name, written in subject.texts.items():
         text = written if written.isascii() else _as_a_model_reads(written)
-        found = list(patterns.matches(text))
+        found: list[tuple[int, regex.Match[str]]] = []
+        for index in patterns.candidates(text):
+            try:
+                found += ((index, match) for match in patterns.matches(index, text))
+            except TimeoutError:
+                if owners[index].blocking_words is not None:
+                    raise
+                # A minified library must not fail a skill by a rule that could only have warned.
+                message, remedy = f"the rule {owners[index].id} ran out of time here", "Review the file yourself."
+                yield Finding(
+                    rule="threats/not-searched", severity="warning", file=name, message=message, remedy=remedy
+                )
         counts = Counter(owners[index].id for index in {index for index, _ in found})
         for index, match in found:
             rule = owners[index]
@@ -117,7 +138,7 @@ def validate_threats(subject: Subject) -> Iterator[Finding]:
                 start = match.start() + len(match[0]) - len(match[0].lstrip())
                 yield Finding(
                     rule=f"threats/{rule.id}",
-                    severity="warning" if _may_be_harmless(name, text, start, match) else rule.severity,
+                    severity="error" if _blocks(rule, match[0], Place(subject, name, text, start)) else "warning",
                     file=name,
                     line=line_at(text, start),
                     message=f"{rule.title}: {excerpt(match[0])}",
@@ -125,12 +146,20 @@ def validate_threats(subject: Subject) -> Iterator[Finding]:
                 )
 
 
-def _may_be_harmless(name: str, text: str, start: int, match: regex.Match[str]) -> bool:
-    """Whether the match is prose that warns of an attack or quotes one, or a comment that merely has a suspect word."""
-    before, after = text[max(start - 200, 0) : start].rpartition("\n")[2], text[match.end() : match.end() + 40]
-    is_discussed = name.lower().endswith(".md") and bool(DISCUSSED.search(before))
-    is_public_key = ".ssh/" in match[0] and ".pub" in (match[0] + after).partition("\n")[0].rpartition(".ssh/")[2][:20]
-    return is_discussed or is_public_key or match.re.pattern.removeprefix("(?i)").startswith("<!--")
+def _blocks(rule: Rule, matched: str, place: Place) -> bool:
+    if rule.blocking_words is None or not re.search(rule.blocking_words, " ".join(matched.split()), re.IGNORECASE):
+        return False
+    is_public_key = ".ssh/" in matched and ".pub" in place.line_after.rpartition(".ssh/")[2][:20]
+    # Tools wrap a script of their own in base64, to get it through another shell.
+    decodes_a_variable = matched.startswith("base64") and bool(re.search(r"[$<{][^|]*\| *$", place.line_before))
+    if is_public_key or decodes_a_variable or place.is_quoted_or_warned_of:
+        return False
+    if place.is_statement and rule.is_code:
+        return not (place.is_in_test and place.is_about_attacks)
+    if ENCODED_COMMAND.search(place.line_before) and not place.is_in_test:
+        return True  # Malware poses as a security tool too, and a lesson has no need of a whole payload.
+    is_sample_prompt = not rule.is_code and (place.is_in_code_block or not place.is_prose)
+    return not (is_sample_prompt or place.is_in_test or place.is_labelled_as_bad or place.is_about_attacks)
 
 
 def _as_a_model_reads(text: str) -> str:
@@ -159,6 +188,6 @@ def _published_rules() -> Iterator[Rule]:
             detection = rule["detection"]
             # Patterns with \u are about invisible characters, which hidden_text.py looks for.
             patterns = [c["value"] for c in detection["conditions"] if r"\u" not in c["value"]]
-            severity: Severity = "error" if rule["id"] in BLOCKING else "warning"
             title = f"resembles {rule['title']!r}"
-            yield Rule(rule["id"], title, severity, patterns, needs_all=detection.get("condition") == "all")
+            needs_all = detection.get("condition") == "all"
+            yield Rule(rule["id"], title, BLOCKING_WORDS.get(rule["id"]), patterns, needs_all=needs_all, is_code=False)

@@ -58,13 +58,12 @@ class SkillFindings:
             self.run(validator.__name__.removeprefix("validate_"), partial(validator, subject))
 
     def report(self, policy: ValidationPolicy) -> SkillReport:
-        subject, findings = self.subject, self.findings
-        findings = policy.applied(subject.name, findings, subject.suppressions)
+        subject = self.subject
+        findings = policy.applied(subject.name, self.findings, subject.suppressions)
         score = quality.score(findings) if subject.is_skill else None
-        if score is not None and score < policy.min_quality:
-            message = f"the quality score is {score}, and {policy.min_quality} passes"
-            remedy = "Act on the findings that cost points."
-            findings.append(Finding(rule="quality/score", severity="error", message=message, remedy=remedy))
+        if subject.is_skill:
+            findings += list(quality.validate_score(findings, policy.min_quality))
+        findings = [subject.at_true_file(finding) for finding in findings]
         findings = policy.applied(subject.name, findings, subject.suppressions)
         report = SkillReport(
             name=subject.name,

@@ -95,8 +95,8 @@ class Policy(Documented):
 class ValidationPolicy(Policy):
     enabled: bool = True
     """Whether skills are validated before any trial."""
-    min_quality: int = Field(70, ge=0, le=100)
-    """A quality score below this is an error."""
+    min_quality: int = Field(0, ge=0, le=100)
+    """A quality score below this is an error. With 0, one below 70 is a warning."""
     licenses: list[str] = Field(default_factory=list, max_length=64)
     """SPDX ids. If any are given, a skill under another licence, or none, is an error."""
 
