@@ -204,8 +204,8 @@ spec:
                     description: Whether skills are validated before any trial.
                     type: boolean
                   minQuality:
-                    default: 70
-                    description: A quality score below this is an error.
+                    default: 0
+                    description: A quality score below this is an error. With 0, one below 70 is a warning.
                     maximum: 100
                     minimum: 0
                     type: integer
