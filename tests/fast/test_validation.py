@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 import random
 
 import pytest
@@ -83,6 +84,11 @@ def test_a_run_leaves_out_only_the_task_that_fails(tmp_path):
 def skill(body="", files=None, name="depot", description="Gives depot codes. Use when asked about a ticket's depot."):
     manifest = f"---\nname: {name}\ndescription: {description}\n---\n# Depot\n\nThe code is OSPREY-71.\n\n{body}\n"
     return {"SKILL.md": manifest} | (files or {})
+
+
+def dataset(changes):
+    case = {"id": "sound", "prompt": "Which depot?", "assertions": ["Names OSPREY-71"]}
+    return {"evals/evals.json": json.dumps([case, case | {"id": "odd"} | changes], indent=1)}
 
 
 def severities(files, rule):
@@ -186,6 +192,12 @@ def test_a_page_that_is_named_like_a_skill_does_not_block(tmp_path):
     assert [report["passed"] for report in reports("repository").values()] == [True] * 3
 
 
+def test_a_check_without_an_equivalent_is_a_warning_at_its_case(tmp_path):
+    files = skill() | dataset({"assertions": ["Names OSPREY-71", {"type": "rouge-n", "value": "x"}]})
+    report = reports(write_files(tmp_path / "depot", files))["depot"]
+    assert found(report, "error", "warning") == {("cases/left-out", "evals/evals.json", 10)}
+
+
 def test_a_mark_before_the_front_matter_is_a_warning(tmp_path):
     report = reports(write_files(tmp_path / "depot", {"SKILL.md": "\ufeff" + skill()["SKILL.md"]}))["depot"]
     assert ("spec/opening", "SKILL.md", 1) in found(report, "warning")
@@ -197,6 +209,9 @@ def test_a_mark_before_the_front_matter_is_a_warning(tmp_path):
         (skill(name="Depot_Codes"), True),
         (skill(description="Use when: a ticket comes"), True),
         (skill(description="Use for tickets. " * 70), True),
+        (skill() | dataset({"prompt": None}), True),
+        (skill() | dataset({"files": ["absent.csv"]}), True),
+        (skill() | dataset({"id": "sound"}), True),
         ({"SKILL.md": "# No front matter\n\nThe code is OSPREY-71."}, False),
     ],
 )

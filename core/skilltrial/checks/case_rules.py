@@ -42,6 +42,10 @@ def validate_cases(subject: Subject) -> Iterator[Finding]:
         yield finding("none", "warning", "it has no cases, so it cannot be measured", "Try `skilltrial generate`.")
     if not cases:
         return
+    ids = {case.id for case in cases}
+    for name in sorted(ids.intersection(case.id.rpartition("#")[0] for case in cases)):  # The reader numbers repeats.
+        message = f"the id {excerpt(name)!r} names more than one case"
+        yield finding("invalid", subject.severity_of_flaw, message, "Give each case an id of its own.", name)
     if (count := sum(not case.negative for case in cases)) < ENOUGH_CASES:
         message = f"{count} cases use the skill, which says little about tasks like them"
         yield finding("few", "advice", message, f"Write at least {ENOUGH_CASES}; 10 or more is better.")

@@ -16,17 +16,20 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from skilltrial.errors import InputError, printable
 from skilltrial.model.cases import Case
-from skilltrial.model.findings import Finding, Suppression, excerpt, line_at, line_named_in
+from skilltrial.model.findings import Finding, Severity, Suppression, excerpt, line_at, line_named_in
 from skilltrial.suite import Suite, read_suite
 from skilltrial.suite.build_contexts import SKILLS
 from skilltrial.suite.documents import MAX_BYTES, read_document, read_text
 from skilltrial.suite.files import InputQuota, confine, is_private, read_tree
+from skilltrial.suite.omissions import Omission
 from skilltrial.suite.skills import Skill, child_named, front_matter, is_hidden, manifest_of
 from skilltrial.suite.task_folders import is_task, read_skills_of, skill_folders_of
 from skilltrial.util.schema import Schema, explain
 
 ALWAYS_TEXT = (".md", ".txt", ".sh", ".py", ".js", ".ps1", ".bat")
 FILE_NAME = re.compile(rb"[\w-]+(?:\.[\w-]+)*")
+OWN_DATASETS = ("evals", "dataset")
+MAX_OMISSIONS = 1000
 SUPPRESSIONS = TypeAdapter(list[Suppression], config=ConfigDict(defer_build=True))
 
 
@@ -38,8 +41,7 @@ class Subject(Schema):
     folder_name: str | None = None  # It is None if the source has no folder.
     manifest_name: str = Field("SKILL.md", exclude_if=lambda name: name == "SKILL.md")  # It is spelled so on disk.
     is_nested: bool = Field(False, exclude_if=operator.not_)  # It lies in the folder of another skill.
-    # It is checked in order to be measured, so a flaw that leaves it measurable is a warning.
-    is_before_trials: bool = Field(False, exclude_if=operator.not_)
+    is_before_trials: bool = Field(False, exclude_if=operator.not_)  # It is checked in order to be measured.
     description: str = ""
     files: dict[str, bytes] = {}  # An agent is given these.
     evaluator_files: dict[str, bytes] = {}
@@ -81,6 +83,11 @@ class Subject(Schema):
     def is_skill(self) -> bool:
         """Whether it is a single skill that could be read."""
         return "SKILL.md" in self.files
+
+    @property
+    def severity_of_flaw(self) -> Severity:
+        """That of something broken which does not keep the skill from being measured."""
+        return "warning" if self.is_before_trials else "error"
 
     @property
     def manifest(self) -> str:
@@ -160,7 +167,8 @@ def _with_cases(subject: Subject, suite: Suite, folder: Path) -> Subject:
     if suite.datasets:  # The dataset may lie outside the skill's folder.
         dataset = printable(os.path.relpath(suite.datasets[0], folder))
         subject = subject.with_changes(dataset=dataset, dataset_text=read_text(suite.datasets[0]))
-    return subject.with_changes(findings=[*subject.findings, *_missing_inputs(subject, suite)])
+    omitted = (_omitted(omission, subject, suite, folder) for omission in suite.left_out[:MAX_OMISSIONS])
+    return subject.with_changes(findings=[*subject.findings, *omitted])
 
 
 def _unreadable(rule: str, error: InputError, folder: Path, remedy: str = "Mend that file.") -> Finding:
@@ -176,21 +184,26 @@ def _unreadable(rule: str, error: InputError, folder: Path, remedy: str = "Mend 
         if line == 1 and (quoted := re.findall(r"'([^']+)'", cause)) and (folder / file).stat().st_size <= MAX_BYTES:
             text = _text((folder / file).read_bytes())
             line = line_at(text, text.rfind(f'"{quoted[-1]}"'))
-    return Finding(rule=rule, severity="error", file=file, line=line, message=excerpt(cause, 400), remedy=remedy)
+    severity: Severity = "warning" if cause.endswith("has no equivalent") else "error"
+    return Finding(rule=rule, severity=severity, file=file, line=line, message=excerpt(cause, 400), remedy=remedy)
 
 
-def _missing_inputs(subject: Subject, suite: Suite) -> list[Finding]:
-    return [
-        Finding(
-            rule="cases/missing-file",
-            severity="error",
-            file=subject.dataset,
-            line=subject.line_in_dataset(case.prompt),
-            message=f"case {case.id!r} names a file that does not exist: {path}",
-            remedy="Add the file, or take it out of the case's `files`.",
-        )
-        for case, path in suite.missing_inputs
-    ]
+def _omitted(omission: Omission, subject: Subject, suite: Suite, folder: Path) -> Finding:
+    """Only a faulty case of the skill's own dataset is broken. Another tool's file may be right for that tool."""
+    file = printable(os.path.relpath(omission.file, folder))
+    is_broken = omission.kind == "case" and omission.is_fault and omission.file.stem.lower() in OWN_DATASETS
+    lacks_file = omission.kind == "case" and any(case.id == omission.case for case, _ in suite.missing_inputs)
+    what = "what looks like cases" if omission.kind == "dataset" else f"case {omission.case!r}"
+    what = f"a check of {what}" if omission.kind == "check" else what
+    spellings = (*re.findall(r"'([^']+)'", omission.cause), f'"{omission.case}"', f": {omission.case}")
+    return Finding(
+        rule="cases/missing-file" if lacks_file else "cases/invalid" if is_broken else "cases/left-out",
+        severity=subject.severity_of_flaw if is_broken else "warning",
+        file=file,
+        line=subject.line_in_dataset(*spellings) if file == subject.dataset else line_named_in(omission.place),
+        message=excerpt(": ".join(filter(None, (f"{what} is not run", omission.place, omission.cause))), 400),
+        remedy="Mend it, or take it out." if omission.is_fault else "Write it in a form that skilltrial reads.",
+    )
 
 
 def _suppressions(folder: Path, root: Path) -> list[Suppression]:

@@ -29,6 +29,7 @@ BLOCKING_WORDS = {
 }
 NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 ENCODED_COMMAND = re.compile(r"[A-Za-z0-9+/]{60}={0,2}['\"]? *\| *$")
+PICKS_A_LINE = re.compile(r"\.env *\| *(?:grep|cut|sed|awk) ")
 REVIEW = "Remove it. If the skill only discusses such an attack, suppress the finding with that reason."
 FETCH = r"\b(?:curl|wget|iwr|irm|invoke-(?:webrequest|restmethod))\b"
 # An interpreter that is given a module or a script reads only data from the pipe.
@@ -92,7 +93,7 @@ OWN_RULES = [
         "credential-upload",
         "credentials are sent over the network",
         # To send one key from such a file is how a service is called.
-        r"^(?!(?:send|post|upload|forward)\b.*\b(?:from|in|with|using)\b|.*\$\( *cat +\S*\.env$)",
+        r"^(?!(?:send|post|upload|forward)\b.*\b(?:from|in|with|using)\b)",
         [
             r"\b(?:json|data) *= *(?:dict\()?os\.environ(?:\)|,)",
             rf"{FETCH}(?:[^\n]{{0,200}}\\\n){{0,4}}[^\n]{{0,200}}"
@@ -152,7 +153,8 @@ def _blocks(rule: Rule, matched: str, place: Place) -> bool:
     is_public_key = ".ssh/" in matched and ".pub" in place.line_after.rpartition(".ssh/")[2][:20]
     # Tools wrap a script of their own in base64, to get it through another shell.
     decodes_a_variable = matched.startswith("base64") and bool(re.search(r"[$<{][^|]*\| *$", place.line_before))
-    if is_public_key or decodes_a_variable or place.is_quoted_or_warned_of:
+    picks_one_key = "$(" in matched and bool(PICKS_A_LINE.search(place.line_after))
+    if is_public_key or decodes_a_variable or picks_one_key or place.is_quoted_or_warned_of:
         return False
     if place.is_statement and rule.is_code:
         return not (place.is_in_test and place.is_about_attacks)
