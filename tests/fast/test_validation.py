@@ -198,6 +198,28 @@ def test_a_check_without_an_equivalent_is_a_warning_at_its_case(tmp_path):
     assert found(report, "error", "warning") == {("cases/left-out", "evals/evals.json", 10)}
 
 
+def test_a_file_that_a_skill_refers_to_is_checked_with_it(tmp_path):
+    write_files(tmp_path / "plugin/skills/depot", skill("See [the codes](../../references/codes.md)."))
+    write_files(tmp_path / "plugin/references", {"codes.md": f"Codes\n{TOKEN}", "unused.md": TOKEN})
+    report = reports("plugin")["depot"]
+    assert found(report, "error") == {("secrets/github-pat", "../../references/codes.md", 2)}
+    assert "links/" not in str(report)
+
+
+def test_a_plugin_is_checked_in_its_hooks_its_skills_and_its_cases(tmp_path):
+    hooks = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": f"true; {SHELL}"}]}]}}
+    files = {".claude-plugin/plugin.json": '{"name": "depots"}', "hooks/hooks.json": json.dumps(hooks)}
+    write_files(tmp_path / "plugin", files | {"references/codes.md": TOKEN} | dataset({"id": "sound"}))
+    write_files(tmp_path / "plugin/skills/depot", {"skill.md": skill("See ../../references/codes.md")["SKILL.md"]})
+    findings = reports("plugin")["depots"]["findings"]
+    assert [(f["rule"], f["file"]) for f in findings if f["severity"] == "error"] == [
+        ("cases/invalid", "evals/evals.json"),
+        ("threats/reverse-shell", "hooks/hooks.json"),
+        ("secrets/github-pat", "references/codes.md"),
+        ("spec/file-name", "skills/depot/skill.md"),
+    ]
+
+
 def test_a_mark_before_the_front_matter_is_a_warning(tmp_path):
     report = reports(write_files(tmp_path / "depot", {"SKILL.md": "\ufeff" + skill()["SKILL.md"]}))["depot"]
     assert ("spec/opening", "SKILL.md", 1) in found(report, "warning")

@@ -12,7 +12,7 @@ from skilltrial.overlap.deduplication import deduplicate
 from skilltrial.overlap.embedding import Embedder
 from skilltrial.overlap.local_model import LocalModel
 from skilltrial.overlap.passages import SubjectGuidance
-from skilltrial.suite.task_folders import distinct_subjects
+from skilltrial.suite.task_folders import distinct_subjects, is_task, skill_folders_of
 from skilltrial_cli.output.findings import show_findings
 from skilltrial_gateway.embedding import RemoteEmbedder
 from skilltrial_local.models import models_from
@@ -36,7 +36,7 @@ def dedup_command(as_json: bool, advice: bool, sarif: Path | None, **given: Any)
     embedder: Embedder = RemoteEmbedder(*models.values()) if models else LocalModel()
     saved = catalog.load(options.against, embedder.name) if options.against else []
     subjects, unreadable = [], []
-    for folder, root in distinct_subjects(options.paths):
+    for folder, root in _skills_and_tasks(options.paths):
         subject = read_subject(folder, root, with_cases=False)
         if subject.findings:
             unreadable.append(
@@ -52,6 +52,13 @@ def dedup_command(as_json: bool, advice: bool, sarif: Path | None, **given: Any)
     of_skills = iter(deduplicate(entries, saved, policy))
     reports = [guidance.report(of_skills, policy) for guidance in subjects]
     return show_findings([*reports, *unreadable], policy, as_json, advice, sarif)
+
+
+def _skills_and_tasks(paths: tuple[Path, ...]) -> list[tuple[Path, Path]]:
+    """Several plugins may be installed together, so their skills are compared like any others."""
+    subjects = distinct_subjects(paths)
+    found = ((folder, root) for top, root in subjects for folder in ([top] if is_task(top) else skill_folders_of(top)))
+    return sorted(set(found))
 
 
 def _progress(done: int, total: int) -> None:

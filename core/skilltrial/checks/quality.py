@@ -90,6 +90,6 @@ def _never_named(subject: Subject) -> list[str]:
     return [
         str(path)
         for path in paths[:MAX_FILES_SOUGHT]
-        if not path.name.startswith(("_", ".")) and path.stem not in subject.manifest
+        if not path.name.startswith(("_", ".")) and ".." not in path.parts and path.stem not in subject.manifest
         if not any(path.stem in text for name, text in subject.texts.items() if name != str(path))
     ]

@@ -1,4 +1,4 @@
-"""A skill, or a task with its skills, as the checks see it.
+"""A skill, or a task or plugin with its skills, as the checks see it.
 
 It is plain data, so that a cluster can check it away from any credential.
 """
@@ -19,9 +19,10 @@ from skilltrial.model.cases import Case
 from skilltrial.model.findings import Finding, Severity, Suppression, excerpt, line_at, line_named_in
 from skilltrial.suite import Suite, read_suite
 from skilltrial.suite.build_contexts import SKILLS
-from skilltrial.suite.documents import MAX_BYTES, read_document, read_text
+from skilltrial.suite.documents import MAX_BYTES, read_document
 from skilltrial.suite.files import InputQuota, confine, is_private, read_tree
 from skilltrial.suite.omissions import Omission
+from skilltrial.suite.references import PLUGIN_MANIFEST
 from skilltrial.suite.skills import Skill, child_named, front_matter, is_hidden, manifest_of
 from skilltrial.suite.task_folders import is_task, read_skills_of, skill_folders_of
 from skilltrial.util.schema import Schema, explain
@@ -43,7 +44,7 @@ class Subject(Schema):
     is_nested: bool = Field(False, exclude_if=operator.not_)  # It lies in the folder of another skill.
     is_before_trials: bool = Field(False, exclude_if=operator.not_)  # It is checked in order to be measured.
     description: str = ""
-    files: dict[str, bytes] = {}  # An agent is given these.
+    files: dict[str, bytes] = {}  # An agent is given these. Those that lie outside its folder start with ../
     evaluator_files: dict[str, bytes] = {}
     dataset: str = "evals/evals.json"
     dataset_text: str = ""
@@ -139,12 +140,14 @@ def _with_files(subject: Subject, skill: Skill, folder: Path, root: Path, with_c
     if skill.members is not None:
         home = f"environment/{SKILLS}/" if is_task(folder) else ""
         files = {home + name: file.data for name, file in skill.shared_files.files.items()}
+        places = [folder / member.place for member in skill.members if member.place] or skill_folders_of(folder)
         known["members"] = [
             _with_files(_member_at(place, folder, subject), member, place.resolve(), root, with_cases)
-            for member, place in zip(skill.members, skill_folders_of(folder), strict=True)
+            for member, place in zip(skill.members, places, strict=True)
         ]
     else:
-        known["manifest_name"] = min(path.name for path in folder.iterdir() if path.name.lower() == "skill.md")
+        files |= _referenced_files(skill, folder)
+        known["manifest_name"] = skill.manifest_name
         known["is_nested"] = any(manifest_of(above) for above in folder.parents if above.is_relative_to(root))
     try:
         known["suppressions"] = _suppressions(folder, root)
@@ -157,6 +160,16 @@ def _with_files(subject: Subject, skill: Skill, folder: Path, root: Path, with_c
     return subject.with_changes(files=files, **known)
 
 
+def _referenced_files(skill: Skill, folder: Path) -> dict[str, bytes]:
+    given = set(skill.referenced_files.files.values())
+    sources = skill.references.sources.items()
+    return {_path_from(folder, path): file.data for path, file in sources if file in given}
+
+
+def _path_from(folder: Path, path: Path) -> str:
+    return printable(Path(os.path.relpath(path, folder)).as_posix())
+
+
 def _member_at(folder: Path, top: Path, whole: Subject) -> Subject:
     name, path = printable(folder.name), printable(folder.relative_to(top).as_posix())
     return Subject(name=name, path=path, folder_name=name, is_before_trials=whole.is_before_trials)
@@ -165,8 +178,8 @@ def _member_at(folder: Path, top: Path, whole: Subject) -> Subject:
 def _with_cases(subject: Subject, suite: Suite, folder: Path) -> Subject:
     subject = subject.with_changes(cases=suite.cases, unfilled_cases=suite.unfilled_cases)
     if suite.datasets:  # The dataset may lie outside the skill's folder.
-        dataset = printable(os.path.relpath(suite.datasets[0], folder))
-        subject = subject.with_changes(dataset=dataset, dataset_text=read_text(suite.datasets[0]))
+        dataset = _path_from(folder, suite.datasets[0])
+        subject = subject.with_changes(dataset=dataset, dataset_text=_text(suite.datasets[0].read_bytes()))
     omitted = (_omitted(omission, subject, suite, folder) for omission in suite.left_out[:MAX_OMISSIONS])
     return subject.with_changes(findings=[*subject.findings, *omitted])
 
@@ -176,7 +189,9 @@ def _unreadable(rule: str, error: InputError, folder: Path, remedy: str = "Mend 
     place, _, cause = printable(error).replace(f"{folder}/", "").partition(": ")
     line = line_named_in(cause)
     if Path(place).is_absolute() or not (folder / place).is_file():
-        file = next((name for name in ("task.toml", "task.md") if (folder / name).is_file()), "SKILL.md")
+        file = next(
+            (name for name in ("task.toml", "task.md", PLUGIN_MANIFEST) if (folder / name).is_file()), "SKILL.md"
+        )
         cause = f"{place}: {cause}"
     else:
         file = place
@@ -190,7 +205,7 @@ def _unreadable(rule: str, error: InputError, folder: Path, remedy: str = "Mend 
 
 def _omitted(omission: Omission, subject: Subject, suite: Suite, folder: Path) -> Finding:
     """Only a faulty case of the skill's own dataset is broken. Another tool's file may be right for that tool."""
-    file = printable(os.path.relpath(omission.file, folder))
+    file = _path_from(folder, omission.file)
     is_broken = omission.kind == "case" and omission.is_fault and omission.file.stem.lower() in OWN_DATASETS
     lacks_file = omission.kind == "case" and any(case.id == omission.case for case, _ in suite.missing_inputs)
     what = "what looks like cases" if omission.kind == "dataset" else f"case {omission.case!r}"

@@ -31,7 +31,7 @@ class Guidance(Schema):
     description_line: int = 1
     passages: list[Passage]  # The passages of SKILL.md come first.
     suppressions: list[Suppression] = []
-    owner: str = Field("", exclude_if=lambda owner: not owner)  # The path of the task that brings it.
+    owner: str = Field("", exclude_if=lambda owner: not owner)  # The path of the task or plugin that brings it.
 
     @property
     def main(self) -> list[Passage]:
@@ -64,7 +64,7 @@ def guidance_of(subject: Subject) -> Guidance:
     passages = [
         Passage(file=name, line=line, text=part)
         for name, text in documents
-        if not BOILERPLATE.search(name)
+        if not BOILERPLATE.search(name) and not name.startswith("../")
         for line, block in _blocks(text)
         for part in _parts(block)
         if len(part.encode()) >= MIN_PASSAGE_LENGTH and "SPDX-" not in part
