@@ -95,7 +95,7 @@ def missing_from(files: Mapping[str, File], software: Software) -> Missing:
 def _code_in(files: Mapping[str, File]) -> Iterator[tuple[str, str]]:
     """Each script and each block of code in SKILL.md, with its language."""
     for path, file in files.items():
-        if PurePosixPath(path).name == "SKILL.md" and not NOT_RUN.search(path):  # A task or a plugin has several.
+        if f"/{path}".endswith("/SKILL.md") and not NOT_RUN.search(path):  # A task or a plugin has several.
             yield from ((LANGUAGES[tag], code) for tag, code in FENCE.findall(text_of(file)) if tag in LANGUAGES)
         language = LANGUAGES.get(PurePosixPath(path).suffix[1:])
         if language and len(file.data) <= MAX_SCRIPT_BYTES and not NOT_RUN.search(path):

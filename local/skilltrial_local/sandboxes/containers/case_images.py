@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Mapping
 
 from skilltrial.errors import Blocked
+from skilltrial.evaluation.packages import WITHOUT_INSTALLING
 from skilltrial.model.containers import Build
 from skilltrial.model.packages import Requirements
 from skilltrial.suite.dockerfiles import Dockerfile
@@ -89,7 +90,7 @@ class CaseImages:
         except Blocked as error:
             causes = [cause for cause in downloads.values() if isinstance(cause, str)]
             notes = [f"\nWith your login, which allows only packages that need no build, {cause}" for cause in causes]
-            raise Blocked("".join([str(error), *notes])) from error
+            raise Blocked("".join([str(error), *notes, f"\n{WITHOUT_INSTALLING}"])) from error
 
     def _pulled(self, name: str) -> asyncio.Task[Image]:
         if name not in self._pulls:
