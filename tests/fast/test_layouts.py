@@ -239,6 +239,14 @@ def test_promptfoos_way_of_giving_the_skill_never_reaches_the_baseline(tmp_path,
     assert [case.prompt for case in suite.cases] == ["A", "B"]
 
 
+def test_of_a_chat_prompt_only_the_users_message_is_the_request(tmp_path):
+    chat = [{"role": "system", "content": "file://../SKILL.md"}, {"role": "user", "content": "Shorten: {{text}}"}]
+    config = {"prompts": ["file://chat.json"], "tests": [{"vars": {"text": "A"}}]}
+    suite = read(tmp_path, {"evals/promptfooconfig.yaml": config, "evals/chat.json": chat})
+    assert suite.cases[0].prompt == "Shorten: A"
+    assert suite.problems == ["promptfooconfig.yaml: the system message of its prompt is not given to the agent"]
+
+
 @pytest.mark.parametrize(
     "text",
     [

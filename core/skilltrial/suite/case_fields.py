@@ -93,8 +93,7 @@ def read_case(entry: Entry, number: int, reading: Reading) -> WrittenCase:
     faults = [each for each in attempts if isinstance(each, InputError)]
     if faults and not (checks or reference or entry.grader or stated is not None):
         raise faults[0]
-    labels = (str(fields.get(key)).strip().lower() for key in ("bucket", "category"))
-    bucket = next((label for label in labels if label in BUCKETS), "untagged")
+    bucket = _bucket(fields)
     should_load = _should_load(fields, stated, bucket, reading.name, bool(checks or reference or entry.grader))
     choice, seconds = fields.get("tool_choice"), fields.number("timeout_seconds", 1, 86_400)
     case = Case(
@@ -171,6 +170,15 @@ def _stated_trigger(fields: Fields) -> bool | None:
             fields.get(key)
             return not label["negation"]
     return None
+
+
+def _bucket(fields: Fields) -> str:
+    fields.get("bucket")
+    for key in fields.present("bucket", "category", "type", "kind"):
+        if (label := str(fields.peek(key)).strip().lower()) in BUCKETS:
+            fields.get(key)
+            return label
+    return "untagged"
 
 
 def _should_load(fields: Fields, stated: bool | None, bucket: str, skill_name: str, has_checks: bool) -> bool | None:

@@ -34,6 +34,8 @@ class DatasetChoice:
         unused = (path for path in dict.fromkeys([*others, *likely]) if path not in used)
         self._others = [path for path in unused if dataset_files.looks_like_cases(path, root)]
         suite.datasets = [file for dataset in self.datasets for file in _files_of(dataset)]
+        if self.is_guess and self.datasets:  # A manifest above the skill may have named their folder.
+            suite.case_sources.update(dataset_files.plugin_manifests(folder, root))
         suite.case_sources.update(path for dataset in self.datasets for path in dataset.reading.sources)
 
     @property

@@ -14,6 +14,7 @@ from skilltrial.suite.documents import MAX_BYTES, read_document
 from skilltrial.suite.files import confine, is_private, read_file
 from skilltrial.suite.layouts import DOCUMENT_SUFFIXES as SUFFIXES
 from skilltrial.suite.own_outputs import is_generated_dataset, is_own_output
+from skilltrial.suite.references import PLUGIN_MANIFEST
 from skilltrial.suite.skills import Skill, child_named, manifest_of
 
 NOT_DATASETS = frozenset({"config", "behavioral-baseline", "baseline", "blessed", "suppressions"})
@@ -197,9 +198,13 @@ def _tests_in(parent: Path, depth: int) -> list[Path]:
     return [parent / name for name in ("evals", "evaluations", "tests") if os.path.isdir(f"{parent}/{name}")]  # noqa: PTH112
 
 
+def plugin_manifests(folder: Path, root: Path) -> list[Path]:
+    return [above / PLUGIN_MANIFEST for above in _above(folder, root) if _declared(above, root)]
+
+
 def _declared(folder: Path, root: Path) -> list[Path]:
     """A plugin's manifest may name another folder for the cases of `claude plugin eval`."""
-    manifest = folder / ".claude-plugin/plugin.json"
+    manifest = folder / PLUGIN_MANIFEST
     with contextlib.suppress(InputError, LookupError, TypeError, ValueError):
         document: Any = read_document(confine(manifest, root)) if manifest.is_file() else {}
         return [confine(folder / document["experimental"]["evals"], folder)]

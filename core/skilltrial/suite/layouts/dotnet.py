@@ -25,7 +25,10 @@ def is_spec(document: object, path: Path) -> bool:
 
 def read(document: object, path: Path, reading: Reading) -> None:
     spec = Fields(document)
-    config, shared = spec.child("config" if "config" in spec else "defaults"), spec.child("environment")
+    config, shared = (
+        spec.child("config" if "config" in spec else "defaults"),
+        _environment(spec, "environment", reading),
+    )
     for item, where in spec.items("scenarios", "stimuli"):
         with reading.case(path, where, name_in(item)):
             reading.entries.append(_entry(Fields(item, where), config, shared, path, reading))
@@ -36,7 +39,7 @@ def read(document: object, path: Path, reading: Reading) -> None:
 
 def _entry(case: Fields, config: Fields, shared: Fields, path: Path, reading: Reading) -> Entry:
     is_vally = case.where.startswith("stimuli")
-    own, limits = case.child("environment" if is_vally else "setup"), case.child("constraints")
+    own, limits = _environment(case, "environment" if is_vally else "setup", reading), case.child("constraints")
     checks = attempted(case.items("assertions", "graders"), lambda item, where: _checks(item, where, is_vally, reading))
     checks += [*_limits(case), *_limits(limits)]
     files = [*_files(shared, path, reading), *_files(own, path, reading)]
@@ -49,6 +52,13 @@ def _entry(case: Fields, config: Fields, shared: Fields, path: Path, reading: Re
     reading.skip(own, prefix="environment.")
     reading.skip(limits, prefix="constraints.")
     return Entry(fields | case.rest(), path, case.where, checks, tuple(files), owners=owners)
+
+
+def _environment(fields: Fields, key: str, reading: Reading) -> Fields:
+    if isinstance(fields.peek(key), str):
+        reading.notes.append(f"the environment {fields.get(key)!r} is defined elsewhere, and is not applied")
+        return Fields({})
+    return fields.child(key)
 
 
 def _seconds(fields: Fields) -> float | None:

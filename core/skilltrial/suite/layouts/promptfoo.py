@@ -1,6 +1,7 @@
 """promptfoo's tests: variables for a prompt, and assertions on the answer."""
 
 import itertools
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from skilltrial.errors import InputError
 from skilltrial.suite.case_fields import REQUEST_KEYS
 from skilltrial.suite.check_kinds import attempted
+from skilltrial.suite.documents import parse_document
 from skilltrial.suite.fields import FaultyObject, Fields, as_text, plain_key
 from skilltrial.suite.layouts import promptfoo_assertions, tables
 from skilltrial.suite.omissions import NoEquivalent, Omission
@@ -16,6 +18,11 @@ from skilltrial.suite.reading import Entry, Reading, name_in
 FILE = "file://"
 VARIABLE = re.compile(r"\{\{\s*([\w-]+)\s*\}\}")
 CODE_SUFFIXES = (".js", ".cjs", ".mjs", ".ts", ".py")
+PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".json", ".yaml", ".yml")
+GIVES_SKILL = re.compile(r"skill|system", re.IGNORECASE)
+# It has a variable for the skill, a skill's front matter, several prompts, or more of Nunjucks than variables.
+NOT_PLAIN = re.compile(r"<[\w-]{0,40}(?i:skill|system)[\w-]{0,40}>|^name: |^---$|\{[{%]", re.MULTILINE)
+VARIABLE_ALONE = "its `prompts` are no plain template without the skill, so each request is a test's variable alone"
 MAX_COMBINATIONS = 100
 MAX_PROMPT_CHARACTERS = 2**20
 
@@ -104,20 +111,39 @@ def _add(tests: list[Test], config: Fields, path: Path, reading: Reading) -> Non
 
 
 def _template(config: Fields, folder: Path, reading: Reading) -> str | None:
-    """The one prompt, if it is plain text with variables. Any other is how promptfoo gives the skill to a model."""
-    prompts = [
-        item.get("raw") or item.get("id") if isinstance(item, dict) else item for item, _ in config.items("prompts")
-    ]
-    text = prompts[0] if len(prompts) == 1 and isinstance(prompts[0], str) else ""
-    if text.startswith(FILE):
-        is_text = text.endswith((".txt", ".md", ".j2")) and not text.endswith("SKILL.md") and "*" not in text
-        text = reading.text(folder / text.removeprefix(FILE)) if is_text else ""
-    gives_skill = re.search(r"\{\{[^}]{0,40}(?:skill|system)|^name: |\n---\n", text, re.IGNORECASE | re.MULTILINE)
-    if VARIABLE.search(text) and not (gives_skill or re.search(r"\{[{%]|\A\s*\[", VARIABLE.sub("", text))):
+    """The first prompt that is plain text with variables. Others are how promptfoo gives the skill to a model."""
+    prompts = config.items("prompts")
+    texts = (
+        _users_words(item.get("raw") or item.get("id") if isinstance(item, dict) else item, folder, reading)
+        for item, _ in prompts
+    )
+    template = next(
+        (text for text in texts if VARIABLE.search(text) and not NOT_PLAIN.search(VARIABLE.sub(r"<\1>", text))), None
+    )
+    if prompts and template is None:
+        reading.notes.append(VARIABLE_ALONE)
+    elif len(prompts) > 1:
+        reading.notes.append("of its `prompts`, only the first plain template is used")
+    return template
+
+
+def _users_words(prompt: object, folder: Path, reading: Reading) -> str:
+    """The text of a prompt, or of the user's one message if it is a chat. It is empty if a program makes it."""
+    text, suffix = prompt if isinstance(prompt, str) else "", ""
+    if text.startswith(FILE) or re.fullmatch(r"[\w./-]+\.\w+", text):
+        file = folder / text.removeprefix(FILE)
+        if (suffix := file.suffix) not in PROMPT_SUFFIXES or file.name == "SKILL.md" or not os.path.isfile(file):  # noqa: PTH113
+            return ""
+        text = reading.text(file)
+    if suffix not in (".json", ".yaml", ".yml") and not re.match(r"\s*\[\s*\{", text):
         return text
-    if prompts:
-        reading.notes.append("its `prompts` are not one plain template, so each request is a test's variable alone")
-    return None
+    try:
+        messages = Fields({"": parse_document(text, folder / "prompt.yaml")}).items("")
+        said = [Fields(*message) for message in messages if Fields(*message).text("role") != "system"]
+        reading.notes += ["the system message of its prompt is not given to the agent"] * (len(said) < len(messages))
+        return said[0].required_text("content") if len(said) == 1 else ""
+    except InputError:
+        return ""
 
 
 def _combinations(variables: dict[str, object], where: str) -> list[dict[str, object]]:
@@ -133,9 +159,15 @@ def _conversation(
     template: str | None, variables: dict[str, object], test: Fields, folder: Path, reading: Reading
 ) -> dict[str, object]:
     where = test.place("vars")
-    if template is None or any(str(variables.get(name)).endswith("SKILL.md") for name in VARIABLE.findall(template)):
+    if template and any(str(variables.get(name)).endswith("SKILL.md") for name in VARIABLE.findall(template)):
+        reading.notes.append(VARIABLE_ALONE)
+        template = None
+    if template is None:
         by_key = {plain_key(name): name for name in variables}
         name = next((by_key[key] for key in map(plain_key, REQUEST_KEYS) if key in by_key), None)
+        others = [other for other, value in variables.items() if not GIVES_SKILL.search(f"{other} {str(value)[-9:]}")]
+        if name is None and len(others) == 1:
+            name = others[0]
         if name is None:
             raise NoEquivalent(where, "a request that only promptfoo's `prompts` can make")
         template = f"{{{{{name}}}}}"
