@@ -74,6 +74,28 @@ def test_other_spellings_of_a_check(tmp_path, fields, right, wrong):
     assert (passes(case, right), passes(case, wrong)) == ([True], [False])
 
 
+def test_the_checks_of_skillevaluator(tmp_path):
+    script = {"script": "scripts/build.py"}
+    checks = [
+        {"type": "output_contains", "text": "Built"},
+        script | {"type": "script_invoked"},
+        script | {"type": "command_succeeded"},
+    ]
+    suite = dataset(tmp_path, [{"prompt": "Q", "checks": checks, "expected_script": "None"}])
+    (case,) = suite.cases
+    assert (passes(case, "Built"), passes(case, "built")) == ([True], [False])
+    assert [(check.kind, check.value) for check in case.checks[1:]] == [("script_run", "build.py")]
+    assert [(each.place, each.is_fault) for each in suite.left_out] == [("[0].checks[2]", False)]
+
+
+def test_no_dataset_is_chosen_among_alternatives(tmp_path):
+    suite = read(tmp_path, {"eval/gpu.json": [GOOD], "eval/hosted.json": [GOOD]})
+    assert (suite.cases, suite.problems) == (
+        [],
+        ["other datasets are run only when named: eval/gpu.json, eval/hosted.json"],
+    )
+
+
 def test_values_in_json_mean_what_was_typed(tmp_path):
     checks = r'{"type": "contains", "phrase": 19.90}, {"type": "not_contains_pattern", "pattern": "\b4711\b"}'
     (case,) = dataset(tmp_path, f'[{{"id": 1.10, "prompt": "Q", "assertions": [{checks}]}}]').cases

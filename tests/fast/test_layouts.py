@@ -55,7 +55,7 @@ def test_cases_above_several_skills_that_name_none_run_when_named(tmp_path):
 
 
 def test_a_broken_file_of_another_tool_is_named_with_its_cause(tmp_path):
-    suite = read(tmp_path, {"evals/eval.yaml": "scenarios:\n  - prompt: [\n"})
+    suite = read(tmp_path, {"evals/eval.yaml": "tasks: [\n", "evals/tasks/a.yaml": {"inputs": {"prompt": "Q"}}})
     (omission,) = suite.left_out
     assert (omission.kind, omission.file.name, suite.cases) == ("dataset", "eval.yaml", [])
     assert "evals/eval.yaml: is not valid YAML" in suite.problems[0]

@@ -84,7 +84,11 @@ class DatasetChoice:
 
     def _first_with_cases(self, paths: list[Path], is_shared: bool = False) -> list[Dataset]:
         tried: set[Path] = set()
-        for path in (path for path in paths[:MAX_TRIED] if path not in tried):
+        for path in paths[:MAX_TRIED]:
+            if not tried.isdisjoint((path, *path.parents)):
+                continue
+            if path.stem == "eval":  # Its tasks would run without its graders, if it cannot be read itself.
+                tried.add(path.parent / "tasks")
             try:
                 dataset = self._read(path, is_shared)
                 if dataset.reading.is_one_case and (folder := _folder_of_cases(path)) != self._folder:

@@ -32,7 +32,7 @@ USUAL_NAME = re.compile(
 )
 # Harbor, Tessl and `claude plugin eval` keep each case in a folder with these files.
 CASE_FILES = {"task.toml": ("instruction.md",), "criteria.json": ("task.md",), "case.yaml": ("prompt.md",)}
-SPEC_NAMES = frozenset({"eval.yaml", "eval.yml"})
+SPEC_NAMES = frozenset({"eval.yaml", "eval.yml", "promptfooconfig.yaml"})
 TRIGGER_HEADING = re.compile(rb"^[#*]+[^\n]{0,40}should[ -]not[ -]trigger", re.IGNORECASE | re.MULTILINE)
 OPENING_BYTES = 400
 OPENING_WORDS = (rb"\b(?:the|this) skill\b", rb"\bprompts?\b", rb"\b(?:pass|expected)")
@@ -88,6 +88,8 @@ class _SkillFolder:
         return bool(TRIGGER_HEADING.search(data)) and self._skill_name.encode() in data
 
     def _is_test_by_name(self, name: str, stem: str) -> bool:
+        if name in SPEC_NAMES and re.search(rb"(?m)^(?:tasks|scenarios|stimuli|tests):", self._files[name].data):
+            return True
         if CERTAIN_NAME.fullmatch(stem):
             return not (_is_material(name) and self.refers_to(name))
         is_in_usual_place = all(map(TEST_FOLDER.fullmatch, _folders(name)))

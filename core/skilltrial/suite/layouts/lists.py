@@ -11,7 +11,18 @@ from skilltrial.suite.reading import Entry, Reading
 
 CONTAINERS = ("evals", "cases", "expects")
 MAX_DEPTH = 3
-FILE_NOTES = (*NOTES, "skill", "skills", "schema", "schema_version", "version", "$schema", "id", "updated")
+FILE_NOTES = (
+    *NOTES,
+    "skill",
+    "skills",
+    "schema",
+    "schema_version",
+    "version",
+    "$schema",
+    "id",
+    "updated",
+    "generation",
+)
 # Lists under such keys say by their key whether the skill is to be loaded.
 TRIGGER_LIST = re.compile(
     r"(?:(?:should|must)?(?P<negation>not|no|non|nt|anti)?(?:trigger|activate|invoke)s?|positives?|(?P<negative>negatives?))"

@@ -66,7 +66,7 @@ def read(folder: Path, name: str, reading: Reading) -> None:
 def _page(path: Path, reading: Reading) -> tuple[Fields, str]:
     text = reading.text(path)
     if not (found := FRONT_MATTER.match(text)):
-        return Fields({}), text
+        return Fields({}, f"{path}: frontmatter"), text
     try:
         front = parse_document("\n" + found[1], path.with_suffix(".yaml"))
     except InputError as error:

@@ -38,7 +38,7 @@ def is_spec(document: object, _: Path) -> bool:
 
 
 def is_table(rows: list[tables.Row]) -> bool:
-    return any(column.startswith("__expected") for cells, _ in rows[:5] for column in cells)
+    return any(column.lower().startswith("__expected") for cells, _ in rows[:5] for column in cells)
 
 
 def read_table(rows: list[tables.Row], path: Path, reading: Reading) -> None:
@@ -78,11 +78,15 @@ def _tests(item: object, where: str, path: Path, reading: Reading) -> Iterator[T
 def _from_row(cells: dict[str, str]) -> object:
     if isinstance(cells, FaultyObject):
         return cells
-    expected = [cell for column, cell in cells.items() if column.startswith("__expected") and cell]
+    expected = [cell for column, cell in cells.items() if column.lower().startswith("__expected") and cell]
     return {
         "vars": {column: cell for column, cell in cells.items() if not column.startswith("__")},
         "assert": list(map(promptfoo_assertions.from_cell, expected)),
-        **{column[2:]: cell for column, cell in cells.items() if column.startswith("__") and "expected" not in column},
+        **{
+            column[2:]: cell
+            for column, cell in cells.items()
+            if column.startswith("__") and "expected" not in column.lower()
+        },
     }
 
 

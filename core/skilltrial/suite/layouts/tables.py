@@ -49,7 +49,7 @@ def read(rows: list[Row], path: Path, reading: Reading) -> None:
 
 
 def _marks_header(cell: str) -> bool:
-    return len(cell) < 100 and (plain_key(cell) in PLAIN_REQUEST_KEYS or cell.strip().startswith("__expected"))
+    return len(cell) < 100 and (plain_key(cell) in PLAIN_REQUEST_KEYS or cell.strip().lower().startswith("__expected"))
 
 
 def _records(text: str, delimiter: str) -> Iterator[tuple[list[str] | str, int]]:
