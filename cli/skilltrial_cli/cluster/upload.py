@@ -73,16 +73,16 @@ def _histories(source: Path, folder: Path, root: Path, named: Path) -> dict[str,
 
 
 def _borrowed(suite: Suite, folder: Path, root: Path, place: str) -> dict[str, File]:
-    """What its cases take from outside its folder: companions beside it, and inputs named from the root."""
+    """What its cases take from outside its folder: companions beside it, and datasets and inputs above it."""
     files: dict[str, File] = {}
     for name in suite.settings.companions:
         if (companion := folder.resolve().parent / name).is_dir():
             beside = f"{place.rpartition('/')[0]}/{name}"
             files |= {f"{beside}/{n}": file for n, file in read_tree(companion, root.parent, is_private).items()}
     # These go as they are, so that the cluster decides what each arm gets as this machine would.
-    for source in sorted(suite.named_inputs):
+    for source in sorted(suite.named_inputs | suite.case_sources):
         if source.is_relative_to(root) and not source.is_relative_to(folder.resolve()):
-            named = PurePosixPath(printable(source.relative_to(root).as_posix()))
+            named = PurePosixPath(TOP, printable(source.relative_to(root).as_posix()))
             files |= {str(named / name): file for name, file in read_tree(source, root, is_private).items()}
-            files |= _histories(source, folder.resolve(), root, named=source.relative_to(root))
+            files |= _histories(source, folder.resolve(), root, named=TOP / source.relative_to(root))
     return files
