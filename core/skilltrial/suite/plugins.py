@@ -13,7 +13,7 @@ from skilltrial.suite.evaluator_files import find_evaluator_files
 from skilltrial.suite.fields import Fields, as_text
 from skilltrial.suite.files import File, Tree, confine, is_private, read_tree
 from skilltrial.suite.layouts import plugin_eval, walk
-from skilltrial.suite.references import PLUGIN_MANIFEST
+from skilltrial.suite.reach import PLUGIN_MANIFEST
 from skilltrial.suite.skills import Skill, as_name, hidden_datasets, is_hidden, manifest_of, read_skill
 
 NO_PLUGINS = frozenset({"node_modules", "evals", "tests"})  # A plugin in one of these is a dependency or a fixture.

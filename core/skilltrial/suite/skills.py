@@ -70,7 +70,7 @@ class Skill:
         folders = tuple(f"{member.place or member.folder}/" for member in self.parts)
         return Tree({n: file for n, file in files.items() if not n.startswith(folders)})
 
-    @property
+    @functools.cached_property
     def referenced_files(self) -> Tree:
         """What it refers to outside its folder. A dataset that the user names is known only after the search."""
         return Tree({n: file for n, file in self.references.files.items() if file.data not in self.answer_key.datasets})
