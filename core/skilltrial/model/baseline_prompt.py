@@ -64,9 +64,10 @@ def _prompt_without(name: str, prompt: str, installed: PinnedSkill | None, is_ex
     if installed and name in installed.names:
         return prompt
     text = prompt.lower()
-    if "skill" not in text and not all(word in text for word in _words(name.lower())):
+    may_be_named = all(word in text for word in _words(name.lower()))
+    if "skill" not in text and not may_be_named:
         return prompt
-    marked = _MarkedPrompt(prompt, name)
+    marked = _MarkedPrompt(prompt, name if may_be_named else MARK)  # Each new name costs a compilation.
     if installed is None:
         return _without_directions(marked, name, is_explicit)
     marked.replace(f"{NAMED_SKILL}|{COMMAND}", installed.name)  # The older version had another name.
@@ -96,7 +97,8 @@ class _MarkedPrompt:
 
     def __init__(self, prompt: str, name: str) -> None:
         words = "[-_ ]".join(map(re.escape, _words(name)))
-        occurrence = re.compile(rf"{MARK}|(?<![a-z0-9_-]){words}(?![a-z0-9_]|-(?!skill))", re.IGNORECASE)
+        # Character classes take long to compile if they must ignore case.
+        occurrence = re.compile(rf"{MARK}|(?<![a-zA-Z0-9_-])(?i:{words})(?![a-zA-Z0-9_]|-(?!(?i:skill)))")
         self.spellings: list[str] = occurrence.findall(prompt)
         self._text = occurrence.sub(MARK, prompt)
 

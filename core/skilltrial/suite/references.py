@@ -51,7 +51,7 @@ class Place(NamedTuple):
     installed: str
 
     def joined(self, path: str) -> "Place":
-        local = os.fsdecode(path.encode())  # This names the same file under every locale.
+        local = path if path.isascii() else os.fsdecode(path.encode())  # It names the same file under every locale.
         return Place(posixpath.normpath(f"{self.source}/{local}"), posixpath.normpath(f"{self.installed}/{path}"))
 
 
@@ -69,6 +69,7 @@ class _Search:
         self._skill, self._reach, self._own, self._answer_key = skill, reach, files, answer_key
         self._found, self._size = References(), 0
         self._seen: set[Place] = set()
+        self._listings: dict[str, set[str]] = {}
         self._unread: deque[tuple[Place, File]] = deque()
 
     def run(self, referring: list[str]) -> References:
@@ -96,7 +97,14 @@ class _Search:
             self._found.sources.setdefault(Path(root, PLUGIN_MANIFEST), File(b"{}", False))  # It marks a copy's root.
             yield from map(Place(root, AGENT_FOLDER).joined, from_root)
         if not is_own:  # A script imports from its folder, and a page names the files beside it.
-            yield from [here] if is_script else map(here.joined, _named_files(data))
+            yield from [here] if is_script else map(here.joined, self._beside(here.source, _named_files(data)))
+
+    def _beside(self, folder: str, paths: tuple[str, ...]) -> Iterator[str]:
+        """Most of what looks like a file in a page is an example, and one listing rules those out."""
+        if folder not in self._listings:
+            _, folders, files = next(os.walk(folder), ("", [], []))  # A folder that cannot be listed is empty.
+            self._listings[folder] = {*folders, *files}
+        return (path for path in paths if path.partition("/")[0] in self._listings[folder] or not path.isascii())
 
     def _take(self, target: Place, referrer: str) -> None:
         source, skill, reach = target.source, self._skill, self._reach
