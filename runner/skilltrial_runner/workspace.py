@@ -162,8 +162,13 @@ def _are_equal(one: Path, other: Path) -> bool:
 def pack(root: Path, homes: frozenset[str]) -> bytes | None:
     """The whole working folder without the skills, for the grader's sandbox; None if it is too large."""
     buffer, skills = io.BytesIO(), {root / home for home in homes}
+
+    def is_skipped(path: Path) -> bool:
+        """The grader's sandbox mounts the same read-only folders."""
+        return path.name in NOT_PACKED or path in skills or _is_read_only_folder(path)
+
     with tarfile.open(fileobj=buffer, mode="w", encoding="utf-8") as archive:
-        for path, status in _entries(root, lambda path: path.name in NOT_PACKED or path in skills):
+        for path, status in _entries(root, is_skipped):
             if buffer.tell() + status.st_size > MAX_PACKED_BYTES:
                 return None
             archive.dereference = not stat.S_ISLNK(status.st_mode)  # A hard link is then stored as a file.

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -121,3 +122,10 @@ def test_more_attempts_are_a_further_look_and_early_stopping_gives_only_its_firs
     (first,) = run("--agent", USES_SKILL, "--json", "--attempts=1").json["suites"]
     (second,) = run("--agent", USES_SKILL, "--json", "--attempts=2", "--until-settled").json["suites"]
     assert (first["look"], second["look"], second["pairs"], second["unusedPairs"]) == (1, 2, 2, 2)
+
+
+def test_a_working_folder_may_hold_this_machines_python(tmp_path):
+    files = task_files(solution="echo 4711 > code.txt", test=HAS_CODE)
+    top = "/root" if sys.base_prefix.startswith(("/usr", "/opt")) else f"/{sys.base_prefix.split('/')[1]}"
+    write_files(tmp_path / "tasks/one", files | {"environment/Dockerfile": f"FROM debian:12\nWORKDIR {top}"})
+    assert run("--agent=oracle", "--json").result["score"] == {"with": 1, "without": 0}

@@ -104,8 +104,10 @@ class Bubblewrap:
         self._agents[program.agent] = [word for place in places for word in ("--ro-bind", *place)]
 
     def command(self, job: Job) -> list[str]:
-        # A Python under /tmp must be mounted after it, and a working folder such as /usr/src/app after the system.
-        first, last = ["/tmp", "/dev/shm"], [folder for folder in job.writable_folders if folder != "/tmp"]
+        # A Python in /tmp or /root is mounted after it, and a working folder such as /usr/src/app after the system.
+        around_python = (f for f in job.writable_folders if not self._image and PYTHON.is_relative_to(f))
+        first = list(dict.fromkeys(["/tmp", "/dev/shm", *around_python]))
+        last = [folder for folder in job.writable_folders if folder not in first]
         early, late = (
             [word for folder in folders for word in _memory(folder, WRITABLE_BYTES)] for folders in (first, last)
         )
