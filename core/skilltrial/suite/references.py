@@ -21,6 +21,8 @@ from skilltrial.suite.files import File, TreeLimits, read_file, read_tree
 from skilltrial.suite.own_outputs import is_own_output
 from skilltrial.suite.reach import PLUGIN_MANIFEST, Reach, is_within
 
+__all__ = ["PLUGIN_MANIFEST", "References", "find_references"]
+
 LIMITS = TreeLimits(files=2000, bytes=64 * 2**20)
 MAX_REFERENCES = 20_000
 MAX_SCANNED_BYTES = 2**20
