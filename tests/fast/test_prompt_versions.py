@@ -9,11 +9,12 @@ import pytest
 
 from skilltrial.documents.content import Picture
 from skilltrial.documents.conversion import Converter
-from skilltrial.grading import judge_prompt
+from skilltrial.grading import judge_prompt, user_prompt
 from skilltrial.grading.blinding import blind_work
+from skilltrial.grading.dialogue import Message
 from skilltrial.grading.given import Given
-from skilltrial.model.agents import AGENTS, JUDGE_VERSION
-from skilltrial.model.cases import Case, Check
+from skilltrial.model.agents import AGENTS, JUDGE_VERSION, USER_VERSION
+from skilltrial.model.cases import Case, Check, SimulatedUser
 from skilltrial.model.records import AgentOutput, OutputFile
 from skilltrial_runner import agents, shell
 from skilltrial_runner.trial import TrialContext
@@ -28,6 +29,7 @@ DIGESTS = {
     "opencode": {1: "ec912e3d404c2195"},
     "command": {1: "6427d913bd8f9bc8"},
     "adapter": {1: "c13cdb724804c6e5"},
+    "user": {1: "b5cc34ff30670051"},
     "judge": {1: "0eee32d325c360e8", 2: "bbb9920f69a02eff"},
 }
 SERVERS = [
@@ -127,3 +129,10 @@ async def test_the_judge_is_prompted_as_its_version_says():
     with_picture = work._replace(actions=None, pictures=[Picture("out.png, the picture", "AAAA")])
     requests = [judge_prompt.request(case, case.checks, *how) for how in ((work, None), (with_picture, "unusable"))]
     assert_pinned("judge", JUDGE_VERSION, "JUDGE_VERSION", json.dumps(requests))
+
+
+def test_a_simulated_user_is_prompted_as_its_version_says():
+    user = SimulatedUser(goal="Get the code.", facts=["It is for Oslo."], persona="Terse")
+    messages = [Message("user", "What is the code?"), Message("agent", "For which harbour? " * 1000)]
+    requests = [user_prompt.request(user, messages, is_repeated) for is_repeated in (False, True)]
+    assert_pinned("user", USER_VERSION, "USER_VERSION", json.dumps(requests))
