@@ -124,6 +124,7 @@ BASELINES: list[Option] = [
 DESIGN: list[Option] = [
     count("--attempts", 10_000, "Pairs for each case and agent.  [default: the skill's setting, or 3]"),
     switch("--until-settled/--no-until-settled", "until_settled", "Stop each skill when its verdict is settled."),
+    click.option("--user-model", metavar="M", help="Plays the simulated users of cases.  [default: the judge's model]"),
     count("--timeout", 86_400, "Seconds that an agent has for a trial.  [default: the skill's setting, or 600]"),
     count("--max-tokens", 10**9, "Tokens that an agent has for a trial.", DEFAULT_MAX_TOKENS),
 ]

@@ -34,6 +34,11 @@ def agent_models_and_judges(options: ModelOptions) -> tuple[list[str], list[str]
     return agent_models, judges
 
 
+def with_user_model(options: ModelOptions, judges: list[str]) -> list[str]:
+    """The model of simulated users is set up and priced as a judge's is."""
+    return list(dict.fromkeys(filter(None, [*judges, options.user_model])))
+
+
 def models_from(options: ModelOptions, agent_models: list[str], judges: list[str]) -> dict[str, Model]:
     project, defined = options.project, options.project.models if options.project else {}
     remote = [name for name in dict.fromkeys([*agent_models, *judges]) if name != EMBEDDED]

@@ -115,6 +115,7 @@ class AgentOptions(Options):
 class ModelOptions(Options):
     models: Several[str] = Field((), alias="model")
     judge_models: Several[str] = Field((), alias="judge_model")
+    user_model: Text | None = None
     base_url: str | None = None
     protocols: Several[Protocol] = Field((), alias="protocol")
     api_key_env: str | None = None
@@ -201,6 +202,7 @@ class RunOptions(EngineOptions, AgentOptions, DesignOptions):
             if getattr(self, name) is not defaults[name] and not self.is_from_project(name):
                 raise InputError(f"--{name.replace('_', '-')}: the oracle measures no lift; it only tests the tests")
         unused = [*gates, "until_settled", "models", "prices", *filter(self.is_from_project, ("attempts", "synthetic"))]
+        unused.append("user_model")
         if self.is_from_project("judge_models") or not self.judge_models:
             unused += ["judge_models", "judge_prices", "base_url"]
         return self.model_copy(update={name: defaults[name] for name in unused})

@@ -30,7 +30,7 @@ from skilltrial_gateway.reply_limits import ReplyLimit
 from skilltrial_local.defaults import DEFAULT_MEMORY, EMBEDDED
 from skilltrial_local.discovery import LocalSource
 from skilltrial_local.events import ignore
-from skilltrial_local.models import agent_models_and_judges, models_from
+from skilltrial_local.models import agent_models_and_judges, models_from, with_user_model
 from skilltrial_local.options import RunOptions
 from skilltrial_local.packages.providing import foreseen, installer_for, with_image_for_packages
 from skilltrial_local.sandboxes.settings import image_from, variables_from
@@ -74,7 +74,8 @@ def agents_from(names: Sequence[str], models: Sequence[str]) -> list[Agent]:
 
 
 def models_for(options: RunOptions) -> dict[str, Model]:
-    return models_from(options, *agent_models_and_judges(options))
+    agent_models, judges = agent_models_and_judges(options)
+    return models_from(options, agent_models, with_user_model(options, judges))
 
 
 def retirements(models: Mapping[str, Model]) -> list[str]:
@@ -90,6 +91,7 @@ def design_from(options: RunOptions, models: Mapping[str, Model], servers: Mappi
         judges,
         models,
         servers,
+        user=options.user_model,
         attempts=options.attempts,
         until_settled=options.until_settled,
         reuse="baseline" if options.reuse_baselines else None,

@@ -141,6 +141,13 @@ def test_the_users_facts_and_model_are_part_of_a_trials_id_but_a_regrade_keeps_t
     assert agent_calls() == 3
 
 
+def test_a_model_of_the_users_own_keeps_the_trials_when_the_judge_changes(skill, options, model):
+    for judge in ("one", "another"):
+        (result,) = skilltrial.evaluate(skill, **options, user_model="person", judge_model=judge).results
+        assert result.lift.value == 1
+    assert [request["model"] for request in requests_to(model, USER)] == ["person"] * 3
+
+
 def test_plan_names_the_conversations_that_cannot_be_held(skill, options):
     def problems(*arguments):
         return "\n".join(command("plan", skill, "--json", *arguments).json["skills"][0]["problems"])

@@ -45,7 +45,11 @@ UNREACHABLE_SECONDS = 300  # It gives up when the cluster has not answered for s
 
 class SubmitOptions(SkillOptions, AgentOptions, ModelOptions, DesignOptions, BudgetOptions, GateOptions):
     # The cluster defines its own models and images.
-    NOT_FROM_PROJECT = frozenset({*ModelOptions.model_fields, NAMED_MODELS, "image"}) - {"models", "judge_models"}
+    NOT_FROM_PROJECT = frozenset({*ModelOptions.model_fields, NAMED_MODELS, "image"}) - {
+        "models",
+        "judge_models",
+        "user_model",
+    }
     profile: str = "default"
     image: str | None
     validates: bool = True
@@ -116,6 +120,7 @@ def _spec(options: SubmitOptions, source: Json, places: list[str]) -> tuple[Reso
         "datasets": options.datasets,
         "agents": agents,
         "judge": {"model": next(iter(judges), None), "panel": judges[1:]},
+        "user": options.user_model and {"model": options.user_model},
         "attempts": options.attempts,
         "validation": {"enabled": options.validates},
         "deduplication": {"enabled": options.dedup},

@@ -100,6 +100,7 @@ def _settings(run: RunResults, exact: bool) -> dict[str, object]:
         "agent": (agent.name, design.programs.get(agent.name), design.agent_version(agent)),
         "model": design.models.get(agent.model or "") if exact else design.provider_name(agent.model),
         "judge": (design.judge_models, design.judge_version),
+        "simulated user": [identity.rpartition("@")[0] for identity in design.users.values()],
         "comparison arm": plan.baseline and plan.baseline.digest,
         "limits": design.limits,
         "allowed hosts": (design.hosts, design.grader_hosts),

@@ -15,6 +15,7 @@ def make_design(
     judges: Sequence[str],
     models: Mapping[str, Model],
     servers: Mapping[str, str | None],
+    user: str | None = None,
     **settings: Any,
 ) -> Design:
     """`servers` says where the environment redirects each model. `settings` are the design's other fields."""
@@ -23,6 +24,7 @@ def make_design(
         agents=list(agents),
         models={agent.model: identities[agent.model] for agent in agents if agent.model},
         judges={name: identities[name] for name in judges},
+        users={user: identities[user]} if user else {},
         synthetic=any(model.synthetic for model in models.values()),
         agent_versions={kind_name(agent.name): descriptor_of(agent.name).version for agent in agents},
         judge_version=JUDGE_VERSION,

@@ -103,6 +103,11 @@ class JudgeSpec(Documented):
     """Further models that judge every trial too. The majority decides, and their agreement is reported."""
 
 
+class UserSpec(Documented):
+    model: Name
+    """A model that an administrator defined."""
+
+
 class Reuse(Documented):
     evaluation: Name
     """An earlier SkillEvaluation of this namespace. It may have been deleted."""
@@ -157,6 +162,8 @@ class Method(Documented):
     """Agents to measure. Each gets its own result."""
     judge: JudgeSpec = Field(default_factory=JudgeSpec)
     """Grades the checks that are written as prose."""
+    user: UserSpec | None = Field(None, exclude_if=lambda user: user is None)
+    """Plays the simulated users of cases. The default is the judge's model."""
     attempts: int | None = Field(None, ge=1, le=10_000)
     """Pairs of trials, with the skill and without, for each case and agent. Default: what the skill asks for, or 3."""
     until_settled: bool = False

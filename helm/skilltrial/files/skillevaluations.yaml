@@ -105,6 +105,17 @@ spec:
                 type: object
                 description: Grades the checks that are written as prose.
                 default: {}
+              user:
+                properties:
+                  model:
+                    description: A model that an administrator defined.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - model
+                type: object
+                description: Plays the simulated users of cases. The default is the judge's model.
               attempts:
                 maximum: 10000
                 minimum: 1
@@ -554,6 +565,9 @@ spec:
             - fieldPath: .judge
               message: is part of what is measured and cannot be edited; create a new resource
               rule: has(self.judge) == has(oldSelf.judge) && (!has(self.judge) || self.judge == oldSelf.judge)
+            - fieldPath: .user
+              message: is part of what is measured and cannot be edited; create a new resource
+              rule: has(self.user) == has(oldSelf.user) && (!has(self.user) || self.user == oldSelf.user)
             - fieldPath: .attempts
               message: is part of what is measured and cannot be edited; create a new resource
               rule: has(self.attempts) == has(oldSelf.attempts) && (!has(self.attempts) || self.attempts == oldSelf.attempts)

@@ -16,7 +16,7 @@ from skilltrial.model.agents import AGENT_NAMES, AGENT_PATTERN
 from skilltrial.model.models import CallLimits, LongContext, Model, Price
 from skilltrial.suite.documents import parse_document, read_text
 from skilltrial_local.defaults import EMBEDDED
-from skilltrial_local.models import agent_models_and_judges, server_name
+from skilltrial_local.models import agent_models_and_judges, server_name, with_user_model
 from skilltrial_local.options import RunOptions, Several, ValidateOptions
 from skilltrial_local.prices import prices_from
 from skilltrial_local.project.file import Key, Project, dotted
@@ -91,7 +91,7 @@ def _add_options(project: Project, options: ProjectOptions) -> None:
         # A price is tied to its model now, because a flag may choose another model.
         agent_models, judges = agent_models_and_judges(options)
         try:
-            project.prices.update(prices_from(options, agent_models, judges))
+            project.prices.update(prices_from(options, agent_models, with_user_model(options, judges)))
         except InputError as error:
             raise project.error(key, str(error).partition(": ")[2]) from error
         if not project.prices:

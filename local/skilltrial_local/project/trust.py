@@ -37,6 +37,7 @@ PLAIN_MODEL = re.compile(
 HARMLESS_VALUES: dict[str, Callable[[Any, Path], bool]] = {
     "models": lambda names, _: all(map(PLAIN_MODEL.fullmatch, names)),
     "judge_models": lambda names, _: all(map(PLAIN_MODEL.fullmatch, names)),
+    "user_model": lambda name, _: bool(PLAIN_MODEL.fullmatch(name)),
     "datasets": lambda names, folder: all(_is_within(folder, name) for name in names),
     "store": lambda place, folder: "://" not in place and _is_within(folder, place),
     "memory": lambda mebibytes, _: mebibytes <= DEFAULT_MEMORY,

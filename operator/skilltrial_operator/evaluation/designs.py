@@ -38,6 +38,7 @@ class Granted(NamedTuple):
             judges_of(method),
             self.models,
             self.servers,
+            user=method.user.model if method.user else None,
             attempts=method.attempts,
             until_settled=method.until_settled,
             limits=method.limits,
@@ -61,7 +62,7 @@ class Granted(NamedTuple):
     def require_as_pinned(self, plan: Plan) -> None:
         """Trials under other settings must not be stored under the plan's keys."""
         today = design_v1(self.design, self.models) if plan.key_version == 1 else self.design
-        now, then = (design.models | design.judges for design in (today, plan.design))
+        now, then = (design.models | design.users | design.judges for design in (today, plan.design))
         if changed := [model for model in plan.models_in_use if now.get(model) != then[model]]:
             raise InputError(f"the model {changed[0]!r} was redefined after planning; restore it, or start anew")
         if not self.profile.root and any(container.as_root for container in plan.containers):

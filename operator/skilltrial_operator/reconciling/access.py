@@ -52,7 +52,7 @@ def judges_of(method: Method) -> list[str]:
 
 
 def models_of(installation: Installation, namespace: str, method: Method) -> dict[str, AllowedModel]:
-    names = (*judges_of(method), *_agents_models(method))
+    names = (*judges_of(method), *_agents_models(method), *([method.user.model] if method.user else ()))
     return {name: _granted("model", installation.models, name, namespace) for name in names}
 
 
