@@ -50,11 +50,13 @@ def dataset(root, document, **files):
         },
         {"cases": {"a": {"prompt": "A", "should_trigger": 1}, "b": {"prompt": "B", "expected_skills": []}}},
         {"positive": [{"messages": [{"role": "user", "content": "A"}]}], "negative": ["B"]},
+        {"should_trigger": [{"text": "A"}], "should_not_trigger": [{"text": "B"}]},
     ],
 )
 def test_cases_are_known_by_what_they_hold(tmp_path, document):
     suite = dataset(tmp_path, document)
     assert [(case.prompt, case.should_load) for case in suite.cases] == [("A", True), ("B", False)]
+    assert [check.text for case in suite.cases for check in case.checks] in ([], ["Says the code"])
     assert suite.problems == []
 
 
@@ -65,6 +67,7 @@ def test_cases_are_known_by_what_they_hold(tmp_path, document):
         ({"assertions": [{"type": "must_not", "pattern": "HERON"}]}, "OSPREY", "HERON"),
         ({"assertions": [{"type": "output_not_contains", "value": "heron"}]}, "OSPREY", "HERON"),
         ({"assertions": [{"type": "contains_any", "values": ["a", "b"]}]}, "b", "c"),
+        ({"assertions": [{"type": "not_contains", "value": ["a", "b"]}]}, "c", "b"),
         ({"assertions": [{"contains": "osprey"}]}, "OSPREY", "HERON"),
         ({"expected": {"mustNotContain": ["heron"]}}, "OSPREY", "HERON"),
     ],

@@ -65,6 +65,7 @@ IS_NEGATED = {
 }
 JUDGED_TYPES = frozenset({"", "semantic", "llm", "llm_judge", "llm_rubric", "judge", "rubric", "qualitative"})
 TEXT_KEYS = ("text", "description", "criterion", "check", "assertion", "criteria", "statement", "expectation", "rubric")
+VALUE_KEYS = ("value", "values", "substring", "expected", "keywords")
 CHECK_KEYS = (*TEXT_KEYS, "type", "value", "phrase", "pattern")
 TOOL_CHECKS = (
     "tool_called",
@@ -76,6 +77,7 @@ TOOL_CHECKS = (
 )
 CHECK_NOTES = ("name", "trap", "description", "note", "notes", "passed", "evidence")
 NO_SCRIPT = frozenset({"none", "null", "n/a", "-"})
+GRADE = re.compile(r"\d+|fail|partial|excellent|poor", re.IGNORECASE)
 TRIGGER_KEY = re.compile(r"(?:skill)?(?:should|expect|expected)?(?:trigger|activate|activation|invoke|load)(?:ed)?")
 
 
@@ -131,7 +133,7 @@ def _checks(item: object, where: str, unread: list[str]) -> list[Attempt]:
     if not fields.present(*CHECK_KEYS) or isinstance(fields.peek("criteria"), list):
         return _grouped(fields, unread)
     spelled = re.sub(r"[-\s]", "_", (fields.text("type") or "").strip().lower())
-    if spelled.startswith("output_") and "contains" in spelled and not fields.present("value", "values", "phrase"):
+    if spelled.startswith("output_") and "contains" in spelled and not fields.present("phrase", *VALUE_KEYS):
         # In SkillEvaluator's checks, `text` is what is sought.
         fields = Fields({"phrase": fields.get("text"), "case_sensitive": True} | fields.rest(), where)
     text = fields.text(*TEXT_KEYS)
@@ -153,6 +155,9 @@ def _checks(item: object, where: str, unread: list[str]) -> list[Attempt]:
 
 def _grouped(fields: Fields, unread: list[str]) -> list[Attempt]:
     """An object that is not one check: it holds lists of checks, or names with their sentences."""
+    if any(GRADE.fullmatch(str(key)) for key in fields.written):  # It is a scale, whose steps exclude each other.
+        steps = (f"{grade}: {as_text(meaning, fields.place(str(grade)))}" for grade, meaning in fields.written.items())
+        return [Check(text=f"The work earns the best of these grades. {' | '.join(steps)}")]
     checks = read_checks(fields, unread)
     for key, value in fields.rest().items():
         # YAML also reads a sentence with a colon as such an object.
@@ -168,7 +173,11 @@ def _statement(spelled: str, fields: Fields, text: str | None) -> str:
     is_plain, value = spelled in JUDGED_TYPES, fields.text("value")
     if "phrase" in fields or "pattern" in fields or not (text or is_plain):
         raise InputError(f"{fields.place('type')}: {spelled!r} is no known kind of check")
-    statement = (f"{text} ({value})" if text and value else text or value or fields.required_text("text")).strip()
+    statement = (
+        f"{text} ({value})"
+        if text and value
+        else text or value or fields.required_text("text", "prompt", "question", "name")
+    ).strip()
     return statement if is_plain else f"{spelled.replace('_', ' ')}: {statement}"
 
 
@@ -181,7 +190,7 @@ def _text_check(spelled: str, fields: Fields, text: str | None) -> Check | None:
         field, negated = named, IS_NEGATED[spelled]
     elif affirmed.removesuffix("_any").removesuffix("_all") in SOUGHT_TYPES:
         field = SOUGHT_TYPES[affirmed.removesuffix("_any").removesuffix("_all")]
-        has_value = named or fields.present("value", "values", "file", "path")
+        has_value = named or fields.present("file", "path", *VALUE_KEYS)
         if text and not has_value and not spelled.endswith(("phrase", "pattern")):
             return None
     else:
@@ -198,13 +207,16 @@ def _sought(field: str, affirmed: str, fields: Fields, negated: bool) -> tuple[C
     if field == "file":
         file = file or fields.required_text("file", "value")
         return exists_check(file, negated), file
-    key = next((key for key in (field, "value", "values") if not is_blank(fields.peek(key))), None)
+    key = next((key for key in (field, *VALUE_KEYS) if not is_blank(fields.peek(key))), None)
     if key is None:
         raise InputError(f"{fields.place(field)}: is required")
     exact_case = bool(fields.flag("case_sensitive")) if field == "phrase" else False
-    if affirmed.endswith(("_any", "_all")) and field == "phrase":
+    if field == "phrase" and (affirmed.endswith(("_any", "_all")) or isinstance(fields.peek(key), list)):
         phrases = [sought_text(*item) for item in fields.items(key)]
-        check = phrases_check(phrases, affirmed.endswith("_all"), negated, exact_case)
+        if not phrases:
+            raise InputError(f"{fields.place(key)}: is empty")
+        needs_all = affirmed.endswith("_all") or not (negated or affirmed.endswith("_any"))
+        check = phrases_check(phrases, needs_all, negated, exact_case)
         return check.with_changes(file=file), ", ".join(phrases)
     written = sought_text(fields.get(key), fields.place(key))
     if field == "phrase":

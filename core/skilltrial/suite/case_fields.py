@@ -16,21 +16,18 @@ from skilltrial.suite.reading import Entry, InputEntry, Reading
 
 MAX_CHECKS = 200
 PLACEHOLDER = "TODO:"
+USUAL_REQUEST_KEYS = ("question", "prompt", "query", "task")
 REQUEST_KEYS = (
-    *("question", "prompt", "query", "task", "user_prompt", "user_input", "user_message", "user_query", "user_request"),
+    *USUAL_REQUEST_KEYS,
     *(
-        "test_prompt",
-        "input_prompt",
-        "instruction",
-        "input",
-        "request",
-        "message",
-        "utterance",
-        "提示词",
-        "问题",
-        "输入",
+        f"{whose}_{what}"
+        for whose in ("user", "test", "task", "eval", "input")
+        for what in ("prompt", "input", "message", "query", "request", "question", "text")
     ),
+    *("instruction", "input", "request", "message", "utterance", "提示词", "问题", "输入", "用户输入"),
 )
+# These make nothing a case, but they are the request of a case that has no other.
+LAST_REQUEST_KEYS = ("text", "user", "scenario")
 PLAIN_REQUEST_KEYS = frozenset(map(plain_key, REQUEST_KEYS))
 CONVERSATION_KEYS = ("turns", "messages", "conversation")
 REFERENCE_KEYS = (
@@ -73,6 +70,8 @@ def has_request(item: object) -> bool:
     fields = {plain_key(key): value for key, value in item.items()}
     if any(isinstance(fields[key], str) for key in PLAIN_REQUEST_KEYS.intersection(fields)):
         return True
+    if isinstance(fields.get("text"), str) and "shouldtrigger" in fields:
+        return True
     has_turns = any(isinstance(fields.get(key), list) for key in CONVERSATION_KEYS)
     return has_turns or any(has_request(fields.get(key)) for key in ("input", "inputs"))
 
@@ -82,10 +81,11 @@ def read_case(entry: Entry, number: int, reading: Reading) -> WrittenCase:
     fields, unread = _flattened(written), list[str]()
     fields.get("skill")  # It has selected the case already.
     name = fields.text("id", "eval_id", "case_id", "test_id") or str(number)
-    prompt, turns, user = read_conversation(fields, _request(fields), unread)
+    prompt, turns, user = read_conversation(fields, _request(fields, reading), unread)
     if prompt is None:
         raise InputError(f"{fields.place('prompt')}: is required, and none of its fields is a request")
-    stated = _stated_trigger(fields)
+    stated = _stated_trigger(fields, entry)
+    fields = Fields(fields.rest(), fields.where)  # An `expected` that was a label is no check.
     reference, attempts = _reference(fields), [*entry.checks, *read_checks(fields, unread)]
     if not (reference or attempts):
         attempts = sentences_expected(fields)
@@ -94,7 +94,7 @@ def read_case(entry: Entry, number: int, reading: Reading) -> WrittenCase:
     if faults and not (checks or reference or entry.grader or stated is not None):
         raise faults[0]
     bucket = _bucket(fields)
-    should_load = _should_load(fields, stated, bucket, reading.name, bool(checks or reference or entry.grader))
+    should_load = _should_load(fields, stated, bucket, reading, bool(checks or reference or entry.grader))
     choice, seconds = fields.get("tool_choice"), fields.number("timeout_seconds", 1, 86_400)
     case = Case(
         id=name,
@@ -128,10 +128,14 @@ def _flattened(fields: Fields) -> Fields:
     return fields
 
 
-def _request(fields: Fields) -> str | None:
+def _request(fields: Fields, reading: Reading) -> str | None:
     """Words such as `input` also name other things, which are then left unread."""
-    usual = fields.text(*REQUEST_KEYS[:4])
-    return usual or fields.text(*(key for key in REQUEST_KEYS[4:] if isinstance(fields.peek(key), str)))
+    if usual := fields.text(*USUAL_REQUEST_KEYS):
+        return usual
+    keys = fields.present(*REQUEST_KEYS, *(() if "turns" in fields else LAST_REQUEST_KEYS))
+    if (key := next((key for key in keys if isinstance(fields.peek(key), str)), None)) == "scenario":
+        reading.notes.append("a case without a prompt has its `scenario` as the request")
+    return key and fields.text(key)
 
 
 def _reference(fields: Fields) -> str | None:
@@ -155,7 +159,7 @@ def _usable(attempts: list[Attempt], where: str) -> list[Check]:
     return [check.with_changes(id=None) if check.id and names.count(check.id) > 1 else check for check in checks]
 
 
-def _stated_trigger(fields: Fields) -> bool | None:
+def _stated_trigger(fields: Fields, entry: Entry) -> bool | None:
     if (stated := fields.flag("should_trigger")) is not None:
         return stated
     groups = (Fields(value) for key in ("expected", "expect") if isinstance(value := fields.peek(key), dict))
@@ -166,9 +170,14 @@ def _stated_trigger(fields: Fields) -> bool | None:
             if plain_key(key) == "shouldnottrigger" and as_flag(value) is not None:
                 return not group.flag(key)
     for key in fields.present(*LABEL_KEYS):
-        if isinstance(value := fields.peek(key), str) and (label := TRIGGER_LABEL.fullmatch(plain_key(value))):
+        value = fields.peek(key)
+        if isinstance(value, str) and (label := TRIGGER_LABEL.fullmatch(plain_key(value))):
             fields.get(key)
             return not label["negation"]
+        if key in ("label", "expected", "expect") and value in ("positive", "negative"):
+            return bool(fields.get(key) == "positive")
+        if key.startswith("expect") and isinstance(value, bool) and "trigger" in entry.file.stem.lower():
+            return fields.flag(key)
     return None
 
 
@@ -181,7 +190,7 @@ def _bucket(fields: Fields) -> str:
     return "untagged"
 
 
-def _should_load(fields: Fields, stated: bool | None, bucket: str, skill_name: str, has_checks: bool) -> bool | None:
+def _should_load(fields: Fields, stated: bool | None, bucket: str, reading: Reading, has_checks: bool) -> bool | None:
     expected = fields.texts("expected_skill", "expected_skills")
     alternates = fields.texts("acceptable_skills", "acceptable_alternates")
     if stated is not None:
@@ -191,7 +200,9 @@ def _should_load(fields: Fields, stated: bool | None, bucket: str, skill_name: s
     if not expected:
         return True if has_checks or bucket != "untagged" else None
     # A case that expects another skill says nothing of this one.
-    return True if any(_is_same_name(skill_name, name) for name in expected) or skill_name in alternates else None
+    names = (reading.name, *reading.members)
+    is_expected = any(_is_same_name(own, name) for own in names for name in expected)
+    return True if is_expected or any(name in alternates for name in names) else None
 
 
 def _is_same_name(skill_name: str, written: str) -> bool:

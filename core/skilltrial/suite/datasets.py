@@ -51,7 +51,7 @@ def read_dataset(path: Path, reading: Reading, is_shared: bool = False) -> Datas
 def _of_skill(reading: Reading) -> list[Entry]:
     """The cases that are for this skill, since a rubric may cover several."""
     names = {name.lower() for name in (reading.name, *reading.members)}
-    owners = [str(_fields(entry).get("skill") or "").strip().lower() for entry in reading.entries]
+    owners = [str(_fields(entry).get("skill") or "").strip().lower().rpartition(":")[2] for entry in reading.entries]
     if len(set(owners) - {""}) <= 1 and names.isdisjoint(owners):
         return reading.entries
     return [entry for entry, owner in zip(reading.entries, owners, strict=True) if not owner or owner in names]

@@ -100,7 +100,10 @@ def _cases_in(value: object, key: object, where: str, depth: int) -> Iterator[Pl
             yield from _cases_in(inner, name, f"{where}.{name}", depth + 1)
     elif isinstance(value, list):
         items = [(item, f"{where}[{index}]") for index, item in enumerate(value) if not is_blank(item) and item != {}]
-        is_of_cases = any(has_request(item) or (label and isinstance(item, str)) for item in value)
+        is_of_cases = any(
+            has_request(item) or (label and (isinstance(item, str) or (isinstance(item, dict) and "text" in item)))
+            for item in value
+        )
         for item, place in items:
             if is_of_cases:
                 yield _labelled(item, label), place
