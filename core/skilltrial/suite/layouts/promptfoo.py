@@ -23,6 +23,7 @@ GIVES_SKILL = re.compile(r"skill|system", re.IGNORECASE)
 # It has a variable for the skill, a skill's front matter, several prompts, or more of Nunjucks than variables.
 NOT_PLAIN = re.compile(r"<[\w-]{0,40}(?i:skill|system)[\w-]{0,40}>|^name: |^---$|\{[{%]", re.MULTILINE)
 VARIABLE_ALONE = "its `prompts` are no plain template without the skill, so each request is a test's variable alone"
+MIN_REQUEST_CHARACTERS = 12  # A test's only variable is more likely a setting if it is shorter.
 MAX_COMBINATIONS = 100
 MAX_PROMPT_CHARACTERS = 2**20
 
@@ -170,7 +171,7 @@ def _conversation(
         by_key = {plain_key(name): name for name in variables}
         name = next((by_key[key] for key in map(plain_key, REQUEST_KEYS) if key in by_key), None)
         others = [other for other, value in variables.items() if not GIVES_SKILL.search(f"{other} {str(value)[-9:]}")]
-        if name is None and len(others) == 1:
+        if name is None and len(others) == 1 and len(str(variables[others[0]])) >= MIN_REQUEST_CHARACTERS:
             name = others[0]
         if name is None:
             raise NoEquivalent(where, "a request that only promptfoo's `prompts` can make")

@@ -26,6 +26,8 @@ def read(folder: Path, name: str, reading: Reading) -> None:
         files = (*_fixtures(scenario, folder), *_setup(scenario, folder, reading))
         reading.entries.append(Entry({"id": name, "prompt": prompt.strip()}, file, "", checks, files))
         reading.notes.append("each item of a checklist passes or fails; Tessl may give a part of its score")
+        if len(reading.members) > 1:
+            reading.notes.append("of a tile, only the skills are installed, and no docs or rules")
         reading.skip(criteria, "type", "context")
         reading.skip(scenario, "description", "name", "type")
 
