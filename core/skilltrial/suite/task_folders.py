@@ -1,6 +1,6 @@
 """Finds the tasks of a suite such as SkillsBench. Each task, with all of its skills, is one subject.
 
-So is a plugin that has cases of its own.
+So is a plugin or a Tessl tile that has cases of its own.
 """
 
 import contextlib
@@ -16,6 +16,7 @@ from skilltrial.suite.files import File, Tree, is_private, read_tree
 from skilltrial.suite.plugins import has_own_cases, is_plugin, member_folders, plugins_below, read_plugin
 from skilltrial.suite.references import References
 from skilltrial.suite.skills import Skill, as_name, distinct_skills, is_hidden, manifest_of, read_skill
+from skilltrial.suite.tiles import tile_skills, tiles_in
 
 
 def is_task(folder: Path) -> bool:
@@ -38,11 +39,11 @@ def distinct_subjects(paths: Iterable[Path]) -> list[tuple[Path, Path]]:
         if tasks := _only_tasks(path):
             found |= {task.resolve(): (task, path) for task in tasks}
             continue
-        plugins = list(filter(has_own_cases, plugins_below(path)))
+        plugins = [*filter(has_own_cases, plugins_below(path)), *tiles_in(path)]
         found |= {plugin.resolve(): (plugin, path) for plugin in plugins}
         if not plugins or any(map(manifest_of, _tasks_and_skills(path))):
             of_skills.append(path)
-    members = {folder for plugin, _ in found.values() if is_plugin(plugin) for folder in skill_folders_of(plugin)}
+    members = {folder for plugin, _ in found.values() if not is_task(plugin) for folder in skill_folders_of(plugin)}
     skills = [
         (folder, top) for folder, top in distinct_skills(of_skills) if folder not in members or _has_cases(folder, top)
     ]
@@ -51,10 +52,14 @@ def distinct_subjects(paths: Iterable[Path]) -> list[tuple[Path, Path]]:
 
 def read_skills_of(subject: Path, root: Path) -> Skill:
     """A skill, or all that a task or a plugin installs."""
-    return (read_task_skills if is_task(subject) else read_plugin if is_plugin(subject) else read_skill)(subject, root)
+    if is_task(subject) or tile_skills(subject):
+        return read_task_skills(subject, root)
+    return (read_plugin if is_plugin(subject) else read_skill)(subject, root)
 
 
 def skill_folders_of(subject: Path) -> list[Path]:
+    if skills := tile_skills(subject):
+        return skills
     if is_plugin(subject):
         with contextlib.suppress(InputError):  # Reading the plugin reports it.
             return member_folders(subject, subject.resolve())
@@ -76,7 +81,7 @@ def read_task_skills(task: Path, root: Path) -> Skill:
             raise InputError(f"{folder}: the task has two skills named {member.name!r}")
         members.append(member)
     files: dict[str, File] = {}
-    if folders:
+    if folders and is_task(task):
         files = read_tree(home, root, lambda path: is_private(path) or path in folders)
     files |= {f"{member.folder}/{name}": file for member in members for name, file in member.tree.files.items()}
     notes = [f"{member.name}: {note}" for member in members for note in member.notes]
