@@ -72,8 +72,8 @@ sandbox:
       pod: {}  # nodeSelector, tolerations, affinity, priorityClassName, runtimeClassName, schedulerName
       queue: ""  # a Kueue LocalQueue in the trial namespace
       namespaces: ["*"]
-      root: false  # cases that ask for it run as root on a writable filesystem, in a user namespace if the node has them
-      requireUserNamespace: false  # true: where it has none, they do not run
+      root: false  # cases that ask for it run as root on a writable filesystem
+      userNamespace: preferred  # for those pods: if the node has them; or required, or never
       maxCaseMemory: 8Gi  # a case that asks for more than resources.limits.memory gets it, up to this
       # The images that cases bring, tagged by content.
       registry:

@@ -43,8 +43,8 @@ def prometheus(release):
 
 
 @pytest.fixture
-def new_team(release):
-    teams = []
+def new_team(release, request):
+    teams, failed_before = [], request.session.testsfailed
 
     def make(prefix="team"):
         teams.append(Team(release.cluster, f"{prefix}-{uuid.uuid4().hex[:8]}"))
@@ -52,7 +52,8 @@ def new_team(release):
         return teams[-1]
 
     yield make
-    print(release.logs())
+    if request.session.testsfailed > failed_before:
+        print(release.logs())
     for team in teams:
         team.kubectl("delete", "skillsweeps,skillevaluations", "--all", "--ignore-not-found")
         eventually(lambda team=team: not team.pods())

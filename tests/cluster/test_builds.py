@@ -12,23 +12,23 @@ from harness import podman
 from harness.node import REGISTRY
 from harness.registry import PASSWORD, docker_config, real_registry
 from harness.release import BUILDS, TRIALS, registry_login
-from harness.skills import write_files
+from harness.skills import cases, skill_files, write_files
 from harness.submitting import submit
 from harness.tasks import DOCKERFILE, task_files
 
-# It needs no base, so the builds need no network. Root's steps make a file for another user.
+# It needs no base, so the builds need no network. Its last step needs more than one user.
 BUSYBOX = """\
 FROM scratch
 COPY busybox.sh /bin/busybox
 RUN ["/bin/busybox", "--install", "-s", "/bin"]
 RUN mkdir /srv && touch /srv/theirs && chown 1234 /srv/theirs
-""" + DOCKERFILE.partition("\n")[2]
+"""
 INDEX_PASSWORD = "the-indexes-password"
 
 
-def task(folder, steps="", **replaced):
-    files = task_files(dockerfile=BUSYBOX + steps, **replaced)
-    return write_files(folder, files | {"environment/busybox.sh": Path("/bin/busybox").read_bytes()})
+def busybox(folder, steps):
+    """`write_files` makes the program executable because of its name."""
+    return {f"{folder}/Dockerfile": BUSYBOX + steps, f"{folder}/busybox.sh": Path("/bin/busybox").read_bytes()}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,8 @@ def engine(monkeypatch, blobs):
 
 
 def test_a_task_runs_as_root_in_the_image_that_the_named_command_pushes(blobs, engine, team, history, laptop):
-    folder = task(laptop.folder / "a task", f"RUN env > /srv/variables-of-{team.namespace}\n")
+    steps = DOCKERFILE.partition("\n")[2] + "RUN env > /srv/variables\n"
+    folder = write_files(laptop.folder / "a task", task_files() | busybox("environment", steps))
     code, _, said = submit(team, folder, "--agent=oracle", "--profile=root")
     assert code == 3
     _, *command = shlex.split(re.search("submit again: (.*)", said)[1])
@@ -83,10 +84,13 @@ def test_a_task_runs_as_root_in_the_image_that_the_named_command_pushes(blobs, e
 
 
 def test_a_job_builds_an_image_without_seeing_the_login_and_a_failure_shows_its_log(blobs, team, tmp_path):
-    task(tmp_path / "good", "RUN env; cat /login/.dockerconfigjson; [ $MIRROR = of-the-administrator ]\n")
-    task(tmp_path / "broken", "RUN echo no such $((6 * 7)) && exit 7\n")
-    code, output, _ = submit(team, tmp_path, "--agent=oracle", "--profile=builds")
-    broken, good = output["results"]
+    looks = "RUN env; cat /login/.dockerconfigjson; [ $MIRROR = of-the-administrator ]\n"
+    write_files(tmp_path / "good", skill_files(cases(1), "good") | busybox("evals/environment", looks))
+    fails = "RUN echo no such $((6 * 7)) && exit 7\n"
+    write_files(tmp_path / "broken", skill_files(cases(1), "broken") | busybox("evals/environment", fails))
+    agent = "command:[ $(whoami)$(stat -c %u /srv/theirs) = agent1234 ] && cat .agents/skills/*/SKILL.md; true"
+    code, output, _ = submit(team, tmp_path, f"--agent={agent}", "--attempts=1", "--profile=builds")
+    broken, good = sorted(output["results"], key=lambda result: result["skill"])
     assert code == 3
     assert good["score"] == {"with": 1, "without": 0}
     assert "no such 42" in broken["problems"][-1]

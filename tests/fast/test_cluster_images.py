@@ -145,6 +145,16 @@ async def test_a_namespace_gets_anothers_image_only_if_the_repository_is_shared(
         assert (await measured(cluster, "shared", namespace="other"))["phase"] == "Complete"
 
 
+async def test_a_registry_that_is_away_is_waited_for(cluster, registry, content_of):
+    registry.put("trials/team", content_of(skill()))
+    registry.status = 503
+    async with cluster.operator():
+        await cluster.evaluate("demo", agents=BUILTIN)
+        await until(lambda: "answered 503" in cluster.status("demo").get("message", ""))
+        registry.status = None
+        assert (await cluster.at_rest("demo"))["phase"] == "Complete"
+
+
 async def test_the_operator_logs_in_with_the_pull_secret_as_it_is_now(cluster, registry, content_of, tmp_path):
     registry.challenge = "Bearer"
     registry.put("trials/team", content_of(skill()))
@@ -189,6 +199,20 @@ async def test_namespaces_take_turns_at_building(building, registry):
             finish(created[-1], registry)
             await until(lambda count=count: len(created) == count)
     assert [job["metadata"]["labels"]["skilltrial.dev/namespace"] for job in created] == ["team", "team", "other"]
+
+
+async def test_an_image_that_is_pushed_while_it_waits_for_its_turn_is_not_built(building, registry, content_of):
+    building.settings["builds"]["concurrency"], created = 1, building.kube.created_jobs
+    building.add_files("second", skill("second"))
+    async with building.operator():
+        await building.evaluate("first", agents=BUILTIN)
+        await until(lambda: created)
+        await building.evaluate("second", "second", agents=BUILTIN)
+        await until(lambda: "its turn" in building.status("second").get("message", ""))
+        registry.put("trials/team", content_of(skill("second")))
+        finish(created[0], registry)
+        assert (await building.at_rest("second"))["phase"] == "Complete"
+    assert len(created) == 1
 
 
 async def test_a_failed_build_shows_the_end_of_its_log_and_an_edit_builds_again(building, registry):
@@ -249,18 +273,21 @@ async def test_root_needs_the_grant_also_after_planning(cluster, registry, conte
         assert {"name": "HOME", "value": "/root"} in container["env"]
 
 
-@pytest.mark.parametrize(("is_required", "phase", "trials"), [(False, "Complete", 2), (True, "Failed", 0)])
+@pytest.mark.parametrize(
+    ("setting", "has_asked", "trials"), [("preferred", True, 2), ("required", True, 0), ("never", False, 2)]
+)
 async def test_root_does_without_a_user_namespace_unless_one_is_required(
-    cluster, registry, content_of, is_required, phase, trials
+    cluster, registry, content_of, setting, has_asked, trials
 ):
     cluster.add_files("skill", skill() | AS_ROOT)
     registry.put("trials/team", content_of(skill()))
-    cluster.profile |= {"root": True, "requireUserNamespace": is_required}
+    cluster.profile |= {"root": True, "userNamespace": setting}
     cluster.kube.has_user_namespaces = False
     async with cluster.operator():
         status = await measured(cluster)
-    assert (status["phase"], len(cluster.agents.jobs)) == (phase, trials)
-    assert (condition(status, "Failed")["reason"] == "NoUserNamespace") is is_required
+    assert len(cluster.agents.jobs) == trials
+    assert condition(status, "Failed")["reason"] == ("Complete" if trials else "NoUserNamespace")
+    assert any("hostUsers" in pod["spec"] for pod in cluster.kube.created_pods) is has_asked
 
 
 async def test_a_sweep_runs_each_task_in_its_image_with_the_memory_that_is_allowed(cluster, registry, content_of):

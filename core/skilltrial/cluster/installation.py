@@ -76,7 +76,7 @@ class Profile(NamespaceAccess):
     queue: str | None = None  # a Kueue LocalQueue of the trial namespace
     registry: Registry | None = None
     root: bool = False  # Cases that ask for it run as root, on a writable filesystem.
-    require_user_namespace: bool = False  # Without this, root does without one on nodes that have none.
+    user_namespace: Literal["preferred", "required", "never"] = "preferred"  # This is for root's pods.
     max_case_memory: str = "8Gi"  # A case may raise the limit on memory as far as this.
 
 

@@ -2,12 +2,13 @@
 
 import asyncio
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
+from functools import partial
 
 from skilltrial.cluster.installation import Profile, Registry
 from skilltrial.cluster.logins import read_login
 from skilltrial.cluster.registry import LoginRefused, Repository
-from skilltrial.errors import Blocked
+from skilltrial.errors import Blocked, Unavailable
 from skilltrial.model.containers import Build
 from skilltrial.model.phases import Problem, Reason, Refusal
 from skilltrial.model.plan import Plan
@@ -16,7 +17,7 @@ from skilltrial.store.records import write_archives
 from skilltrial.suite.files import Tree
 from skilltrial.util.batches import in_batches
 from skilltrial.util.retry import retry
-from skilltrial_operator.builds.jobs import BuildJobs
+from skilltrial_operator.builds.jobs import BuildJobs, Waiting
 
 LOOKUPS_AT_ONCE = 8
 NO_REGISTRY = (
@@ -25,11 +26,11 @@ NO_REGISTRY = (
 )
 
 
-class NotBuiltYet(Exception):
-    """The plan can be pinned once Jobs have built these."""
+class ImagesAwaited(Exception):
+    """The plan can be pinned once `wait` has returned. Until then, there is no use in fetching its source again."""
 
-    def __init__(self, builds: list[Build], registry: Registry) -> None:
-        self.builds, self.registry = builds, registry
+    def __init__(self, wait: Callable[[Waiting], Coroutine[None, None, object]]) -> None:
+        self.wait = wait
 
 
 class CaseImages:
@@ -42,30 +43,37 @@ class CaseImages:
             await write_archives(self._store, (contexts[build.context] for build in _unpinned(plan)))
 
     async def pinned(self, plan: Plan, namespace: str, profile: Profile) -> Plan:
-        """The plan with the digest of each image. Raises NotBuiltYet, or Refusal if nothing here will build them."""
+        """The plan with the digest of each image. Raises ImagesAwaited, or Refusal if nothing here will build them."""
         if not (builds := _unpinned(plan)):
             return plan
         if (registry := profile.registry) is None:
             raise _not_built(NO_REGISTRY)
-        found = await in_batches(lambda build: _find(build, namespace, registry), builds, LOOKUPS_AT_ONCE)
+        look_up = partial(in_batches, partial(_find, namespace, registry), builds, LOOKUPS_AT_ONCE)
+        try:
+            found = await look_up()
+        except Unavailable as error:
+            raise ImagesAwaited(partial(retry, look_up)) from error
         if missing := [build for build, image in zip(builds, found, strict=True) if image is None]:
             if registry.builds:
-                raise NotBuiltYet(missing, registry)
+                raise ImagesAwaited(partial(self._build, missing, namespace, registry))
             raise _not_built(_how_to_push(plan, missing, registry.repository_of(namespace)))
         return plan.with_images({build.content: image for build, image in zip(builds, found, strict=True) if image})
 
-    async def build(self, wanted: NotBuiltYet, namespace: str, waiting: Callable[[str], None]) -> None:
+    async def _build(self, builds: list[Build], namespace: str, registry: Registry, waiting: Waiting) -> None:
         """Returns once the registry holds them all. Raises Refusal at the first that fails."""
 
         async def build_one(build: Build) -> None:
+            async def is_pushed() -> bool:
+                return await retry(lambda: _find(namespace, registry, build), waiting) is not None
+
             assert self._jobs, "the chart sets builds up if a profile asks for them"
-            await self._jobs.run(build, namespace, wanted.registry, waiting)
-            if await retry(lambda: _find(build, namespace, wanted.registry)) is None:
+            await self._jobs.run(build, namespace, registry, is_pushed, waiting)
+            if not await is_pushed():
                 raise Blocked("its image was pushed, but the login in the profile's `registry.pullSecret` finds none")
 
         try:
             async with asyncio.TaskGroup() as tasks:
-                for build in wanted.builds:
+                for build in builds:
                     tasks.create_task(build_one(build))
         except ExceptionGroup as errors:
             first = errors.exceptions[0]
@@ -77,7 +85,7 @@ def _unpinned(plan: Plan) -> list[Build]:
     return list({each.build.content: each.build for each in plan.containers if each.image is None}.values())
 
 
-async def _find(build: Build, namespace: str, registry: Registry) -> str | None:
+async def _find(namespace: str, registry: Registry, build: Build) -> str | None:
     repository = Repository.parse(registry.repository_of(namespace))
     login = read_login(registry.login_file, repository.name) if registry.login_file else None
     try:

@@ -31,7 +31,7 @@ def fetch(url: str, folder: Path, arguments: list[str]) -> None:
             TimeoutError,
         ) as e:
             if isinstance(e, urllib.error.HTTPError) and e.code < 500:
-                sys.exit(f"the operator does not have this build's files: {e}")
+                sys.exit(f"the operator does not have this build's files ({e}); create the resource again")
             print(f"waiting for the operator: {e}", flush=True)
             time.sleep(RETRY_SECONDS)
     dockerfile = folder / "Dockerfile"

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from skilltrial.cluster.installation import BuildSettings, Registry
 from skilltrial.errors import Blocked
@@ -16,6 +16,7 @@ from skilltrial_operator.kube.api import Json, Kube
 POLL_SECONDS = 1.0
 SLOW_START_SECONDS = 10
 LOG_CHARACTERS = 700  # With the rest of its message, this fits into a condition.
+Waiting = Callable[[str | None], None]  # It is told why an image is not there yet.
 
 
 class BuildJobs:
@@ -29,16 +30,31 @@ class BuildJobs:
         self._listed: dict[str, Json] = {}
         self._listed_at = 0.0
 
-    async def run(self, build: Build, namespace: str, registry: Registry, waiting: Callable[[str], None]) -> None:
-        """Returns once a Job has pushed the image. Raises Blocked. If it is cancelled, a Job that has begun goes on."""
+    async def run(
+        self,
+        build: Build,
+        namespace: str,
+        registry: Registry,
+        is_pushed: Callable[[], Awaitable[bool]],
+        waiting: Waiting,
+    ) -> None:
+        """Returns once the image has been pushed. Raises Blocked. If it is cancelled, a Job that has begun goes on."""
         wanted = build_job(build, self._contexts.url_of(build.context), namespace, registry, self._settings)
         name = wanted["metadata"]["name"]
-        place = f"-n {self._namespace} job/{name}"
         job = (await self._jobs()).get(name)
         if job is None or _ending(job):  # One that had ended before it was asked for gives no answer for today.
             waiting(f"its image waits for its turn: {self._settings.concurrency} are built at a time")
+            outdated = job["metadata"]["uid"] if job else None
             async with self._own_queues[namespace], self._queue:
-                await self._start(wanted, outdated=job["metadata"]["uid"] if job else None)
+                if await self._has_turn(name, outdated):
+                    if await is_pushed():  # It may have waited for hours.
+                        return
+                    await retry(lambda: self._kube.delete_job(self._namespace, name))
+                    await retry(lambda: self._kube.create_job(self._namespace, wanted))
+        await self._follow(name, waiting)
+
+    async def _follow(self, name: str, waiting: Waiting) -> None:
+        place = f"-n {self._namespace} job/{name}"
         next_look, cause = time.monotonic() + SLOW_START_SECONDS, None
         while (job := (await self._jobs()).get(name)) and not _ending(job):
             if time.monotonic() > next_look:
@@ -48,21 +64,18 @@ class BuildJobs:
         if job is None or (ending := _ending(job)) is None:
             raise Blocked(f"the Job that built its image was deleted ({place})")
         if ending["type"] == "Failed":
-            log = _failure_in(await retry(lambda: self._pods_of(job))) or ending.get("message")
+            log = _failure_in(await retry(lambda: self._pods_of(job))) or cause or ending.get("message")
             raise Blocked(f"its image cannot be built (kubectl logs --all-containers {place}): {log}")
 
-    async def _start(self, wanted: Json, outdated: str | None) -> None:
-        name = wanted["metadata"]["name"]
+    async def _has_turn(self, name: str, outdated: str | None) -> bool:
+        """Waits until another Job may start. False if someone else has started this one meanwhile."""
         while True:
             jobs = await self._jobs()
             if name in jobs and jobs[name]["metadata"]["uid"] != outdated:
-                return
+                return False
             if sum(not _ending(job) for job in jobs.values()) < self._settings.concurrency:
-                break
+                return True
             await asyncio.sleep(POLL_SECONDS)
-        if outdated:
-            await retry(lambda: self._kube.delete_job(self._namespace, name))
-        await retry(lambda: self._kube.create_job(self._namespace, wanted))
 
     async def _jobs(self) -> dict[str, Json]:
         """By name, from a list that began after this call. All who wait meanwhile share the next one."""
@@ -80,9 +93,9 @@ class BuildJobs:
         return sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
 
     async def _obstacle(self, name: str) -> str | None:
-        """Why no container of the Job runs, such as a quota, a full node or a missing Secret."""
+        """Why no container of the Job has started, such as a quota, a full node or a missing Secret."""
         pods = await self._pods_of(job) if (job := self._listed.get(name)) else []
-        if any("running" in status["state"] for pod in pods for status in _statuses(pod)):
+        if any("waiting" not in status["state"] for pod in pods[-1:] for status in _statuses(pod)):
             return None
         events = await self._kube.list_warnings(self._namespace)
         return next(

@@ -26,7 +26,7 @@ from skilltrial.reports.sweep import Measured, measured_of
 from skilltrial.store import layout
 from skilltrial.util import logs
 from skilltrial.util.retry import retry
-from skilltrial_operator.builds.case_images import NotBuiltYet
+from skilltrial_operator.builds.case_images import ImagesAwaited
 from skilltrial_operator.context import Context
 from skilltrial_operator.evaluation.classifying import Paused, classified
 from skilltrial_operator.evaluation.planning import Address
@@ -205,8 +205,8 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
                 break
             except Paused as pause:
                 await self._wait_out(pause)
-            except NotBuiltYet as wanted:
-                await self._wait_for_images(wanted)
+            except ImagesAwaited as images:
+                await self._wait_for(images)
             except Unavailable as error:
                 with contextlib.suppress(StatusRefused):
                     await self._write(interrupted(self.status, self._applied, str(error)))
@@ -233,20 +233,18 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
         finally:
             self._is_paused = False
 
-    async def _wait_for_images(self, wanted: NotBuiltYet) -> None:
+    async def _wait_for(self, images: ImagesAwaited) -> None:
         """It holds no turn at loading or fetching meanwhile. An edit leaves its builds their places in the queue."""
-        reasons: deque[str] = deque(maxlen=1)
-        building = asyncio.create_task(
-            self._context.planner.images.build(wanted, self.identity.namespace, reasons.append)
-        )
+        reasons: deque[str | None] = deque(maxlen=1)
+        waiting = asyncio.create_task(images.wait(reasons.append))
         try:
-            while not (await asyncio.wait([building], timeout=STATUS_SECONDS))[0]:
+            while not (await asyncio.wait([waiting], timeout=STATUS_SECONDS))[0]:
                 self._applied = self.generation
                 with contextlib.suppress(StatusRefused):
                     await self._write(interrupted(self.status, self._applied, next(iter(reasons), None)))
-            building.result()
+            waiting.result()
         finally:
-            building.cancel()
+            waiting.cancel()
 
     async def _prepare(self) -> Run:
         if self.sweep_run is None:

@@ -91,7 +91,7 @@ class PodSandbox:
     async def run(self, launch: Launch) -> SandboxExit:
         """Only a node can tell whether it has user namespaces, so root's pods ask for one until a node refuses."""
         while isinstance(ending := await self._run_pod(launch), str):
-            if self._profile.require_user_namespace:
+            if self._profile.user_namespace == "required":
                 return not_the_agents(NOT_MAPPED, f"{NO_USER_NAMESPACE}: {ending}", "fix")
             log.warning("root runs without a user namespace in the profile %s: %s", self._name, ending)
             self._pods.without_user_namespaces_until[self._name] = time.monotonic() + USER_NAMESPACE_RETRY_SECONDS

@@ -22,6 +22,7 @@ RUNTIME = "/opt/skilltrial"
 # This Python brings its own loader and libraries, so it runs in any image.
 PYTHON = [f"{RUNTIME}/python/lib/loader", "--library-path", f"{RUNTIME}/python/lib", f"{RUNTIME}/python/bin/python3"]
 RUNNER = [*PYTHON, "-I", "-S", "-X", "utf8", f"{RUNTIME}/runner"]
+ACCOUNTS = ("passwd", "group")
 CONFINED: Json = {
     "hostname": "trial",
     "restartPolicy": "Never",
@@ -89,14 +90,18 @@ def trial_pod(launch: Launch, profile: Profile, image: str | None, owner: dict[s
     mounts = {"work" if path == job.workdir else f"scratch-{n}": path for n, path in enumerate(job.writable_folders)}
     if image:
         mounts["runtime"] = RUNTIME
-    container = _container("trial", image or profile.image, RUNNER, mounts, profile) | {
+    container: Json = _container("trial", image or profile.image, RUNNER, mounts, profile) | {
         "env": [{"name": name, "value": value} for name, value in environment.items()],
         "resources": _resources(job, profile),
         **({} if job.workdir == IMAGE_WORKDIR else {"workingDir": job.workdir}),
         **({"securityContext": AS_ROOT} if job.as_root else {}),
     }
+    if job.image and not job.as_root:  # Some programs fail for a user that has no name.
+        container["volumeMounts"] += [
+            {"name": "runtime", "subPath": name, "mountPath": f"/etc/{name}", "readOnly": True} for name in ACCOUNTS
+        ]
     spec = {
-        **({"hostUsers": False} if job.as_root else {}),
+        **({"hostUsers": False} if job.as_root and profile.user_namespace != "never" else {}),
         "initContainers": _injection(job, profile, image) if image else [],
         "containers": [container],
         "volumes": [{"name": name, "emptyDir": {}} for name in mounts],
@@ -134,7 +139,8 @@ def _resources(job: Job, profile: Profile) -> Json:
 def _injection(job: Job, profile: Profile, image: str) -> list[Json]:
     # An agent that the image lacks is left for the runner to report.
     parts = ["python", "runner", *([f"agents/{job.agent}"] if descriptor_of(job.agent).is_cli else [])]
-    script = REQUIRE_USER_NAMESPACE if job.as_root and profile.require_user_namespace else ""
+    script = REQUIRE_USER_NAMESPACE if job.as_root and profile.user_namespace == "required" else ""
+    script += f"cd /etc; cp {' '.join(ACCOUNTS)} /injected; "
     script += f'cd {RUNTIME}; for part; do [ ! -e "$part" ] || cp -a --parents "$part" /injected; done'
     copy = ["sh", "-ec", script, "sh", *parts]
     containers = [_container("inject", profile.image, copy, {"runtime": "/injected"}, profile)]
