@@ -44,7 +44,7 @@ def test_a_harbor_task_runs_in_the_users_own_image_and_is_graded_in_a_second_pod
     team.submit("unnamed", skill=source, agents=agents)
     team.submit("forbidden", skill=source, agents=agents, sandbox={"image": "localhost/another:1"})
     team.submit("named", skill=source, agents=agents, sandbox={"image": release.cluster.users_image})
-    assert "names no registry" in team.failure("unnamed")["message"]
+    assert "write must run as root" in team.failure("unnamed")["message"]
     assert "is not allowed" in team.failure("forbidden")["message"]
     status = team.wait("named")
     assert [result["score"] for result in status["results"]] == [{"with": 1, "without": 0}] * 2, status

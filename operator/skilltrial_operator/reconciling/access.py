@@ -42,7 +42,7 @@ def within_profile(plan: Plan, profile: Profile) -> Plan:
         problems.append(f"the profile's `maxCaseMemory` allows {most} MiB, less than is asked by {some_of(limited)}")
     plan = plan.with_changes(cases=cases, problems=[*problems, *plan.problems])
     if refused and not plan.cells:
-        raise InputError(problems[0])
+        raise InputError(f"{problems[0]} and `registry`. Or name an image in spec.sandbox.image, to run without root")
     return plan
 
 
