@@ -3,6 +3,7 @@
 import os
 
 import pytest
+import trustme
 
 import skilltrial
 from harness.skills import cases
@@ -73,6 +74,13 @@ def test_only_the_name_of_a_system_package_is_taken(make_skill, entry):
     skill = make_skill(cases(1), files={"evals/config.yml": f'packages: {{apt: [g++, "{entry}"]}}'})
     with pytest.raises(InputError, match=r"packages\.apt\[1\]: must name a package"):
         read_suite(skill, skill)
+
+
+def test_a_build_gets_the_certificates_of_a_bundle_and_not_its_key(tmp_path, monkeypatch):
+    authority = trustme.CA()
+    (tmp_path / "bundle.pem").write_bytes(authority.private_key_pem.bytes() + authority.cert_pem.bytes())
+    monkeypatch.setenv("PIP_CERT", str(tmp_path / "bundle.pem"))
+    assert users_network()[1] == authority.cert_pem.bytes()
 
 
 def test_a_build_gets_no_login_and_no_public_index_in_place_of_one_on_a_disk(tmp_path, monkeypatch):

@@ -14,6 +14,8 @@ UV_VARIABLES = {"PIP_INDEX_URL": "UV_DEFAULT_INDEX", "PIP_EXTRA_INDEX_URL": "UV_
 # These name all the authorities to trust. The others name further ones, and would cut a build off from the usual.
 BUNDLE_VARIABLES = ("PIP_CERT", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 NODE_CERTIFICATES = "NODE_EXTRA_CA_CERTS"
+# A proxy's file may hold its key beside its certificate.
+PRIVATE_KEY = re.compile(rb"-----BEGIN ([A-Z ]*PRIVATE KEY)-----.*?-----END \1-----\s*", re.DOTALL)
 
 
 def users_network() -> tuple[dict[str, str], bytes]:
@@ -28,7 +30,8 @@ def users_network() -> tuple[dict[str, str], bytes]:
     for source in (*BUNDLE_VARIABLES, "npm_config_cafile", NODE_CERTIFICATES):
         with contextlib.suppress(KeyError, OSError):
             names = for_all if source in BUNDLE_VARIABLES else [NODE_CERTIFICATES]
-            return arguments | dict.fromkeys(names, str(CERTIFICATES)), Path(both.variables[source]).read_bytes()
+            certificates = PRIVATE_KEY.sub(b"", Path(both.variables[source]).read_bytes())
+            return arguments | dict.fromkeys(names, str(CERTIFICATES)), certificates
     return arguments, b""
 
 
