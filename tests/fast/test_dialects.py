@@ -91,6 +91,11 @@ def test_the_checks_of_skillevaluator(tmp_path):
     assert [(each.place, each.is_fault) for each in suite.left_out] == [("[0].checks[2]", False)]
 
 
+def test_steps_with_prompts_are_one_conversation(tmp_path):
+    (case,) = dataset(tmp_path, {"steps": [{"prompt": "A"}, {"prompt": "B"}], "final_assertions": ["C"]}).cases
+    assert (case.prompt, case.turns, len(case.checks)) == ("A", ["B"], 1)
+
+
 def test_no_dataset_is_chosen_among_alternatives(tmp_path):
     suite = read(tmp_path, {"eval/gpu.json": [GOOD], "eval/hosted.json": [GOOD]})
     assert (suite.cases, suite.problems) == (
@@ -110,6 +115,7 @@ def test_values_in_json_mean_what_was_typed(tmp_path):
 BAD_CASES = [
     ('{"id": 1}', r"\[0\].prompt: is required"),
     ('{"prompt": ["Q"]}', r"\[0\].prompt: must be text"),
+    ('{"task": "ui_audit"}', r"\[0\].prompt: is required"),
     ('"Q"', r"\[0\]: must be an object"),
     ('{"prompt": "Q", "assertions": ["a"], "assertions": ["b"]}', "assertions: appears twice"),
     ('{"prompt": "Q", "should_trigger": "perhaps"}', "should_trigger: must be true or false"),

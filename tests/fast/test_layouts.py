@@ -11,6 +11,7 @@ from harness.layouts import LAYOUTS, PROMPT, WAZA, page, passes, read, staged
 from harness.skills import manifest
 from skilltrial.grading.mechanical import grade_files, grade_tool_calls
 from skilltrial.model.records import AgentOutput
+from skilltrial.suite import read_suite
 
 OTHER_SKILL = {"../other/SKILL.md": manifest("other", "Other")}
 
@@ -237,6 +238,24 @@ def test_promptfoos_way_of_giving_the_skill_never_reaches_the_baseline(tmp_path,
     variables = {"skill": "file://../SKILL.md", "a": "file://../SKILL.md", "request": ["A", "B"]}
     suite = read(tmp_path, {"evals/promptfooconfig.yaml": {"prompts": [prompt], "tests": [{"vars": variables}]}})
     assert [case.prompt for case in suite.cases] == ["A", "B"]
+
+
+def test_a_promptfoo_test_of_routing_is_a_trigger_case(tmp_path):
+    tests = [{"vars": {"prompt": "Q"}, "assert": [{"type": "equals", "value": name}]} for name in ("demo", "other")]
+    suite = read(tmp_path, {"evals/trigger-tests.yaml": tests})
+    assert [(case.should_load, case.checks) for case in suite.cases] == [(True, []), (False, [])]
+
+
+def test_cases_that_are_code_are_named(tmp_path):
+    (omission,) = read(tmp_path, {"../../evals/skills/demo/outcomes.py": "Sample(input='Q')"}).left_out
+    assert (omission.kind, omission.file.name, omission.is_fault) == ("dataset", "demo", False)
+
+
+def test_a_fixture_skill_does_not_take_the_cases_above_it(tmp_path):
+    files = {f"../../{name}": content for name, content in LAYOUTS["tessl"].items()}
+    read(tmp_path, files | {"../../tests/fixture/SKILL.md": manifest("fixture")})
+    (tmp_path / "skills/demo/SKILL.md").unlink()
+    assert read_suite(tmp_path / "tests/fixture", tmp_path).cases == []
 
 
 def test_of_a_chat_prompt_only_the_users_message_is_the_request(tmp_path):

@@ -105,7 +105,7 @@ LAYOUTS = {
     "promptfoo": {
         "promptfooconfig.yaml": {
             "prompts": ["What is the {{thing}}?"],
-            "providers": ["echo"],
+            "providers": ["openai:gpt"],
             "tests": ["file://more/*.yaml"],
         },
         "more/a.yaml": [

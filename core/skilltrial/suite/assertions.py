@@ -26,7 +26,7 @@ LISTS = (
     *("expected_behavior", "assertions", "expectations", "checks", "expected", "criteria", "tool_assertions"),
     *("expected_behaviors", "expected_behaviour", "expected_behaviours", "expect", "assert", "asserts", "rubric"),
     *("success_criteria", "pass_criteria", "acceptance_criteria", "grading_criteria", "checklist", "key_checks"),
-    *("must", "must_do", "should", "graders"),
+    *("must", "must_do", "should", "graders", "expected_checks", "final_assertions"),
 )
 # The items of these lists are put to the judge after these words. Authors seldom mean them letter by letter.
 STATEMENT_LISTS = {

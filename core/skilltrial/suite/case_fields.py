@@ -42,6 +42,7 @@ NOTES = (
     *("eval_name", "scenario", "task", "negative_routing", "execution_status", "score", "skill_name"),
     *("generated", "reason", "rationale", "why"),
 )
+IDENTIFIER = re.compile(r"[a-z0-9]+(?:_[a-z0-9]+)+")  # A `task` such as ui_audit is a label, and no request.
 LABEL_KEYS = ("type", "kind", "category", "label", "expected", "expect")
 TRIGGER_LABEL = re.compile(r"(?:should)?(?P<negation>not|no|non|nt|donot|anti)?(?:trigger|activate|invoke|fire)s?")
 
@@ -72,8 +73,13 @@ def has_request(item: object) -> bool:
         return True
     if isinstance(fields.get("text"), str) and "shouldtrigger" in fields:
         return True
-    has_turns = any(isinstance(fields.get(key), list) for key in CONVERSATION_KEYS)
+    has_turns = any(isinstance(fields.get(key), list) for key in CONVERSATION_KEYS) or _are_turns(fields.get("steps"))
     return has_turns or any(has_request(fields.get(key)) for key in ("input", "inputs"))
+
+
+def _are_turns(steps: object) -> bool:
+    """Steps with prompts build on each other, so they are one conversation."""
+    return isinstance(steps, list) and any(isinstance(step, dict) and "prompt" in step for step in steps)
 
 
 def read_case(entry: Entry, number: int, reading: Reading) -> WrittenCase:
@@ -119,6 +125,8 @@ def _flattened(fields: Fields) -> Fields:
     """The case with its request at the top, where some keep it in an object or as messages."""
     key = next((key for key in fields.present("input", "inputs") if has_request(fields.peek(key))), None)
     messages = next((key for key in CONVERSATION_KEYS[1:] if isinstance(fields.peek(key), list)), None)
+    if _are_turns(fields.peek("steps")):
+        messages = "steps"
     if key:
         inner = fields.child(key).written
         return _flattened(Fields(fields.rest() | inner, fields.where))
@@ -130,12 +138,12 @@ def _flattened(fields: Fields) -> Fields:
 
 def _request(fields: Fields, reading: Reading) -> str | None:
     """Words such as `input` also name other things, which are then left unread."""
-    if usual := fields.text(*USUAL_REQUEST_KEYS):
-        return usual
     keys = fields.present(*REQUEST_KEYS, *(() if "turns" in fields else LAST_REQUEST_KEYS))
-    if (key := next((key for key in keys if isinstance(fields.peek(key), str)), None)) == "scenario":
+    keys = [key for key in keys if key in USUAL_REQUEST_KEYS or isinstance(fields.peek(key), str)]
+    keys = [key for key in keys if key in ("question", "prompt") or not IDENTIFIER.fullmatch(str(fields.peek(key)))]
+    if keys == ["scenario"]:
         reading.notes.append("a case without a prompt has its `scenario` as the request")
-    return key and fields.text(key)
+    return fields.text(*keys)
 
 
 def _reference(fields: Fields) -> str | None:

@@ -106,6 +106,9 @@ class DatasetChoice:
                 self._suite.problems.append(
                     f"{self._shown(path)} does not say which skill it tests; name it with --dataset"
                 )
+            elif path.is_dir() and not (entries or dataset.reading.left_out):
+                cause = "it holds no JSON, YAML or CSV with requests, and cases that are code are not read"
+                self._name_unusable(path, [Omission("dataset", path, "", cause, is_fault=False)], is_shared)
             else:
                 self._name_unusable(path, dataset.reading.left_out, is_shared)
         return []

@@ -109,8 +109,11 @@ def shared_datasets(folder: Path, root: Path) -> Iterator[tuple[Path, list[Path]
 
 
 def is_only_skill(folder: Path, top: Path) -> bool:
-    """Skills in hidden folders are the tools of those who work on a repository, and not what its cases test."""
-    if any(part.startswith(".") for part in folder.relative_to(top).parts):
+    """Skills in hidden folders or among tests are a repository's tools and fixtures, and not what its cases test."""
+    between = folder.parent.relative_to(top).parts
+    if EVALS_FOLDER.fullmatch(top.name) or any(
+        part.startswith(".") or TESTS_FOLDER.fullmatch(part) for part in between
+    ):
         return False
     for parent, children, files in os.walk(top):
         if "skill.md" in map(str.lower, files) and Path(parent).name != folder.name:
@@ -131,7 +134,10 @@ def contents_of(path: Path, root: Path) -> bytes:
 def looks_like_cases(path: Path, root: Path) -> bool:
     if path.is_dir() or MAIN_NAME.fullmatch(path.stem.lower()) or "trigger" in path.stem.lower():
         return True
-    return shape_of(path.name, contents_of(path, root)) is not None
+    is_other = RESULTS_NAME.fullmatch(path.stem.partition("_")[0]) or path.name == "instructions.json"  # Tessl's notes.
+    return (
+        not is_other and ".github" not in path.parts[-3:] and shape_of(path.name, contents_of(path, root)) is not None
+    )
 
 
 def is_one_of_equals(path: Path, likely: list[Path], folder: Path) -> bool:
@@ -186,7 +192,7 @@ def _named_after(skill: Skill, folder: Path, root: Path, depth: int) -> Iterator
             for name in (name for name in (*files, *children) if name.lower().startswith(names)):
                 path, pattern = parent / name, f"(?:{'|'.join(map(re.escape, names))}){AFTER_SKILL_NAME}"
                 if name in children and re.fullmatch(pattern, name.lower()):
-                    yield from _datasets_in(path, root)
+                    yield from _datasets_in(path, root) or [path] * bool(depth and EVALS_FOLDER.fullmatch(tests.name))
                 elif re.fullmatch(pattern, path.stem.lower()) and path.suffix.lower() in layouts.SUFFIXES:
                     yield from [path] * (shape_of(name, contents_of(path, root)) is not None)
 

@@ -24,6 +24,7 @@ GIVES_SKILL = re.compile(r"skill|system", re.IGNORECASE)
 NOT_PLAIN = re.compile(r"<[\w-]{0,40}(?i:skill|system)[\w-]{0,40}>|^name: |^---$|\{[{%]", re.MULTILINE)
 VARIABLE_ALONE = "its `prompts` are no plain template without the skill, so each request is a test's variable alone"
 MIN_REQUEST_CHARACTERS = 12  # A test's only variable is more likely a setting if it is shorter.
+OWNER_VARIABLES = ("skill", "skill_name")
 MAX_COMBINATIONS = 100
 MAX_PROMPT_CHARACTERS = 2**20
 
@@ -48,6 +49,8 @@ def read_table(rows: list[tables.Row], path: Path, reading: Reading) -> None:
 
 def read(document: object, path: Path, reading: Reading) -> None:
     config = Fields(document if isinstance(document, dict) else {"tests": document})
+    if config.peek("providers") == ["echo"]:
+        raise NoEquivalent("providers", "a test of the prompt's own text, which `echo` returns,")
     tests = [test for item, where in config.items("tests") for test in _tests(item, where, path, reading)]
     _add(tests, config, path, reading)
     reading.skip(config, "description", "providers", "$schema", "output_path", prefix="top-level ")
@@ -109,8 +112,14 @@ def _add(tests: list[Test], config: Fields, path: Path, reading: Reading) -> Non
                 items = [*((item, f"{path}: {place}") for item, place in usual.items("assert")), *test.items("assert")]
                 context = promptfoo_assertions.Context(variables, "transform" in options, path.parent, reading)
                 fields["id"] = name if len(combinations) == 1 else f"{name} ({count})"
-                reading.entries.append(Entry(fields, file, where, attempted(items, context.checks), ()))
-            reading.skip(test, "metadata")
+                fields["should_trigger"] = routed = promptfoo_assertions.routing(test, file, reading)
+                checks = attempted(items, context.checks) if routed is None else []
+                owners = [
+                    *test.child("metadata").texts("skill"),
+                    *(str(variables[k]) for k in OWNER_VARIABLES if k in variables),
+                ]
+                reading.entries.append(Entry(fields, file, where, checks, (), owners=owners))
+            reading.skip(test)
             reading.skip(Fields(options), "provider", "transform", prefix="options.")
     reading.skip(usual, "vars", "assert", "options", "metadata", prefix="defaultTest.")
 
@@ -176,7 +185,7 @@ def _conversation(
         if name is None:
             raise NoEquivalent(where, "a request that only promptfoo's `prompts` can make")
         template = f"{{{{{name}}}}}"
-        reading.unread += [f"vars.{other}" for other in variables if other != name]
+        reading.unread += [f"vars.{other}" for other in variables if other not in (name, *OWNER_VARIABLES)]
 
     def value(found: re.Match[str]) -> str:
         text = as_text(variables.get(found[1], ""), f"{where}.{found[1]}")

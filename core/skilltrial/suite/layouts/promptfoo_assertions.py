@@ -14,6 +14,8 @@ from skilltrial.suite.omissions import NoEquivalent
 from skilltrial.suite.reading import Reading
 
 CONTAINS = re.compile(r"(?P<any_case>i)?contains(?:-(?P<quantifier>any|all))?")
+ROUTING_FILE = re.compile("trigger|routing")
+ROUTING_TYPES = ("equals", "not-equals")
 RUBRICS = {
     "llm-rubric": "",
     "g-eval": "",
@@ -34,6 +36,16 @@ def from_cell(cell: str) -> dict[str, object]:
     if not (found := CELL.fullmatch(cell)):
         return {"type": "equals", "value": cell}
     return {"type": "llm-rubric" if found[1] == "grade" else found[1], "value": (found[2] or "").strip()}
+
+
+def routing(test: Fields, file: Path, reading: Reading) -> bool | None:
+    """Whether the skill is to be loaded, if the test asks a router for a skill's name and not an agent for work."""
+    assertions = [Fields(*item) for item in test.items("assert")]
+    for assertion in assertions:
+        kind, is_own = assertion.peek("type"), assertion.peek("value") in tuple(reading.members)
+        if (kind == "equals" and is_own) or (ROUTING_FILE.search(file.stem) and kind in ROUTING_TYPES):
+            return is_own and not kind.startswith("not-")
+    return None
 
 
 class Context(NamedTuple):
