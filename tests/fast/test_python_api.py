@@ -110,7 +110,7 @@ def test_plan_and_validate_call_no_model_and_write_nothing(make_skill, options, 
 
 
 def test_a_failed_validation_keeps_a_skill_from_running(make_skill, options, model):
-    skill = make_skill(cases(1), files={"SKILL.md": "---\nname: Not A Name\ndescription: x\n---\nText."})
+    skill = make_skill(cases(1), files={"SKILL.md": "---\nname: demo\n---\nIt has no description."})
     evaluation = skilltrial.evaluate(skill, validate=True, **options)
     assert [problem.reason for problem in evaluation.problems] == ["ValidationFailed"]
     assert model.requests == []
