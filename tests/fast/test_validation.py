@@ -156,6 +156,12 @@ def test_what_acts_blocks_wherever_it_lies(rule, files):
     assert "error" in severities(files, rule)
 
 
+def test_a_secret_is_named_by_its_kind_and_not_by_the_number_of_its_rule():
+    letters = "".join(random.Random(3).sample("abcdefghijkmnopqrstuvwxyzABCDEFGHJKLMNPQRSTUVWXYZ123456789", 32))
+    key = f"re_{letters[:8]}_{letters[8:]}"
+    assert severities(skill(f'RESEND_API_KEY = "{key}"'), "secrets/resend-api-key") == {"error"}
+
+
 def test_random_keys_are_not_taken_for_made_up_ones():
     chance = random.Random(1)
     keys = ["AKIA" + "".join(chance.choices("ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", k=16)) for _ in range(100)]

@@ -39,7 +39,8 @@ class Secret(NamedTuple):
 def secrets_in(data: bytes) -> Iterator[Secret]:
     spans = []
     for found in scanner().scan(data, timeout=TIMEOUT_SECONDS):
-        text, kind, place = found.secret, re.split(r"[./]", found.rule_id)[-1], found.location
+        text, place = found.secret, found.location
+        kind = re.split(r"[./]", re.sub(r"\.\d+$", "", found.rule_id))[-1]  # Some ids end in a variant's number.
         is_guess = found.confidence == "low" or bool(BY_PLACE.search(kind))
         is_example = EXAMPLE.search(text) or (is_guess and (len(text) < 10 or PLACEHOLDER.search(text)))
         if found.visible and not is_example and (kind != "private-key" or KEY_MATERIAL.search(text)):
