@@ -11,11 +11,14 @@ from harness.skills import FACT, cases, manifest, skill_files, write_files
 from skilltrial.engine.jobs import agent_job
 from skilltrial.evaluation.catalog import OlderVersions, plan_catalog
 from skilltrial.evaluation.designs import make_design
+from skilltrial.grading.skill_reading import work_steps
 from skilltrial.model.models import Model
+from skilltrial.model.records import AgentOutput
 from skilltrial.model.specs import Agent, Limits
 from skilltrial.suite import read_suite
 from skilltrial_cli.cluster.upload import gather
 from skilltrial_local.discovery import LocalSource
+from skilltrial_runner.trajectory import TrajectoryRecorder
 
 MANUAL = manifest().replace("---\n\n", "disable-model-invocation: true\n---\n\n")
 PRIVATE_KEY = "-----BEGIN RSA PRIVATE KEY-----\n" + "A" * 64
@@ -116,6 +119,18 @@ def test_without_a_repository_only_the_usual_shared_folders_are_in_reach_and_nev
     assert len(referenced(skill)) == 2
     monkeypatch.setenv("HOME", str(tmp_path / "repo"))
     assert referenced(skill) == set()
+
+
+@pytest.mark.parametrize(
+    "page", [".claude/references/codes.md", "$CLAUDE_PLUGIN_ROOT/a.md", ".claude/plugins/kit/a.md"]
+)
+def test_reading_a_shared_page_or_a_plugin_does_not_tell_the_judge_the_arm(page):
+    recorder = TrajectoryRecorder("Which depot?")
+    for path in (page, ".claude/settings.json"):
+        recorder.call(path, "Bash", {"command": f"cat {path}"})
+    trajectory = {"session_id": "1", "agent": {"name": "claude-code", "version": "1"}, "steps": recorder.steps}
+    steps = work_steps(AgentOutput(status="ok", trajectory=trajectory))
+    assert [step.call.tool_call_id for step in steps] == [".claude/settings.json"]
 
 
 def test_a_change_to_a_shared_page_renames_only_the_trials_that_get_it(tmp_path):

@@ -122,4 +122,5 @@ def test_files_as_people_save_them_give_the_same_plan(laptop, tmp_path):
     (row,) = laptop.plan(windows, LANG="C", LC_ALL="C").json["skills"]
     assert row["name"] == "demo"
     assert row["trials"] == 6
-    assert row["problems"] == []
+    (problem,) = row["problems"]
+    assert problem.startswith("skill.md is measured under that name")

@@ -24,9 +24,11 @@ def test_claude_code_loads_every_part_of_a_plugin(laptop, tmp_path):
     assert laptop.by_arm("executions")["with"]["report"]["files"] == []
 
 
-def test_another_agent_gets_a_plugins_skills_and_servers(laptop, tmp_path):
+def test_another_agent_gets_a_plugins_skills_and_servers(laptop, model, tmp_path):
     case = {"prompt": "[[call: tide]]", "assertions": says("the skill", "the shared page", "tide is high")}
-    assert_full_lift(laptop.run(write_files(tmp_path / "kit", plugin_files([case])), "--agent", "builtin").result)
+    plugin = write_files(tmp_path / "kit", plugin_files([case]) | {"logo.png": "A picture"})
+    assert_full_lift(laptop.run(plugin, "--agent", "builtin").result)
+    assert "view_picture" not in json.dumps(model.requests)  # Only one arm would have that tool.
 
 
 @pytest.mark.parametrize("agent", ["builtin", *CLI_PACKAGES])

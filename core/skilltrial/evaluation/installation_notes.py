@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from skilltrial.model.agents import AGENT_FOLDER, descriptor_of, kind_name
+from skilltrial.model.agents import AGENT_FOLDER, SKILLS_FOLDER, descriptor_of, kind_name
 from skilltrial.model.cases import Case, PinnedSkill, Plugin
 from skilltrial.model.design import Design
 from skilltrial.model.invocation import manual_skill, unknown_command
@@ -21,7 +21,7 @@ def installation_notes(suite: Suite, design: Design) -> Iterator[str]:
         if subject.plugin and (lacking := _parts_not_taken(subject.plugin, agent)):
             yield f"{agent} loads no plugins, so it gets this one's skills but not its {', '.join(lacking)}"
         for skill in suite.skill.parts:
-            yield from _on_references(skill, agent)
+            yield from _on_references(skill, agent, [*suite.environment.companions, *subject.parts])
 
 
 def _on_invocation(subject: PinnedSkill, cases: list[Case], agent: str) -> Iterator[str]:
@@ -39,8 +39,10 @@ def _parts_not_taken(plugin: Plugin, agent: str) -> list[str]:
     return [*plugin.other_parts, *servers]
 
 
-def _on_references(skill: Skill, agent: str) -> Iterator[str]:
-    given = [name.removeprefix(f"{AGENT_FOLDER}/") for name in skill.referenced_files.files]
+def _on_references(skill: Skill, agent: str, installed: list[PinnedSkill]) -> Iterator[str]:
+    folders = tuple(f"{SKILLS_FOLDER}/{other.own_folder or other.name}/" for other in installed)
+    outside = (name for name in skill.referenced_files.files if not name.startswith(folders))
+    given = [name.removeprefix(f"{AGENT_FOLDER}/") for name in outside]
     if not descriptor_of(agent).runs_code:
         yield from [f"{agent} is shown SKILL.md alone, and not what that refers to: {some_of(given)}"] if given else []
         return

@@ -35,8 +35,9 @@ async def read_given(store: Store, case: Case, skills: Iterable[PinnedSkill], re
     outputs = (step.output for step in work_steps(report) if step.reads_skill)
     printed = {form for output in outputs for line in output.split("\n") for form in forms_of(line)}
     skill_lines: set[str] = set()
-    for skill in skills if printed else ():
-        for data in (await _files_of(store, skill.digest)).values():
+    digests = (digest for skill in skills for digest in (skill.digest, skill.referenced_digest) if digest)
+    for digest in digests if printed else ():
+        for data in (await _files_of(store, digest)).values():
             skill_lines |= printed.intersection(map(str.strip, data.decode("utf-8-sig", errors="replace").split("\n")))
     return Given(sorted(inputs, key=lambda file: file.path), sorted(skill_lines))
 

@@ -9,7 +9,7 @@ from skilltrial.suite.fields import Fields, as_text, is_blank
 
 MAX_TURNS = 50
 MAX_USER_CHARACTERS = 50_000
-FOLLOW_UP_KEYS = ("follow_ups", "followups", "follow_up_prompts")
+FOLLOW_UP_KEYS = ("follow_ups", "follow_up_prompts")
 USER_KEYS = ("user", "simulated_user", "user_simulator", "responder")
 MESSAGE_KEYS = ("content", "prompt", "user", "message", "text", "input", "query")
 
@@ -31,23 +31,18 @@ def read_conversation(fields: Fields, prompt: str | None, unread: list[str]) -> 
     turns += [_message(*item, unread) for item in fields.items(*FOLLOW_UP_KEYS)]
     if len(turns) > MAX_TURNS:
         raise InputError(f"{fields.place('turns')}: has {len(turns):,} follow-up turns; the limit is {MAX_TURNS}")
-    key = next((key for key in USER_KEYS if _describes_user(fields, key)), None)
+    key = next((key for key in fields.present(*USER_KEYS) if _describes_user(fields, key)), None)
     return Conversation(prompt, turns, _user(fields, key, unread) if key else None)
 
 
-def _written(fields: Fields, key: str) -> object:
-    """The value, which still counts as unread."""
-    return next((value for name, value in fields.written.items() if str(name).strip().lower() == key), None)
-
-
 def _is_count(fields: Fields, key: str) -> bool:
-    value = _written(fields, key)
+    value = fields.peek(key)
     return isinstance(value, int | float) or (isinstance(value, str) and value.strip().isdecimal())
 
 
 def _describes_user(fields: Fields, key: str) -> bool:
     """Text under `user` is a message or a name in other tools' files, so only an object counts there."""
-    value = _written(fields, key)
+    value = fields.peek(key)
     return bool(value) and (isinstance(value, dict) or (key != "user" and isinstance(value, str)))
 
 
@@ -66,7 +61,7 @@ def _user(fields: Fields, key: str, unread: list[str]) -> SimulatedUser:
     if isinstance(described := fields.get(key), str):
         described = {"persona": described}
     person = Fields(described, fields.place(key))
-    limits = [person.whole_number(name, 1, MAX_TURNS) for name in ("max_turns", "maxturns", "max_followups")]
+    limits = [person.whole_number(name, 1, MAX_TURNS) for name in ("max_turns", "max_followups")]
     user = SimulatedUser(
         goal=person.text("goal", "objective"),
         facts=_facts(person),

@@ -4,6 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import cast
 
 from skilltrial.errors import InputError
 from skilltrial.model.agents import VARIABLE_PREFIXES
@@ -73,9 +74,10 @@ def read_settings(evals: Path, root: Path) -> Settings:
     if (servers := evals / "environment/mcp_servers.toml").exists():
         document = read_document(confine(servers, root))
         with errors_prefixed_with(servers):
-            table = Fields(document)
-            settings.mcp_servers += read_mcp_servers(table, settings)
-        if unread := table.unread():
+            # Another tool's [mcpServers.NAME] has another form, so here the spelling matters.
+            tables = {name.lower(): table for name, table in cast(dict[str, object], document).items()}
+            settings.mcp_servers += read_mcp_servers(Fields({"mcp_servers": tables.pop("mcp_servers", None)}), settings)
+        if unread := list(tables):
             settings.notes.append(f"mcp_servers.toml: only [[mcp_servers]] is read, not {', '.join(unread)}")
     return settings
 

@@ -19,9 +19,10 @@ MAX_FILES_SEARCHED = 5_000
 
 def has_picture(trial: TrialContext) -> bool:
     """A skill's own pictures do not count, or the arms would start with different tools."""
-    skills = tuple(f"{Path.cwd() / folder}/" for folder in workspace.skill_homes(trial.job["skillsFolder"]))
+    homes = workspace.skill_homes(trial.job["skillsFolder"], trial.installed)
+    skills = tuple(f"{Path.cwd() / home}/" for home in homes)
     files = itertools.islice(workspace.regular_files([Path.cwd()]), MAX_FILES_SEARCHED)
-    return any(path.suffix.lower() in SUFFIXES and not str(path).startswith(skills) for path, _ in files)
+    return any(path.suffix.lower() in SUFFIXES and not f"{path}/".startswith(skills) for path, _ in files)
 
 
 class Viewer:
