@@ -96,6 +96,13 @@ def test_steps_with_prompts_are_one_conversation(tmp_path):
     assert (case.prompt, case.turns, len(case.checks)) == ("A", ["B"], 1)
 
 
+def test_a_trigger_files_expectation_may_be_a_word(tmp_path):
+    suite = read(
+        tmp_path, {"evals/trigger.json": [{"prompt": "A", "expect": "trigger"}, {"prompt": "B", "expect": "no"}]}
+    )
+    assert [(case.should_load, case.checks) for case in suite.cases] == [(True, []), (False, [])]
+
+
 def test_no_dataset_is_chosen_among_alternatives(tmp_path):
     suite = read(tmp_path, {"eval/gpu.json": [GOOD], "eval/hosted.json": [GOOD]})
     assert (suite.cases, suite.problems) == (

@@ -1,6 +1,5 @@
 """The cases of other tools are found, and mean here what they mean there."""
 
-import json
 import re
 
 import pytest
@@ -296,4 +295,5 @@ def test_a_table_in_another_encoding_is_named(tmp_path):
 
 
 def test_a_scripts_test_data_is_not_taken_for_cases(tmp_path):
-    assert read(tmp_path, {"tests/cases.json": json.dumps([{"input": "1 + 1", "expected": "2"}])}).cases == []
+    files = {"tests/cases.json": [{"input": "1 + 1", "expected": "2"}], "tests/golden/log.json": [{"query": "SELECT"}]}
+    assert read(tmp_path, files).cases == []

@@ -121,6 +121,9 @@ LAYOUTS = {
             "output_evals": [{"id": "one", "prompt": PROMPT, "expected_behaviors": ["Gives 4711"]}]
         }
     },
+    "skill-creator's workspace": {
+        "../demo-workspace/evals/evals.json": [{"id": "one", "prompt": PROMPT, "assertions": ["Gives 4711"]}]
+    },
     "beside SKILL.md": {
         "test-cases.json": {"testCases": [{"id": "one", "query": PROMPT, "expectedBehavior": ["Gives 4711"]}]}
     },

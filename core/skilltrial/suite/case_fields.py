@@ -184,7 +184,7 @@ def _stated_trigger(fields: Fields, entry: Entry) -> bool | None:
             return not label["negation"]
         if key in ("label", "expected", "expect") and value in ("positive", "negative"):
             return bool(fields.get(key) == "positive")
-        if key.startswith("expect") and isinstance(value, bool) and "trigger" in entry.file.stem.lower():
+        if key.startswith("expect") and as_flag(value) is not None and "trigger" in entry.file.stem.lower():
             return fields.flag(key)
     return None
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from skilltrial.errors import InputError
 from skilltrial.suite import layouts
-from skilltrial.suite.case_shapes import shape_of
+from skilltrial.suite.case_shapes import Shape, shape_of
 from skilltrial.suite.documents import MAX_BYTES, read_document
 from skilltrial.suite.files import confine, is_private, read_file
 from skilltrial.suite.layouts import DOCUMENT_SUFFIXES as SUFFIXES
@@ -21,10 +21,12 @@ NOT_DATASETS = frozenset({"config", "behavioral-baseline", "baseline", "blessed"
 EVALS_FOLDER = re.compile(r"[._]?(?:[\w-]+[-_])?(?:evals?|evaluations?|promptfoo)", re.IGNORECASE)
 TESTS_FOLDER = re.compile(rf"{EVALS_FOLDER.pattern}|_*tests?_*", re.IGNORECASE)
 # Runs leave such files, and they quote the cases.
-RESULTS_NAME = re.compile(r"result|report|benchmark|grading|summary|baseline|ledger|history|metadata|schema|template")
+RESULTS_NAME = re.compile(
+    r"result|report|benchmark|grading|summary|baseline|ledger|history|metadata|schema|template|\.example"
+)
 MAIN_NAME = re.compile(r"evals?|dataset|promptfooconfig")
 CASES_NAME = re.compile(r"cases|prompts|scenarios|evals?|tests")
-AFTER_SKILL_NAME = r"(?:[-_.](?:evals?|tests?|cases|prompts|scenarios|triggers?|promptfoo))*"
+AFTER_SKILL_NAME = re.compile(r"(?:[-_.](?:evals?|tests?|cases|prompts|scenarios|triggers?|promptfoo))*")
 # Outside a folder of evals, a file with only an `input` is more likely to test a script.
 PLAIN_REQUEST = re.compile(rb"(?i)\b(?:user_?)?(?:prompts?|query|queries|question|instruction|tasks)\b|trigger")
 
@@ -86,12 +88,11 @@ def likely_datasets(skill: Skill, folder: Path, root: Path, depth: int, known: C
     tests = (folder / name for name in skill.evaluator_files)
     own += [path for path in tests if _is_dataset(path, root, needs_plain_request=True)]
     own += [path for path in _entries(folder) if path.stem in ("eval", "promptfooconfig")]
-    own += (
-        filter(Path.is_dir, (p for tests in _folders(folder, TESTS_FOLDER) for p in _datasets_in(tests, root)))
-        if skill.evaluator_files
-        else ()
-    )
+    if skill.evaluator_files:  # A folder of tests may hold folders that are cases.
+        own += [place for place in _folders(folder, TESTS_FOLDER) if place in _datasets_in(place, root)]
     named = sorted(_named_after(skill, folder, root, depth), key=lambda path: -len({*path.parts} & {*folder.parts}))
+    if depth and folder != root:  # Anthropic's skill-creator works in a folder beside the skill.
+        named += _datasets_in(folder.with_name(f"{folder.name}-workspace") / "evals", root)
     return list(dict.fromkeys(sorted([*own, *named], key=lambda path: _likelihood(path, folder))))
 
 
@@ -169,16 +170,16 @@ def _datasets_in(place: Path, root: Path, known: Collection[Path] = ()) -> list[
 
 def _is_dataset(path: Path, root: Path, needs_plain_request: bool = False) -> bool:
     stem = path.stem.lower()
-    if (
-        path.suffix.lower() not in layouts.SUFFIXES
-        or stem in NOT_DATASETS
-        or RESULTS_NAME.search(stem.replace("report-", ""))
-    ):
+    is_result = RESULTS_NAME.search(stem) and not stem.endswith(("cases", "prompts", "evals"))
+    if path.suffix.lower() not in layouts.SUFFIXES or stem in NOT_DATASETS or is_result:
         return False
     if is_own_output(path) or (needs_plain_request and not layouts.OTHER_FOLDERS.isdisjoint(path.parts[-3:-1])):
         return False
-    if needs_plain_request and not PLAIN_REQUEST.search(contents_of(path, root)):
-        return False
+    if needs_plain_request:
+        data = contents_of(path, root)
+        is_telling = shape_of(path.name, data) is Shape.CASES or re.search("prompts|queries|trigger|eval", stem)
+        if not (is_telling and PLAIN_REQUEST.search(data)):
+            return False
     return looks_like_cases(path, root) or (path.suffix.lower() not in SUFFIXES and bool(CASES_NAME.search(stem)))
 
 
@@ -186,15 +187,19 @@ def _named_after(skill: Skill, folder: Path, root: Path, depth: int) -> Iterator
     """Files and folders with the skill's name, in the folders of tests above it."""
     names = tuple({skill.name.lower(), folder.name.lower()})
     for tests in (tests for above in _above(folder, root) for tests in _tests_in(above, depth)):
-        if folder.is_relative_to(tests):
-            continue
-        for parent, files, children in layouts.walk(tests, depth):
-            for name in (name for name in (*files, *children) if name.lower().startswith(names)):
-                path, pattern = parent / name, f"(?:{'|'.join(map(re.escape, names))}){AFTER_SKILL_NAME}"
-                if name in children and re.fullmatch(pattern, name.lower()):
-                    yield from _datasets_in(path, root) or [path] * bool(depth and EVALS_FOLDER.fullmatch(tests.name))
-                elif re.fullmatch(pattern, path.stem.lower()) and path.suffix.lower() in layouts.SUFFIXES:
-                    yield from [path] * (shape_of(name, contents_of(path, root)) is not None)
+        for parent, files, children in () if folder.is_relative_to(tests) else layouts.walk(tests, depth):
+            for path in (parent / name for name in children if _is_named_after(name, names)):
+                datasets = _datasets_in(path, root)
+                may_be_code = depth and EVALS_FOLDER.fullmatch(tests.name)  # Reading it then says so.
+                yield from [path] if may_be_code and not datasets else datasets
+            named = (parent / name for name in files if _is_named_after(name.rpartition(".")[0], names))
+            data_files = (path for path in named if path.suffix.lower() in layouts.SUFFIXES)
+            yield from (path for path in data_files if shape_of(path.name, contents_of(path, root)))
+
+
+def _is_named_after(stem: str, names: tuple[str, ...]) -> bool:
+    stem = stem.lower()
+    return any(stem.startswith(name) and AFTER_SKILL_NAME.fullmatch(stem.removeprefix(name)) for name in names)
 
 
 def _tests_in(parent: Path, depth: int) -> list[Path]:

@@ -13,7 +13,8 @@ MANIFESTS = ("tile.json", ".tessl-plugin/plugin.json")
 
 
 def tiles_in(top: Path) -> list[Path]:
-    return [folder for folder in (top, *top.glob("tiles/*"), *top.glob("plugins/*")) if tile_skills(folder)]
+    below = (folder for pattern in ("tiles/*", "plugins/*", "plugins/*/*") for folder in top.glob(pattern))
+    return [folder for folder in (top, *below) if tile_skills(folder)]
 
 
 def tile_skills(folder: Path) -> list[Path]:

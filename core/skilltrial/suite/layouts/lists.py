@@ -77,7 +77,10 @@ def _usual_list(top: Fields, key: str) -> list[Placed]:
     """Whatever is in such a list is meant as a case, or as a group of them."""
     if not isinstance(value := top.get(key), list | dict | None):
         raise InputError(f"{key}: must be a list of cases")
-    return list(_cases_in(value, key, key, 0)) or top.items(key)
+    cases = list(_cases_in(value, key, key, 0))
+    if not cases and value and isinstance(value, dict):
+        raise InputError(f"{key}: must be a list of cases")
+    return cases or top.items(key)
 
 
 def _other_lists(fields: Fields) -> list[Placed]:
