@@ -21,11 +21,13 @@ MAX_PARSED_FOR_ALL = 3
 
 
 class DatasetChoice:
+    """Making one reads the datasets. Their cases are added later, once the skill is without their files."""
+
     def __init__(self, suite: Suite, folder: Path, root: Path, chosen: Sequence[str | Path]) -> None:
         self._suite, self._folder, self._root = suite, folder, root
         paths, others = dataset_files.find_datasets(folder, root, chosen)
         likely = dataset_files.likely_datasets(suite.skill, folder, root, 0 if paths else 2, known=paths)
-        self.is_guess = not paths
+        self.is_guess = not paths  # No dataset was named or lies in a usual place.
         self.datasets = [self._read_named(path, is_anywhere=path in chosen) for path in paths]
         if not paths:
             self.datasets = self._first_with_cases(likely) or self._shared()

@@ -111,18 +111,17 @@ def shared_datasets(folder: Path, root: Path) -> Iterator[tuple[Path, list[Path]
 
 def is_only_skill(folder: Path, top: Path) -> bool:
     """Skills in hidden folders or among tests are a repository's tools and fixtures, and not what its cases test."""
-    between = folder.parent.relative_to(top).parts
-    if EVALS_FOLDER.fullmatch(top.name) or any(
-        part.startswith(".") or TESTS_FOLDER.fullmatch(part) for part in between
-    ):
+    if EVALS_FOLDER.fullmatch(top.name) or any(map(_is_aside, folder.parent.relative_to(top).parts)):
         return False
     for parent, children, files in os.walk(top):
         if "skill.md" in map(str.lower, files) and Path(parent).name != folder.name:
             return False
-        children[:] = [
-            name for name in children if not (name.startswith((".", "node_modules")) or TESTS_FOLDER.fullmatch(name))
-        ]
+        children[:] = [name for name in children if not _is_aside(name)]
     return True
+
+
+def _is_aside(folder_name: str) -> bool:
+    return folder_name.startswith((".", "node_modules")) or bool(TESTS_FOLDER.fullmatch(folder_name))
 
 
 def contents_of(path: Path, root: Path) -> bytes:
@@ -135,10 +134,11 @@ def contents_of(path: Path, root: Path) -> bytes:
 def looks_like_cases(path: Path, root: Path) -> bool:
     if path.is_dir() or MAIN_NAME.fullmatch(path.stem.lower()) or "trigger" in path.stem.lower():
         return True
-    is_other = RESULTS_NAME.fullmatch(path.stem.partition("_")[0]) or path.name == "instructions.json"  # Tessl's notes.
-    return (
-        not is_other and ".github" not in path.parts[-3:] and shape_of(path.name, contents_of(path, root)) is not None
-    )
+    # Tessl keeps its notes on a skill in instructions.json, and a workflow that runs evals is not one.
+    is_other = path.name == "instructions.json" or ".github" in path.parts[-3:]
+    if is_other or RESULTS_NAME.fullmatch(path.stem.partition("_")[0]):
+        return False
+    return shape_of(path.name, contents_of(path, root)) is not None
 
 
 def is_one_of_equals(path: Path, likely: list[Path], folder: Path) -> bool:
@@ -239,11 +239,6 @@ def _entries(folder: Path) -> list[Path]:
 
 def _folders(parent: Path, name: re.Pattern[str]) -> list[Path]:
     """A skill may be called `run-evals`, and is then no folder of cases."""
-    found = (
-        parent / entry
-        for entry in sorted(_names(parent))
-        if ("eval" in (low := entry.lower()) or "test" in low or "promptfoo" in low) and name.fullmatch(entry)
-    )
-    return [
-        path for path in found if path.is_dir() and not (path.is_symlink() or is_private(path) or manifest_of(path))
-    ]
+    found = (parent / entry for entry in sorted(filter(name.fullmatch, _names(parent))))
+    folders = (path for path in found if path.is_dir() and not path.is_symlink())
+    return [path for path in folders if not (is_private(path) or manifest_of(path))]
