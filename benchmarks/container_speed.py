@@ -97,7 +97,7 @@ def write_tasks(podman, folder):
     return task, write_files(folder / "prebuilt", task_files(settings=settings))
 
 
-def main(trials=32, rounds=1):
+def main(trials=16, rounds=1):
     # Harbor mounts its logs into the containers, and the engine has a /tmp of its own.
     with podman_service.running() as podman, tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         (task, prebuilt), load = write_tasks(podman, folder := Path(scratch)), os.getloadavg()[0]
