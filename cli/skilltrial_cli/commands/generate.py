@@ -17,7 +17,7 @@ from skilltrial.model.records import NO_USAGE, TrialLabel, Usage
 from skilltrial.model.specs import Agent
 from skilltrial.ports import Budget, TokenRequest
 from skilltrial.store.folder import FolderStore
-from skilltrial.suite.dataset_files import find_datasets
+from skilltrial.suite.dataset_files import find_datasets, likely_datasets
 from skilltrial.suite.documents import read_text
 from skilltrial.suite.files import confine
 from skilltrial.suite.skills import Skill, child_named, distinct_skills, read_skill
@@ -117,6 +117,7 @@ async def _generate(options: GenerateOptions, folder: Path, root: Path, author: 
         skill, evals = read_skill(folder, root), child_named(folder, "evals") or folder / "evals"
         confine(evals, root)
         has_dataset = find_datasets(folder.resolve(), Path(root.anchor), [])[0]  # also in an evals folder above
+        has_dataset = has_dataset or likely_datasets(skill, folder.resolve(), root.resolve(), depth=2)
         target = options.output or evals / ("generated.json" if has_dataset else "evals.json")
         if target.exists() or target.is_symlink():
             raise InputError(f"{target} exists, and is never overwritten; remove it, or name another --output")
