@@ -2,7 +2,9 @@
 
 import contextlib
 import hashlib
+import os
 import re
+import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -25,13 +27,21 @@ def clear(paths: Iterable[str], withheld: Collection[str]) -> list[Path]:
     return places
 
 
-def link(places: Iterable[Path], skills_folder: Path) -> None:
-    installed = list(skills_folder.absolute().iterdir())
+def copy_to(places: Iterable[Path], skills_folder: Path) -> None:
+    """Programs that walk a folder would skip a symbolic link to a skill."""
     for place in places:
-        place.mkdir(parents=True, exist_ok=True)
-        for skill in installed:
-            with contextlib.suppress(FileExistsError):
-                (place / skill.name).symlink_to(skill)
+        if place != skills_folder.absolute():
+            shutil.copytree(skills_folder, place, copy_function=_link_or_copy, dirs_exist_ok=True)
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """A hard link is stored once among the trial's changes, but cannot lead into a volume."""
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        pass
+    except OSError:
+        shutil.copy2(source, target)
 
 
 def _name_digests(manifest: Path) -> set[str]:

@@ -64,7 +64,7 @@ def prepare(trial: TrialContext, gateway: GatewayConnection) -> None:
     if places:
         from skilltrial_runner import image_skills
 
-        image_skills.link(places, Path(job["skillsFolder"]))
+        image_skills.copy_to(places, Path(job["skillsFolder"]))
 
 
 def _prepare_as_root(trial: TrialContext, gateway: GatewayConnection) -> list[Path]:

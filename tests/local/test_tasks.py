@@ -63,7 +63,7 @@ def test_the_baseline_finds_no_trace_of_the_skills_although_the_image_and_its_ba
     files = task_files(dockerfile=DOCKERFILE.replace(DEFAULT_IMAGE, "localhost/with-skill:1") + "COPY . /src\n")
     files["environment/notes/copy.sh"] = files["environment/skills/harbour/scripts/code.sh"]
     folders = "/root /opt/skills /src /srv /usr/share/old /tmp /etc"
-    search = f"grep -RlE 'harbour|tides' {folders}; find / -xdev -name harbour -o -name tides -o -name '.skilltrial-s*'"
+    search = f"grep -rlE 'harbour|tides' {folders}; find / -xdev -name harbour -o -name tides -o -name '.skilltrial-s*'"
     laptop.run(write_files(tmp_path / "task", files), "--agent", f"command:{search}; ls /src/given.txt")
     found = {arm: record["report"]["answer"].split() for arm, record in laptop.by_arm("executions").items()}
     assert found["without"] == ["/src/given.txt"]

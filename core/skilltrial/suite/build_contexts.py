@@ -9,7 +9,7 @@ from skilltrial.suite.skill_text import SkillText
 
 LIMITS = TreeLimits(files=100_000, bytes=2 * 2**30)
 SKILLS = "skills"
-# This file stands in for the skills. The runner finds it wherever the Dockerfile copied them, and links them there.
+# This file stands in for the skills. The runner finds it wherever the Dockerfile copied them, and puts them there.
 SKILLS_MARK = ".skilltrial-skills"
 WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
