@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 from functools import cached_property
 
-START_BYTES = 2**18
+START_BYTES, OPENING_BYTES = 2**18, 2048
 DATA_SUFFIXES = frozenset({".json", ".jsonl", ".ndjson", ".jsonc", ".json5", ".yaml", ".yml", ".toml", ".xml"})
 TABLE_SUFFIXES = frozenset({".csv", ".tsv"})
 # Names are compared in lower case, without `_`, `-` and spaces.
@@ -40,6 +40,9 @@ class Shape(Enum):
 
 
 def shape_of(name: str, data: bytes) -> Shape | None:
+    is_long = len(data) > OPENING_BYTES and suffix_of(name) in DATA_SUFFIXES
+    if is_long and shape_of(name, data[:OPENING_BYTES]) is Shape.CASES:
+        return Shape.CASES  # The first case usually shows it, and more fields could not undo it.
     fields = _fields(name, data)
     has_requests = any(map(REQUEST.fullmatch, fields))
     is_graded = {"passed", "evidence"} <= fields and not fields.isdisjoint({"expectations", "assertions", "text"})

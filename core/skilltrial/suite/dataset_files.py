@@ -33,11 +33,12 @@ PLAIN_REQUEST = re.compile(rb"(?i)\b(?:user_?)?(?:prompts?|query|queries|questio
 
 def find_datasets(folder: Path, root: Path, chosen: Sequence[str | Path]) -> tuple[list[Path], list[Path]]:
     """The datasets that are named or lie in a usual place, and those beside them, which are never merged in unasked."""
-    places = filter(None, (child_named(folder, name) for name in ("evals", "eval", "benchmark")))
+    present = {name.lower() for name in _names(folder)}
+    places = filter(None, (child_named(folder, name) for name in ("evals", "eval", "benchmark") if name in present))
     found = [
         path
         for place in places
-        for path in sorted(place.glob("*"))
+        for path in _entries(place)
         if path.suffix.lower() in SUFFIXES and path.stem.lower() not in NOT_DATASETS
         if not is_own_output(path) or is_generated_dataset(path)
     ]

@@ -88,8 +88,8 @@ def is_private(path: Path) -> bool:
 
 def confine(path: Path, root: Path, hidden: Hidden = is_private) -> Path:
     """Where `path` really is, provided that no link leads out of `root` or into hidden files."""
-    real = Path(os.path.realpath(path))
     depth = len(root.parts)
+    real = path if _is_plainly_within(path, root) else Path(os.path.realpath(path))
     if not root.is_absolute() or real.parts[:depth] != root.parts:
         raise InputError(f"{path}: leads outside {root}")
     step = root
@@ -98,6 +98,18 @@ def confine(path: Path, root: Path, hidden: Hidden = is_private) -> Path:
         if hidden(step):
             raise InputError(f"{path}: leads to {real}, which an agent may not see")
     return real
+
+
+def _is_plainly_within(path: Path, root: Path) -> bool:
+    """Whether no link lies between them. The root is a real path already, so its own steps need no look."""
+    depth, step = len(root.parts), str(root)
+    if os.name != "posix" or path.parts[:depth] != root.parts or ".." in path.parts:
+        return False
+    for name in path.parts[depth:]:
+        step = f"{step}/{name}"
+        if os.path.islink(step):  # noqa: PTH114 (speed)
+            return False
+    return True
 
 
 def read_file(path: Path, limit: int) -> File:

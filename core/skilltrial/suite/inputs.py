@@ -3,6 +3,7 @@
 import os
 import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from skilltrial.errors import InputError
@@ -63,7 +64,7 @@ class InputReader:
             raise InputError(f"files: {clashes[0]} would be both a file and a folder")
         return Tree(staged), sources
 
-    @property
+    @cached_property
     def _homes(self) -> list[Path]:
         """A dataset that lies elsewhere still has the skill's own evals/ to take its files from."""
         return [home for home in (self.file.parent, child_named(self.reading.folder, "evals")) if home]
