@@ -79,6 +79,7 @@ def test_shards_share_one_report_and_a_schedule_measures_only_what_changed(relea
     release.commit("nightly.git", catalog({name: (cases(1), FACT) for name in "ab"}))
     scheduled = nightly.sweep("nightly", source("nightly.git"), schedule="* * * * *")
     nightly.until(scheduled, lambda status: status["phase"] == "Complete")
+    nightly.edit(scheduled, suspend=True)  # Or else the run of the next commit could come and go unseen.
     commit = release.commit("nightly.git", catalog({"b": (cases(1), "Nothing.")}))
 
     release.commit("sharded.git", catalog({name: (cases(1), FACT) for name in "abcde"}))
@@ -91,8 +92,10 @@ def test_shards_share_one_report_and_a_schedule_measures_only_what_changed(relea
     assert sorted(entry["skill"] for entry in ranking_in(release, status)) == list("abcde")
     assert len(sharded.evaluations()) == 5
 
-    later = nightly.until(scheduled, lambda status: (status["phase"], status.get("commit")) == ("Complete", commit))
+    nightly.edit(scheduled, suspend=False)
+    nightly.until(scheduled, lambda status: status.get("commit") == commit)
     nightly.edit(scheduled, schedule=None)
+    later = nightly.wait(scheduled)
     assert later["run"] > 1
     assert later["skills"]["unchanged"] == 1
     assert (later["trials"]["graded"], later["trials"]["stored"]) == (4, 2)
