@@ -20,6 +20,7 @@ def _start() -> None:
         from skilltrial.checks.secret_rules import scanner
 
         threading.Thread(target=scanner).start()  # its rules load while all else is imported
+    gc.set_threshold(20_000)  # Imports and plans make many lasting objects, which Python would search over and over.
     atexit.register(gc.freeze)  # or Python searches every object for cycles on its way out
     from skilltrial_cli.main import main
 

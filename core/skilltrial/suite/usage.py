@@ -66,7 +66,7 @@ class UsageRules:
         checks = []
         for written in case.checks:
             is_open = written.usage is None and written.file is None
-            checks.append(self._classify(written.with_changes(is_guess=True) if is_open else written, case))
+            checks.append(self._classify(written.model_copy(update={"is_guess": True}) if is_open else written, case))
         return case.with_changes(checks=_with_reference(case, checks))
 
     def _classify(self, check: Check, case: Case) -> Check:
@@ -86,7 +86,7 @@ class UsageRules:
         elif loading or files or check.usage or READS_REFERENCES.search(text) or HANDS_OVER.search(text):
             change = {}  # The check is about usage, but nothing in a trajectory decides it.
         else:
-            return check.with_changes(usage=False)
+            return check.model_copy(update={"usage": False})
         return check.with_changes(**change | {"usage": True})
 
     def _needs_skill(self, check: Check, case: Case) -> bool:
