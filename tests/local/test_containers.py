@@ -7,7 +7,6 @@ import subprocess
 
 import pytest
 
-from harness import podman as podman_service
 from harness.cluster import eventually
 from harness.scripted_model import KEY
 from harness.skills import cases, manifest, scripted_skill, write_files
@@ -26,13 +25,6 @@ test_leftovers = isolation.test_what_an_agent_leaves_behind_neither_holds_up_nor
 test_own_processes = isolation.test_an_agent_can_stop_its_own_processes_without_harm
 test_other_trials = isolation.test_a_trial_finds_no_file_of_another_and_an_ended_trials_token_is_dead
 test_interrupt = recovery.test_an_interrupt_during_a_call_is_not_the_agents_crash
-
-
-@pytest.fixture
-def podman():
-    with podman_service.running() as podman:
-        yield podman
-        assert podman.containers() == []
 
 
 @pytest.fixture

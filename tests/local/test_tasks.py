@@ -4,17 +4,9 @@ import json
 
 import pytest
 
-from harness import podman as podman_service
 from harness.skills import cases, manifest, write_files
 from harness.tasks import DOCKERFILE, reward_if, task_files
 from skilltrial_local.sandboxes.containers.recipes import DEFAULT_IMAGE
-
-
-@pytest.fixture
-def podman():
-    with podman_service.running() as podman:
-        yield podman
-        assert podman.containers() == []
 
 
 @pytest.fixture
