@@ -1,10 +1,12 @@
 """In containers, a skill's packages are built into an image."""
 
 import json
+import os
 
 import pytest
 
-from harness.packages import PASSWORD, wheel
+from harness.local import serving
+from harness.packages import PASSWORD, Index, wheel
 from harness.skills import cases, manifest, write_files
 from skilltrial.model.packages import DEFAULT_IMAGE
 
@@ -35,6 +37,24 @@ def podman(podman, laptop, tmp_path):
     yield podman
     assert podman.containers() == []  # Removing the images would hide one that was left.
     podman("rmi", "--force", "--ignore", *set(podman("images", "--quiet").split()) - before)
+
+
+@pytest.fixture
+def index(laptop, tmp_path):
+    """Every package needs the password."""
+    index = Index()
+    with serving(index.application()) as url:
+        npmrc = f"registry={url}/private/npm/\n{url.removeprefix('http:')}/private/npm/:_authToken={PASSWORD}\n"
+        home = write_files(
+            tmp_path / "home", {".npmrc": npmrc, ".netrc": f"machine 127.0.0.1 login me password {PASSWORD}"}
+        )
+        laptop.environment |= {
+            "HOME": str(home),
+            "PIP_CONFIG_FILE": os.devnull,
+            "PIP_INDEX_URL": f"{url}/private/simple",
+        }
+        laptop.environment["XDG_CACHE_HOME"] = str(home / ".cache")
+        yield index
 
 
 def test_both_arms_and_the_grader_get_an_image_without_the_login_and_never_one_with_the_skill(
