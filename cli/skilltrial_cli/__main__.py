@@ -21,6 +21,8 @@ def _start() -> None:
 
         threading.Thread(target=scanner).start()  # its rules load while all else is imported
     gc.set_threshold(20_000)  # Imports and plans make many lasting objects, which Python would search over and over.
+    if sys.argv[1:2] == ["plan"]:  # It keeps nearly all that it makes until it ends.
+        gc.disable()
     atexit.register(gc.freeze)  # or Python searches every object for cycles on its way out
     from skilltrial_cli.main import main
 

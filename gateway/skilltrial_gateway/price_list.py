@@ -58,8 +58,10 @@ def look_up(model: Model) -> Listing:
 
 def retirement(model: Model) -> str | None:
     """Says that the model has been retired, if its provider's list does, and what follows it."""
+    if model.base_url:  # The list takes long to read, and says nothing of the user's own server.
+        return None
     provider, name = provider_and_name(model)
-    entry = {} if model.base_url or not provider else _entry(provider, name)
+    entry = _entry(provider, name) if provider else {}
     if not _is_retired(entry):
         return None
     successor, seen = entry.get("successor_model"), set()

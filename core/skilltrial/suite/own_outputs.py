@@ -58,7 +58,8 @@ def _is_standard_stream(status: os.stat_result) -> bool:
 
 
 def _is_output_file(path: Path) -> bool:
-    is_authored = path.suffix.lower() in AUTHORED_SUFFIXES
+    suffix = path.suffix.lower()
+    is_authored = suffix in AUTHORED_SUFFIXES
     start = _read_start(path, AUTHORED_START_BYTES if is_authored else START_BYTES)
     if SAVED_CATALOG.match(start):
         return True
@@ -68,7 +69,7 @@ def _is_output_file(path: Path) -> bool:
     if re.match(ANY_SIGNATURE, f"\n{rest}"):
         return True
     # The remaining signs are weaker, so a file that SKILL.md names is taken to be the skill's own.
-    is_log = path.suffix.lower() == ".log" or path.name == "nohup.out"  # `tee` has not filled it yet.
+    is_log = suffix == ".log" or path.name == "nohup.out"  # `tee` has not filled it yet.
     has_only_common_lines = not rest and bool(text.strip())
     if (is_log or has_only_common_lines) and _manifest_in(path.parent):
         return not _is_named_by_skill(path.name, path)

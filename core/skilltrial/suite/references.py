@@ -30,7 +30,7 @@ SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", "
 PATH = r"(?P<path>[\w./@%+-]{0,300}+)(?P<open>[<{*$\[])?"
 UPWARDS = re.compile(rf"\.\./(?<!\.\.\./){PATH}")
 FROM_PLUGIN_ROOT = re.compile(rf"\$\{{?{PLUGIN_ROOT}\b\}}?\"?{PATH}")
-ANY_PATH = re.compile(r"[\s`(\"'](?:\./)?(\w[\w/-]{0,200}+(?:\.[\w-]{1,40}+){1,3}+)")
+ANY_PATH = re.compile(r"[\s`(\"'](?:\./)?+(\w[\w/-]{0,200}+(?:\.[\w-]{1,40}+){1,3}+)")
 PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\s*(?:\\n)?[A-Za-z0-9+/]{40}")
 NOT_SAFE = "may be a secret or a test"
 # An agent would read these by itself, and the arm would then differ by more than a skill that it may load.
@@ -156,7 +156,7 @@ class _Search:
         name, data = posixpath.basename(place.source), file.data
         if AGENT_SETTINGS.fullmatch(place.installed):
             self._withhold(place, "would configure the agent")
-        elif PRIVATE_KEY.search(data) or self._answer_key.is_revealed_by(data) or shape_of(name, data) is Shape.CASES:
+        elif PRIVATE_KEY.search(data) or self._answer_key.is_revealed_by(data) or _holds_cases(name, data):
             self._withhold(place, NOT_SAFE)
         elif place.installed not in self._found.files:
             self._found.files[place.installed] = self._found.sources[Path(place.source)] = file
@@ -166,16 +166,24 @@ class _Search:
         self._found.withheld[posixpath.relpath(place.source, self._skill.source)] = reason
 
 
+@lru_cache(maxsize=128)
+def _holds_cases(name: str, data: bytes) -> bool:
+    return shape_of(name, data) is Shape.CASES
+
+
+@lru_cache(maxsize=128)
 def _leaving_paths(data: bytes) -> tuple[list[str], list[str]]:
     """The paths that lead upwards, and those that start from the plugin's root."""
     text = data.decode(errors="replace")
     upwards = {f"../{_path_in(found)}" for found in UPWARDS.finditer(text)}
-    return sorted(upwards), sorted(set(map(_path_in, FROM_PLUGIN_ROOT.finditer(text))))
+    from_root = set(map(_path_in, FROM_PLUGIN_ROOT.finditer(text))) if PLUGIN_ROOT in text else ()
+    return sorted(upwards), sorted(from_root)
 
 
 @lru_cache(maxsize=128)  # Many skills of a catalog refer to the same pages.
 def _named_files(data: bytes) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(ANY_PATH.findall(data.decode(errors="replace"))))
+    words = dict.fromkeys(word for word in data.decode(errors="replace").split() if "." in word)
+    return tuple(dict.fromkeys(ANY_PATH.findall(f" {' '.join(words)}")))
 
 
 def _path_in(reference: re.Match[str]) -> str:

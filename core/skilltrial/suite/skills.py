@@ -133,8 +133,10 @@ def _skills_below(top: Path) -> Iterator[Path]:
         folder = Path(parent)
         if any(name.lower() == "skill.md" for name in files):
             yield folder
-        children[:] = sorted(name for name in children if name != "node_modules" and not is_hidden(folder / name))
-        yield from (folder / name for name in children if (folder / name).is_symlink() and manifest_of(folder / name))
+        below = [folder / name for name in sorted(children) if name != "node_modules"]
+        visible = [path for path in below if not is_hidden(path)]
+        children[:] = [path.name for path in visible]
+        yield from (path for path in visible if path.is_symlink() and manifest_of(path))
 
 
 def child_named(folder: Path, name: str) -> Path | None:

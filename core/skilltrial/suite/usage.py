@@ -5,7 +5,6 @@ rules must never change. certain_usage.py holds those that a plan goes by.
 """
 
 import re
-from pathlib import PurePosixPath
 
 from skilltrial.model import keys_v1
 from skilltrial.model.agents import SKILL_TOOLS
@@ -55,9 +54,10 @@ def _with_reference(case: Case, checks: list[Check]) -> list[Check]:
 
 class UsageRules:
     def __init__(self, skill: Skill) -> None:
-        paths = [PurePosixPath(path) for path in skill.tree.files]
-        self._scripts = {path.name for path in paths if path.suffix in SCRIPT_SUFFIXES and len(path.parts) > 1}
-        self._documents = {path.name for path in paths if path.suffix == ".md" and path.name.lower() != "readme.md"}
+        paths = [path.rpartition("/") for path in skill.tree.files]
+        self._scripts = {name for folder, _, name in paths if folder and name[1:].endswith(SCRIPT_SUFFIXES)}
+        self._documents = {name for _, _, name in paths if name[1:].endswith(".md") and name.lower() != "readme.md"}
+        self._names = self._scripts | self._documents
         # A one-word name, such as pdf, is also an ordinary word.
         self._name = skill.name.lower() if "-" in skill.name else None
 
@@ -97,7 +97,9 @@ class UsageRules:
 
     def _own_files(self, text: str, case: Case) -> list[str]:
         """The skill's files that the text names, unless the baseline has them too or is to produce their like."""
-        given = {PurePosixPath(path).name for path in case.inputs}
+        if not any(name in text for name in self._names):  # This is far quicker than the pattern.
+            return []
+        given = {path.rpartition("/")[2] for path in case.inputs}
         return [
             name[0]
             for name in FILE_NAME.finditer(text)

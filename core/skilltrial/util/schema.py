@@ -21,8 +21,10 @@ class Schema(BaseModel):
 
     def with_changes(self, **changes: object) -> Self:
         """A changed copy. Unlike `model_copy`, it validates names and values, and keeps no cached property."""
-        fields = {name: getattr(self, name) for name in type(self).model_fields}
-        return self.model_validate(fields | changes)
+        values, fields = self.__dict__, self.__pydantic_fields__
+        if len(values) > len(fields):
+            values = {name: values[name] for name in fields}
+        return self.model_validate(values | changes)
 
 
 class Documented(Schema):
