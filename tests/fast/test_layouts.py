@@ -1,5 +1,6 @@
 """The cases of other tools are found, and mean here what they mean there."""
 
+import json
 import re
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.layouts import LAYOUTS, PROMPT, WAZA, page, passes, read, staged
-from harness.skills import manifest
+from harness.skills import manifest, write_files
 from skilltrial.grading.mechanical import grade_files, grade_tool_calls
 from skilltrial.model.records import AgentOutput
 from skilltrial.suite import read_suite
@@ -52,6 +53,90 @@ def test_cases_above_several_skills_that_name_none_run_when_named(tmp_path):
     files = OTHER_SKILL | {f"../../{name}": content for name, content in LAYOUTS["tessl"].items()}
     assert read(tmp_path, files).problems == ["evals does not say which skill it tests; name it with --dataset"]
     assert len(read(tmp_path, files, "evals").cases) == 1
+
+
+def test_cases_in_any_folder_go_to_the_skill_that_they_name_and_the_rest_are_named_once(tmp_path):
+    graded = {"prompt": PROMPT, "assertions": ["Gives 4711"]}
+    files = {
+        "../../qa/round-2/cases.json": [graded | {"id": name, "skill": name} for name in ("demo", "other")],
+        "../../notes/trigger-corpus.json": [{"query": "Hello there", "should_trigger": False}],
+        "../../src/fixtures/cases.json": [graded],
+    }
+    suite = read(tmp_path, OTHER_SKILL | files)
+    other = read_suite(tmp_path / "skills/other", tmp_path)
+    assert [case.id for case in (*suite.cases, *other.cases)] == ["demo", "other"]
+    assert [problem for problem in (*suite.problems, *other.problems) if "--dataset" in problem] == [
+        "notes/trigger-corpus.json does not say which skill it tests; name it with --dataset"
+    ]
+
+
+@pytest.mark.parametrize(("skill", "fields"), [("tasks", {}), ("demo", {"expected_skill": "other"})])
+def test_a_skill_does_not_take_cases_that_have_its_name_by_chance(tmp_path, skill, fields):
+    files = {
+        f"skills/{skill}/SKILL.md": manifest(skill),
+        "skills/other/SKILL.md": manifest("other"),
+        f"router/eval/{skill}.json": json.dumps([{"prompt": PROMPT, "assertions": ["Gives 4711"], **fields}]),
+    }
+    assert read_suite(write_files(tmp_path, files) / "skills" / skill, tmp_path).cases == []
+
+
+def test_the_latest_iteration_of_a_workspace_has_the_cases_until_the_skill_has_its_own(tmp_path):
+    def iteration(number):
+        case = {"eval_id": number, "prompt": PROMPT, "assertions": ["Gives 4711"]}
+        return {f"../demo-workspace/iteration-{number}/eval-a/eval_metadata.json": case}
+
+    for number in (9, 10):
+        assert [case.prompt for case in read(tmp_path, iteration(number)).cases] == [PROMPT]
+    assert read(tmp_path, {}).datasets[0].parts[-3] == "iteration-10"
+    assert [case.prompt for case in read(tmp_path, {"evals/evals.json": [{"prompt": "Own"}]}).cases] == ["Own"]
+
+
+def test_many_datasets_in_one_folder_hide_no_other_from_the_note(tmp_path):
+    names = [*(f"more/{number}-cases" for number in range(12)), "spare/cases", "evals"]
+    suite = read(tmp_path, {f"evals/{name}.json": [{"prompt": name, "assertions": ["B"]}] for name in names})
+    assert "other datasets are run only when named: 12 in evals/more/, evals/spare/cases.json" in suite.problems
+
+
+def test_cases_that_are_prose_are_named(tmp_path):
+    suite = read(tmp_path, {"evals/README.md": "About", "evals/harbour.md": f"Ask: {PROMPT}"})
+    assert suite.problems == ["cases that are prose or code are not read: evals/harbour.md"]
+
+
+@pytest.mark.parametrize(
+    ("judge", "right", "wrong"),
+    [
+        ({"success": [{"output_contains": {"any": ["Kite", "Gull"]}}]}, "Gull", "gull"),
+        ({"success": [{"output_matches": {"not": [r"\d"]}}]}, "none", "7"),
+        ({"failure": [{"output_contains": {"any": ["Kite", "Gull"]}}]}, "Tern", "Gull"),
+        ({"failure": [{"output_contains": {"all": ["Kite", "Gull"]}}]}, "Gull", "Gull, Kite"),
+        ({"failure": [{"output_contains": {"not": ["Kite"]}}]}, "Kite", "Gull"),
+    ],
+)
+def test_a_skill_up_case_without_a_judge_has_the_suites(tmp_path, judge, right, wrong):
+    spec = {"cases": {"files": ["evals/cases/a.yaml"]}, "judge": {"type": "rule_based", **judge}}
+    written = {"input": {"prompt": PROMPT}, "context": {"files": {"src/a.py": "pass"}}}
+    suite = read(tmp_path, {"evals/eval.yaml": spec, "evals/cases/a.yaml": written})
+    (case,) = suite.cases
+    assert (passes(case, right), passes(case, wrong)) == ([True], [False])
+    assert staged(suite, case) == {"src/a.py": "pass"}
+
+
+def test_a_markdown_fence_around_a_table_is_no_case(tmp_path):
+    suite = read(tmp_path, {"evals/tests.csv": f"```csv\nquestion,__expected\n{PROMPT},contains: 4711\n```\n"})
+    assert ([case.prompt for case in suite.cases], suite.left_out) == ([PROMPT], [])
+
+
+def test_of_a_plugins_docs_the_baseline_lacks_only_what_the_plugin_leads_to(tmp_path):
+    pages = {f"docs/{name}.md": f"This is the long page about the {name}." for name in ("spec", "method", "steps")}
+    files = pages | {
+        ".claude-plugin/plugin.json": '{"name": "kit"}',
+        "skills/demo/SKILL.md": f"{manifest()}\nFollow ../../docs/method.md, and look for a docs/spec.md.",
+        "commands/go.md": "Read ${CLAUDE_PLUGIN_ROOT}/docs/steps.md",
+        "evals/evals.json": json.dumps([{"prompt": PROMPT, "files": list(pages)}]),
+    }
+    (case,) = read_suite(write_files(tmp_path, files), tmp_path).cases
+    assert case.inputs == ["input/docs/spec.md"]
+    assert case.skill_inputs == ["input/docs/method.md", "input/docs/steps.md"]
 
 
 def test_a_broken_file_of_another_tool_is_named_with_its_cause(tmp_path):

@@ -95,6 +95,13 @@ LAYOUTS = {
         "ask.md": PROMPT,
         "right.md": "Gives 4711",
     },
+    "skill-up": {
+        "evals/eval.yaml": {"schema_version": "v1alpha1", "cases": {"files": ["evals/cases/one.yaml"]}},
+        "evals/cases/one.yaml": {
+            "input": {"prompt": PROMPT},
+            "judge": {"type": "rule_based", "success": [{"output_contains": {"all": ["4711"]}}, {"exit_code": 0}]},
+        },
+    },
     "tessl": {
         "evals/one/task.md": PROMPT,
         "evals/one/criteria.json": {
@@ -123,6 +130,12 @@ LAYOUTS = {
     },
     "skill-creator's workspace": {
         "../demo-workspace/evals/evals.json": [{"id": "one", "prompt": PROMPT, "assertions": ["Gives 4711"]}]
+    },
+    "in a folder with the skill's name": {
+        "../../tuning-workspace/demo/test-prompts.json": [{"id": "one", "prompt": PROMPT, "assertions": ["Gives 4711"]}]
+    },
+    "among the repository's tests": {
+        "../../tests/evals.json": [{"id": "one", "prompt": PROMPT, "assertions": ["Gives 4711"]}]
     },
     "beside SKILL.md": {
         "test-cases.json": {"testCases": [{"id": "one", "query": PROMPT, "expectedBehavior": ["Gives 4711"]}]}

@@ -1,5 +1,6 @@
 """Chooses and reads the datasets of a suite, keeps their files from the agent, and names those that are not run."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from skilltrial.errors import InputError
 from skilltrial.suite import dataset_files, layouts
 from skilltrial.suite.case_shapes import AnswerKey
-from skilltrial.suite.contents import Suite, some_of
+from skilltrial.suite.contents import Suite
 from skilltrial.suite.dataset_cases import add_cases
 from skilltrial.suite.datasets import Dataset, owners_of, read_dataset
 from skilltrial.suite.documents import MAX_BYTES
@@ -15,9 +16,13 @@ from skilltrial.suite.files import Tree, confine, read_file
 from skilltrial.suite.omissions import Omission, describe, shown_path
 from skilltrial.suite.reading import Reading
 from skilltrial.suite.skills import Skill
+from skilltrial.suite.stray_datasets import Stray, strays_of
 
 MAX_TRIED = 200
 MAX_PARSED_FOR_ALL = 3
+MAX_NAMED, MAX_NAMED_IN_FOLDER = 30, 5
+NO_CASES = ("readme", "grader", "hooks", "requirements")
+UNREAD_SUFFIXES = (".md", ".txt", ".toml", ".xml", ".py", ".js", ".mjs", ".ts")
 
 
 class DatasetChoice:
@@ -29,12 +34,18 @@ class DatasetChoice:
         likely = dataset_files.likely_datasets(suite.skill, folder, root, 0 if paths else 2, known=paths)
         self.is_guess = not paths  # No dataset was named or lies in a usual place.
         self.datasets = [self._read_named(path, is_anywhere=path in chosen) for path in paths]
+        self._ownerless: list[Path] = []  # These do not say which skill they test.
+        strays = strays_of(folder, root)
         if not paths:
-            self.datasets = self._first_with_cases(likely) or self._shared()
+            self.datasets = self._first_with_cases(likely) or self._shared() or self._first_stray(strays, likely)
         used = {path for dataset in self.datasets for path in (dataset.path, *dataset.reading.sources)}
         used |= {omission.file for omission in suite.left_out}
-        unused = (path for path in dict.fromkeys([*others, *likely]) if path not in used)
-        self._others = [path for path in unused if dataset_files.looks_like_cases(path, root)]
+        if strays:  # A folder of cases is in use if one of its files is.
+            used |= {above for path in used for above in path.parents}
+        own = dict.fromkeys([*others, *likely, *(stray.path for stray in strays if stray.sign)])
+        self._others = [path for path in own if path not in used and dataset_files.looks_like_cases(path, root)]
+        ownerless = dict.fromkeys([*self._ownerless, *(stray.path for stray in strays if not stray.sign)])
+        self._ownerless = [path for path in ownerless if path not in used and path not in own]
         suite.datasets = [file for dataset in self.datasets for file in _files_of(dataset)]
         if self.is_guess and self.datasets:  # A manifest above the skill may have named their folder.
             suite.case_sources.update(dataset_files.plugin_manifests(folder, root))
@@ -42,9 +53,13 @@ class DatasetChoice:
 
     @property
     def notes(self) -> list[str]:
-        names = [self._shown(path) for path in self._others]
-        listed = ", ".join(names) if len(names) < 10 else some_of(names)
-        notes = [f"other datasets are run only when named: {listed}"] if names else []
+        notes = [f"other datasets are run only when named: {self._listed(self._others)}"] if self._others else []
+        if len(self._ownerless) == 1:
+            notes.append(f"{self._listed(self._ownerless)} does not say which skill it tests; name it with --dataset")
+        elif self._ownerless:
+            notes.append(f"{self._listed(self._ownerless)} do not say which skill they test; name one with --dataset")
+        if not (self._suite.cases or self._suite.left_out or self._others) and (unread := self._prose_or_code()):
+            notes.append(f"cases that are prose or code are not read: {self._listed(unread)}")
         if self.datasets and (self._folder / "evals/hooks.py").is_file():
             notes.append("evals/hooks.py is not run, so the cases lack its set-up, its placeholders and its checks")
         return notes
@@ -105,9 +120,7 @@ class DatasetChoice:
             tried.update(dataset.reading.sources)
             entries = dataset.reading.entries
             if is_shared and entries and not any(map(owners_of, entries)):
-                self._suite.problems.append(
-                    f"{self._shown(path)} does not say which skill it tests; name it with --dataset"
-                )
+                self._ownerless.append(path)
             elif path.is_dir() and not (entries or dataset.reading.left_out):
                 cause = "it holds no JSON, YAML or CSV with requests, and cases that are code are not read"
                 self._name_unusable(path, [Omission("dataset", path, "", cause, is_fault=False)], is_shared)
@@ -132,6 +145,34 @@ class DatasetChoice:
                 )
                 return datasets
         return []
+
+    def _first_stray(self, strays: list[Stray], tried: list[Path]) -> list[Dataset]:
+        """A plugin is not given the cases of one of its skills."""
+        failed = {*tried, *(omission.file for omission in self._suite.left_out)}
+        own = (stray for stray in strays if stray.sign and self._folder in stray.skills and stray.path not in failed)
+        ordered = sorted(own, key=lambda stray: ("trigger" in stray.path.name.lower(), stray.path.is_dir()))
+        for sign in ("path", "field"):
+            paths = [stray.path for stray in ordered if stray.sign == sign]
+            if datasets := self._first_with_cases(paths, is_shared=sign == "field"):
+                self._suite.problems.append(f"its cases are taken from {self._shown(datasets[0].path)}")
+                return datasets
+        return []
+
+    def _prose_or_code(self) -> list[Path]:
+        files = (folder / name for folder, names, _ in layouts.walk(self._folder / "evals") for name in names)
+        return [file for file in files if file.suffix in UNREAD_SUFFIXES and file.stem.lower() not in NO_CASES]
+
+    def _listed(self, paths: list[Path]) -> str:
+        """Many in one folder are named together."""
+        counts = Counter(path.parent for path in paths)
+        each = (
+            f"{count} in {self._shown(path.parent)}/"
+            if (count := counts[path.parent]) > MAX_NAMED_IN_FOLDER
+            else self._shown(path)
+            for path in paths
+        )
+        names = list(dict.fromkeys(each))
+        return ", ".join(names[:MAX_NAMED]) + (f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else "")
 
     def _mentions_skill(self, path: Path) -> bool:
         data = dataset_files.contents_of(path, self._root)

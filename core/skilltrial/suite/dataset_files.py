@@ -87,7 +87,7 @@ def likely_datasets(skill: Skill, folder: Path, root: Path, depth: int, known: C
         for path in _datasets_in(place, root, known)
     ]
     tests = (folder / name for name in skill.evaluator_files)
-    own += [path for path in tests if _is_dataset(path, root, needs_plain_request=True)]
+    own += [path for path in tests if is_plain_dataset(path, root)]
     own += [path for path in _entries(folder) if path.stem in ("eval", "promptfooconfig")]
     if skill.evaluator_files:  # A folder of tests may hold folders that are cases.
         own += [place for place in _folders(folder, TESTS_FOLDER) if place in _datasets_in(place, root)]
@@ -105,7 +105,8 @@ def shared_datasets(folder: Path, root: Path) -> Iterator[tuple[Path, list[Path]
         places = [inner for tests in _folders(above, TESTS_FOLDER) for inner in _folders(tests, EVALS_FOLDER)]
         places += _folders(above, EVALS_FOLDER) + _declared(above, root)
         paths = [path for place in places if not folder.is_relative_to(place) for path in _datasets_in(place, root)]
-        paths += [path for path in _entries(above) if MAIN_NAME.fullmatch(path.stem) and _is_dataset(path, root)]
+        files = (path for place in (above, above / "tests") for path in _entries(place))
+        paths += [path for path in files if MAIN_NAME.fullmatch(path.stem) and _is_dataset(path, root)]
         if paths:
             yield above, sorted(dict.fromkeys(paths), key=lambda path: _likelihood(path, above))
 
@@ -167,6 +168,11 @@ def _datasets_in(place: Path, root: Path, known: Collection[Path] = ()) -> list[
         if len(folder.parts) - len(place.parts) <= 2:
             files += [folder / name for name in names if name.lower().endswith(layouts.SUFFIXES)]
     return [path for path in files if path not in known and _is_dataset(path, root)]
+
+
+def is_plain_dataset(path: Path, root: Path) -> bool:
+    """Whether it holds cases although it lies in no folder that is known to be for them."""
+    return _is_dataset(path, root, needs_plain_request=True)
 
 
 def _is_dataset(path: Path, root: Path, needs_plain_request: bool = False) -> bool:

@@ -49,7 +49,7 @@ class SkillText:
             for name in (name for name in files if _teaches(name, files["SKILL.md"].data)):
                 self._pages.add(name)
                 self._names_by_text[_plain(files[name].data)].add(PurePosixPath(name).name)
-        shared = skill.shared_files.files if skill.plugin else {}
+        shared = _without_unused_docs(skill.shared_files.files) if skill.plugin else {}
         outside = (entry for part in skill.parts for entry in part.references.files.items())
         for name, file in (*shared.items(), *outside):
             if _is_shared_page(name.removeprefix(f"{AGENT_FOLDER}/")):
@@ -93,6 +93,16 @@ def _teaches(name: str, manifest: bytes) -> bool:
         return True
     is_prose = is_document(name) and path.suffix not in (".txt", ".html")
     return is_prose and (path.name == "readme.md" or mentions(manifest, PurePosixPath(name).name))
+
+
+def _without_unused_docs(files: Mapping[str, File]) -> dict[str, File]:
+    """A plugin's docs/ is about its repository, save for pages to which its skills, commands or sub-agents lead."""
+    instructions = b"\n".join(file.data for name, file in files.items() if name.startswith(("commands/", "agents/")))
+    return {
+        name: file
+        for name, file in files.items()
+        if not name.startswith("docs/") or f"/{name}".encode(errors="ignore") in instructions
+    }
 
 
 def _is_shared_page(name: str) -> bool:

@@ -9,14 +9,15 @@ from skilltrial.suite.case_fields import has_request
 from skilltrial.suite.case_shapes import Shape, shape_of
 from skilltrial.suite.documents import MAX_BYTES
 from skilltrial.suite.files import is_private, read_file
-from skilltrial.suite.layouts import dotnet, lists, plugin_eval, promptfoo, skillgrade, tables, tessl, waza
+from skilltrial.suite.layouts import dotnet, lists, plugin_eval, promptfoo, skill_up, skillgrade, tables, tessl, waza
 from skilltrial.suite.omissions import Omission
 from skilltrial.suite.reading import Reading
 
 DOCUMENT_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 SUFFIXES = (*DOCUMENT_SUFFIXES, *tables.SUFFIXES)
 # A file with such a name is the case of the folder that it lies in.
-CASE_STEMS = frozenset({"eval", "evals", "case", "scenario", "test", "task"})
+CASE_STEMS = frozenset({"eval", "evals", "case", "scenario", "test", "task", "eval_metadata"})
+WORKSPACE_CASE = "eval_metadata.json"  # skill-creator writes each case of an iteration to such a file.
 # These hold what cases use or what runs have left, and never cases.
 OTHER_FOLDERS = frozenset(
     {
@@ -45,7 +46,8 @@ def read_layout(path: Path, reading: Reading) -> None:
         (promptfoo.read_table if promptfoo.is_table(rows) else tables.read)(rows, path, reading)
     else:
         document = reading.document(path)
-        tool = next((tool for tool in (waza, skillgrade, dotnet, promptfoo) if tool.is_spec(document, path)), lists)
+        tools = (waza, skillgrade, dotnet, promptfoo, skill_up)
+        tool = next((tool for tool in tools if tool.is_spec(document, path)), lists)
         tool.read(document, path, reading)
 
 

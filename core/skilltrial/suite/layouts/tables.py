@@ -15,6 +15,7 @@ from skilltrial.suite.reading import MAX_CASES, Entry, Reading
 SUFFIXES = (".csv", ".tsv")
 DELIMITERS = ",;\t|"
 MAX_ROWS_ABOVE_HEADER = 20
+CLOSING_FENCE = re.compile(r"^```\s*+\Z", re.MULTILINE)  # A table that was pasted from a chat may end so.
 # A cell of any other column holds one item on each of its lines.
 TEXT_COLUMNS = PLAIN_REQUEST_KEYS | set(map(plain_key, REFERENCE_KEYS))
 # Words and paths, unlike sentences, are also listed with these between them.
@@ -25,7 +26,7 @@ Row = tuple[dict[str, str], str]  # It has its cells by column, and its place.
 
 
 def read_rows(path: Path, reading: Reading) -> list[Row]:
-    text = reading.text(path)
+    text = CLOSING_FENCE.sub("", reading.text(path))
     for delimiter in DELIMITERS:
         records = _records(text, delimiter)
         for cells, _ in itertools.islice(records, MAX_ROWS_ABOVE_HEADER):
