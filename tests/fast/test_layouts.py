@@ -97,6 +97,34 @@ def test_many_datasets_in_one_folder_hide_no_other_from_the_note(tmp_path):
     assert "other datasets are run only when named: 12 in evals/more/, evals/spare/cases.json" in suite.problems
 
 
+def test_a_prompt_and_a_fixture_may_be_files_beside_the_cases(tmp_path):
+    written = [
+        {"prompt": "prompts/a.md", "expected": "right/a.md", "fixture": "fixtures/a"},
+        {"prompt": "absent.md", "fixture": "a repository with a failing test"},
+    ]
+    files = {"evals/prompts/a.md": PROMPT, "evals/right/a.md": "4711", "evals/fixtures/a/src/a.py": "pass"}
+    suite = read(tmp_path, files | {"evals/evals.json": written})
+    assert [(case.prompt, case.reference) for case in suite.cases] == [(PROMPT, "4711"), ("absent.md", None)]
+    assert staged(suite, suite.cases[0]) == {"src/a.py": "pass"}
+    assert suite.problems == ["evals.json: these fields are not checked or applied: fixture"]
+
+
+def test_a_label_or_a_skills_name_that_is_expected_is_no_check(tmp_path):
+    written = {
+        "evals": [{"prompt": "A", "expect": ["harbour-codes"]}, {"prompt": "B", "expect": "no-such-skill"}],
+        "trigger_evals": [{"prompt": "C", "expected": "trigger"}],
+    }
+    suite = read(tmp_path, {"../harbour-codes/SKILL.md": manifest("harbour-codes"), "evals/evals.json": written})
+    assert [(len(case.checks), case.should_load) for case in suite.cases] == [(0, None), (1, True), (0, True)]
+
+
+def test_neither_a_comment_line_nor_a_checks_id_is_a_fault(tmp_path):
+    written = json.dumps({"task": PROMPT, "rubric": [{"id": "code", "c": "Gives the code 4711"}]})
+    suite = read(tmp_path, {"evals/evals.jsonl": f"# One case a line\n{written}\n", "evals.json": [{"prompt": "B"}]})
+    assert ([len(case.checks) for case in suite.cases], suite.left_out) == ([1], [])
+    assert "other datasets are run only when named: evals.json" in suite.problems
+
+
 def test_cases_that_are_prose_are_named(tmp_path):
     suite = read(tmp_path, {"evals/README.md": "About", "evals/harbour.md": f"Ask: {PROMPT}"})
     assert suite.problems == ["cases that are prose or code are not read: evals/harbour.md"]

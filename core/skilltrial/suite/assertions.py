@@ -50,7 +50,7 @@ PATTERN_LISTS = {
 # An assertion's `type`, with the field that holds its value if it has neither a `phrase` nor a `pattern`.
 SOUGHT_TYPES = {
     **dict.fromkeys(("contains_phrase", "contains", "icontains", "output_contains", "file_contains"), "phrase"),
-    **dict.fromkeys(("substring", "includes", "must_contain", "keyword"), "phrase"),
+    **dict.fromkeys(("substring", "includes", "must_contain", "keyword", "content_contains"), "phrase"),
     **dict.fromkeys(
         ("contains_pattern", "regex", "matches", "output_matches", "file_matches", "must_match"), "pattern"
     ),
@@ -159,6 +159,8 @@ def _grouped(fields: Fields, unread: list[str]) -> list[Attempt]:
         steps = (f"{grade}: {as_text(meaning, fields.place(str(grade)))}" for grade, meaning in fields.written.items())
         return [Check(text=f"The work earns the best of these grades. {' | '.join(steps)}")]
     checks = read_checks(fields, unread)
+    if len(fields.written) > 1:
+        fields.get("id")
     for key, value in fields.rest().items():
         # YAML also reads a sentence with a colon as such an object.
         if _is_sentence(value) or (isinstance(value, str | int) and " " in str(key)):

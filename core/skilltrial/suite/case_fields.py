@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from skilltrial.errors import InputError
 from skilltrial.model.cases import Case, Check
 from skilltrial.suite.assertions import TRIGGER_KEY, read_checks, sentences_expected
+from skilltrial.suite.case_pointers import fixtures_of, with_pointers_followed
 from skilltrial.suite.check_kinds import Attempt
 from skilltrial.suite.conversations import read_conversation
 from skilltrial.suite.fields import Fields, as_flag, as_text, is_blank, plain_key
@@ -84,7 +85,7 @@ def _are_turns(steps: object) -> bool:
 
 def read_case(entry: Entry, number: int, reading: Reading) -> WrittenCase:
     written = Fields(entry.fields, entry.where)
-    fields, unread = _flattened(written), list[str]()
+    fields, unread = with_pointers_followed(_flattened(written), entry, reading), list[str]()
     fields.get("skill")  # It has selected the case already.
     name = fields.text("id", "eval_id", "case_id", "test_id") or str(number)
     prompt, turns, user = read_conversation(fields, _request(fields, reading), unread)
@@ -168,6 +169,7 @@ def _usable(attempts: list[Attempt], where: str) -> list[Check]:
 
 
 def _stated_trigger(fields: Fields, entry: Entry) -> bool | None:
+    label = _trigger_label(fields, entry)  # It is read in any event, or an `expected: trigger` would become a check.
     if (stated := fields.flag("should_trigger")) is not None:
         return stated
     groups = (Fields(value) for key in ("expected", "expect") if isinstance(value := fields.peek(key), dict))
@@ -177,6 +179,10 @@ def _stated_trigger(fields: Fields, entry: Entry) -> bool | None:
                 return group.flag(key)
             if plain_key(key) == "shouldnottrigger" and as_flag(value) is not None:
                 return not group.flag(key)
+    return label
+
+
+def _trigger_label(fields: Fields, entry: Entry) -> bool | None:
     for key in fields.present(*LABEL_KEYS):
         value = fields.peek(key)
         if isinstance(value, str) and (label := TRIGGER_LABEL.fullmatch(plain_key(value))):
@@ -227,6 +233,7 @@ def _tool(item: object, where: str) -> dict[str, Any]:
 
 def _files(fields: Fields, entry: Entry) -> tuple[InputEntry, ...] | None:
     files = [*(entry.files or ()), *(each for item in fields.items(*FILE_KEYS) for each in _input_entries(*item))]
+    files += fixtures_of(fields, entry)
     if isinstance(workspace := fields.peek("workspace"), str) and workspace.strip():
         files.append(InputEntry(fields.required_text("workspace").strip(), place="."))
     return tuple(files) if files or entry.files is not None or fields.present(*FILE_KEYS) else None

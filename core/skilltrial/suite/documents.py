@@ -84,7 +84,8 @@ def parse_document(text: str, path: Path, holds_cases: bool = False) -> object:
                     raise RecursionError
                 document = tomllib.loads(text)
             elif suffix == ".jsonl":
-                document = [_json_line(line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+                lines = ((line.rstrip(), number) for number, line in enumerate(text.split("\n"), 1))
+                document = [_json_line(*each) for each in lines if each[0] and not each[0].startswith(("#", "//"))]
             elif holds_cases:
                 document = CASES_JSON.decode(text)
             else:
