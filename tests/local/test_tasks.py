@@ -92,7 +92,8 @@ def test_the_tests_find_all_that_root_left_and_nothing_that_it_planted_for_them(
 
 def test_claude_code_works_as_root_and_loading_any_of_the_skills_counts(laptop, tmp_path):
     prompt = "[[run: sh /opt/skills/harbour/scripts/code.sh > /etc/code.txt]]"
-    result = laptop.run(write_files(tmp_path / "task", task_files(prompt)), "--agent=claude-code").result
+    files = task_files(prompt) | {"environment/skills/demo/SKILL.md": manifest()}  # The scripted model loads this one.
+    result = laptop.run(write_files(tmp_path / "task", files), "--agent=claude-code").result
     assert result["score"] == {"with": 1, "without": 0}, result["problems"]
     assert result["details"]["dimensions"]["discoverability"]["recall"] == 1
 
