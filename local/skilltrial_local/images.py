@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from skilltrial.errors import Blocked
 from skilltrial.evaluation.catalog import SkillInput
-from skilltrial.model.containers import Build
+from skilltrial.model.containers import Build, distinct_builds
 from skilltrial.model.phases import Reason
 from skilltrial_local.events import OnEvent, ignore
 from skilltrial_local.options import SandboxOptions
@@ -20,8 +20,7 @@ WITHOUT_IT = "`--image default` runs it without its image"
 
 
 def builds_of(skill: SkillInput) -> list[Build]:
-    containers = skill.plan.containers if skill.plan and not skill.problem else []
-    return list({container.build.content: container.build for container in containers}.values())
+    return distinct_builds(skill.plan.containers) if skill.plan and not skill.problem else []
 
 
 async def with_images(skills: Sequence[SkillInput], options: SandboxOptions, on_event: OnEvent) -> list[SkillInput]:

@@ -15,7 +15,7 @@ from skilltrial.errors import Blocked, printable
 from skilltrial.evaluation.catalog import OlderVersions, SkillInput, plan_catalog
 from skilltrial.evaluation.designs import make_design
 from skilltrial.evaluation.package_images import with_package_image
-from skilltrial.model.containers import Build
+from skilltrial.model.containers import Build, distinct_builds
 from skilltrial.model.phases import Reason
 from skilltrial.model.specs import Agent, Limits
 from skilltrial.suite.files import Tree
@@ -104,12 +104,12 @@ class Publisher:
         suite = skill.suite
         if suite.settings.unsupported:
             return entry.with_changes(problems=[f"not built: {reason}" for reason in suite.settings.unsupported])
-        builds = {each.build.content: each.build for each in with_package_image(skill.plan, suite).containers}
-        for content, build in builds.items():
-            async with self._turns.setdefault(content, asyncio.Lock()):
-                if content not in self._done:
-                    self._done[content] = await self._image(build, suite.contexts, skill.name)
-        images = [self._done[content] for content in builds]
+        builds = distinct_builds(with_package_image(skill.plan, suite).containers)
+        for build in builds:
+            async with self._turns.setdefault(build.content, asyncio.Lock()):
+                if build.content not in self._done:
+                    self._done[build.content] = await self._image(build, suite.contexts, skill.name)
+        images = [self._done[build.content] for build in builds]
         return entry.with_changes(images=images, reason=Reason.NOT_BUILT if any(i.error for i in images) else None)
 
     async def _image(self, build: Build, contexts: Mapping[str, Tree], purpose: str) -> BuiltImage:

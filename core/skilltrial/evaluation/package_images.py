@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from skilltrial.errors import InputError
 from skilltrial.evaluation.packages import own_files, with_missing_packages
-from skilltrial.model.containers import Build, Container
+from skilltrial.model.containers import Build, Container, distinct_builds
 from skilltrial.model.packages import DEFAULT_IMAGE, IMAGE_FOLDER, NODE_IMAGE, Requirements
 from skilltrial.model.plan import Plan
 from skilltrial.suite import Suite
@@ -22,7 +22,7 @@ def with_package_image(plan: Plan, suite: Suite, base: str | None = None) -> Pla
     `suite.contexts`. A regrade keeps the containers that its trials ran in.
     """
     if plan.is_regrade:
-        for build in {container.build.content: container.build for container in plan.containers}.values():
+        for build in distinct_builds(plan.containers):
             if build.packages:
                 _add_context(suite, build.packages, build.bases[0])
         return plan

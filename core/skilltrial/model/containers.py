@@ -1,5 +1,7 @@
 """The container that a case brings: how its image is built, and how a trial runs in it."""
 
+from collections.abc import Iterable
+
 from skilltrial.model.packages import Requirements
 from skilltrial.util.schema import Schema, fingerprint
 
@@ -35,3 +37,8 @@ class Container(Schema):
     @property
     def image_id(self) -> str:
         return (self.image or self.build.content).rpartition("@")[2]
+
+
+def distinct_builds(containers: Iterable[Container]) -> list[Build]:
+    """One for each image, however many cases run in it."""
+    return list({container.build.content: container.build for container in containers}.values())

@@ -1,6 +1,5 @@
 """From an environment folder to the container that its cases run in."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from skilltrial.suite.build_contexts import read_context
 from skilltrial.suite.contents import Suite, some_of
 from skilltrial.suite.environment_folders import EnvironmentFolder
 from skilltrial.suite.files import Tree
-from skilltrial.suite.settings import RESERVED_VARIABLE
+from skilltrial.suite.settings import may_set
 
 
 def container_of(suite: Suite, environment: EnvironmentFolder, root: Path, as_root: bool) -> Container:
@@ -29,8 +28,4 @@ def container_of(suite: Suite, environment: EnvironmentFolder, root: Path, as_ro
 
 def settable(variables: Mapping[str, str]) -> dict[str, str]:
     """Tasks pass on the keys and settings of agents as a matter of course. Here the runner sets those."""
-    return {
-        name: value
-        for name, value in variables.items()
-        if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and not (RESERVED_VARIABLE.fullmatch(name) or "\0" in value)
-    }
+    return {name: value for name, value in variables.items() if may_set(name, value)}

@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 DIRECTIVE = re.compile(r"#\s*(\w+)\s*=\s*(\S+)\s*")
@@ -79,6 +79,11 @@ class Dockerfile:
     def _builds_on(self, name: str, stages: Mapping[str, object]) -> None:
         if name and not (name.lower() in stages or name.isdecimal() or name in self.bases):
             self.bases.append(name)
+
+
+def declarations(arguments: Iterable[str]) -> list[str]:
+    """The lines that let a stage use these arguments. Builders know those of proxies by themselves."""
+    return [f"ARG {name}" for name in arguments if not name.lower().endswith("_proxy")]
 
 
 def expanded(text: str, variables: Mapping[str, str]) -> str:

@@ -117,9 +117,15 @@ def _variables(harbor: Fields, key: str) -> dict[str, str]:
     else:
         variables = {name: f"${{{name}}}" for name in harbor.texts(key)}
     for name, value in variables.items():
-        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or RESERVED_VARIABLE.fullmatch(name) or "\0" in value:
+        if not may_set(name, value):
             raise InputError(f"{harbor.place(key)}: a skill may not set {name!r}")
     return variables
+
+
+def may_set(name: str, value: str) -> bool:
+    """Whether a skill or a task may give its trials this variable."""
+    is_name = re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
+    return bool(is_name) and not RESERVED_VARIABLE.fullmatch(name) and "\0" not in value
 
 
 def as_workdir(path: str, where: str) -> str:

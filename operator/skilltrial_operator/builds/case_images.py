@@ -9,7 +9,7 @@ from skilltrial.cluster.installation import Profile, Registry
 from skilltrial.cluster.logins import read_login
 from skilltrial.cluster.registry import LoginRefused, Repository
 from skilltrial.errors import Blocked, Unavailable
-from skilltrial.model.containers import Build
+from skilltrial.model.containers import Build, distinct_builds
 from skilltrial.model.phases import Problem, Reason, Refusal
 from skilltrial.model.plan import Plan
 from skilltrial.ports import Store
@@ -82,7 +82,7 @@ class CaseImages:
 
 def _unpinned(plan: Plan) -> list[Build]:
     """A regrade keeps the images that its trials ran in."""
-    return list({each.build.content: each.build for each in plan.containers if each.image is None}.values())
+    return distinct_builds(container for container in plan.containers if container.image is None)
 
 
 async def _find(namespace: str, registry: Registry, build: Build) -> str | None:

@@ -8,7 +8,7 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from skilltrial.suite.dockerfiles import Dockerfile
+from skilltrial.suite.dockerfiles import Dockerfile, declarations
 
 SECONDS = 300
 RETRY_SECONDS = 3
@@ -35,7 +35,7 @@ def fetch(url: str, folder: Path, arguments: list[str]) -> None:
             print(f"waiting for the operator: {e}", flush=True)
             time.sleep(RETRY_SECONDS)
     dockerfile = folder / "Dockerfile"
-    declared = [f"ARG {name}" for name in arguments if not name.lower().endswith("_proxy")]  # Builders know those.
+    declared = declarations(arguments)
     dockerfile.write_bytes(Dockerfile(dockerfile.read_bytes().decode()).portable_text(declared).encode())
 
 

@@ -8,7 +8,7 @@ from skilltrial.errors import Blocked
 from skilltrial.evaluation.packages import WITHOUT_INSTALLING
 from skilltrial.model.containers import Build
 from skilltrial.model.packages import Requirements
-from skilltrial.suite.dockerfiles import Dockerfile
+from skilltrial.suite.dockerfiles import Dockerfile, declarations
 from skilltrial.suite.files import Tree
 from skilltrial.util.schema import fingerprint
 from skilltrial.util.threads import in_thread
@@ -104,7 +104,7 @@ def _name(build: Build, bases: list[Image]) -> str:
 
 def _recipe(build: Build, context: Tree, purpose: str) -> Recipe:
     arguments, certificates = users_network()
-    lines = [f"ARG {name}" for name in arguments if not name.lower().endswith("_proxy")]  # Builders know those.
+    lines = declarations(arguments)
     network_files = {CERTIFICATES.name: certificates} if certificates else {}
     lines += [f"COPY {name} {CERTIFICATES}" for name in network_files]
     dockerfile = Dockerfile(context.files["Dockerfile"].data.decode()).portable_text(after_each_from=lines)
