@@ -63,6 +63,26 @@ def make_network():
     sh(f"ip address add {ADDRESS}/24 dev uplink && ip route add default dev uplink")
 
 
+def aggregation_flags():
+    """The API server's flags for serving APIServices, with an authority and a client certificate as kubeadm's."""
+    new = "openssl req -x509 -newkey rsa:2048 -nodes"
+    sh(f"{new} -subj /CN=front-proxy-ca -keyout front-proxy-ca.key -out front-proxy-ca.crt 2>&1")
+    sh(
+        f"{new} -subj /CN=front-proxy-client -CA front-proxy-ca.crt -CAkey front-proxy-ca.key"
+        " -addext basicConstraints=critical,CA:FALSE -addext extendedKeyUsage=clientAuth"
+        " -keyout front-proxy-client.key -out front-proxy-client.crt 2>&1"
+    )
+    return {
+        "requestheader_client_ca_file": "front-proxy-ca.crt",
+        "requestheader_allowed_names": "front-proxy-client",
+        "requestheader_username_headers": "X-Remote-User",
+        "requestheader_group_headers": "X-Remote-Group",
+        "requestheader_extra_headers_prefix": "X-Remote-Extra-",
+        "proxy_client_cert_file": "front-proxy-client.crt",
+        "proxy_client_key_file": "front-proxy-client.key",
+    }
+
+
 def start_control_plane():
     names = f"subjectAltName=IP:{ADDRESS},IP:10.96.0.1,IP:127.0.0.1,DNS:kubernetes.default.svc"
     sh(f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=node -addext {names} -keyout key.pem -out cert.pem 2>&1")
@@ -92,6 +112,7 @@ def start_control_plane():
         service_account_issuer="https://kubernetes.default.svc",
         kubelet_preferred_address_types="InternalIP",
         feature_gates="WatchList=false",  # this build of etcd lacks the progress events that it needs
+        **aggregation_flags(),
     )
     until("kubectl get --raw /readyz")
     alone = {"kubeconfig": "kubeconfig", "leader_elect": "false", "secure_port": 0}
