@@ -1,0 +1,1 @@
+"""The records service: it lets each team read its own part of the store, by Kubernetes RBAC."""
