@@ -24,5 +24,5 @@ def log_as_json() -> None:
     handler.addFilter(add_subject)
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
-    for name in ("skilltrial", "skilltrial_operator", "skilltrial_gateway"):
+    for name in ("skilltrial", "skilltrial_operator", "skilltrial_gateway", "skilltrial_records"):
         logging.getLogger(name).setLevel(logging.INFO)
