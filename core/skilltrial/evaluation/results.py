@@ -1,7 +1,7 @@
 """A run's results at one moment, whether the engine has the run or it was loaded from the store."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from skilltrial.engine.progress import Progress
@@ -12,6 +12,7 @@ from skilltrial.evaluation.outcomes import SkillOutcome
 from skilltrial.evaluation.states import RunState
 from skilltrial.model.cells import Trial
 from skilltrial.model.phases import CapReached, Problem, Reason
+from skilltrial.model.records import Fault
 from skilltrial.model.specs import Agent
 from skilltrial.ports import Store
 from skilltrial.scoring.results import Result
@@ -32,6 +33,9 @@ class RunResults:
     results: list[Result]  # There is one for each of the agents.
     pairs: list[list[Pair]]  # These too are by agent.
     damaged: tuple[str, ...] = ()
+    # These two are of all the plan's agents. Only a run from the store knows which trials ran and have no grade.
+    losses: Mapping[Trial, Fault] = field(default_factory=dict)
+    ungraded: frozenset[Trial] = frozenset()
 
     @property
     def outcome(self) -> SkillOutcome:
@@ -73,7 +77,8 @@ def results_of_stored(run: StoredRun) -> RunResults:
         state = RunState(phase="Complete")
     elif state.phase == "Complete":
         state = RunState()
-    return replace(_results(run.ref, run.progress, state), damaged=tuple(sorted(run.damaged)))
+    results = _results(run.ref, run.progress, state)
+    return replace(results, damaged=tuple(sorted(run.damaged)), ungraded=frozenset(run.executed))
 
 
 def _results(ref: RunRef, progress: Progress, state: RunState) -> RunResults:
@@ -96,4 +101,5 @@ def _results(ref: RunRef, progress: Progress, state: RunState) -> RunResults:
         agents=list(progress.tallies),
         results=progress.results(at_rest=phase != "Unfinished"),
         pairs=[tally.pairs for tally in progress.tallies.values()],
+        losses={trial: fault for tally in progress.tallies.values() for trial, fault in tally.losses.items()},
     )

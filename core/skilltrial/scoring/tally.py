@@ -12,9 +12,10 @@ from skilltrial.model.plan import Plan
 from skilltrial.model.records import GATEWAY_RESTARTED, Execution, FailedTry, Fault, Grade, Rating
 from skilltrial.model.specs import Agent
 from skilltrial.scoring import gate_metrics, statistics
-from skilltrial.scoring.caveats import MAX_CAUSE_CHARACTERS, Shortfalls
+from skilltrial.scoring.caveats import Shortfalls
 from skilltrial.scoring.details import details_of
 from skilltrial.scoring.host_use import HostTally
+from skilltrial.scoring.loss_causes import loss_causes, words_for_arms
 from skilltrial.scoring.results import Agreement, Counts, Details, Result, Scores, TaskFigures
 from skilltrial.scoring.scored import DIGITS, Pair, Scored, average, compare, differences_of, paired
 from skilltrial.scoring.sequence import PairSequence
@@ -41,6 +42,7 @@ class Tally:
         self._pairs: dict[str, Pair] = {}
         self._begun: set[str] = set()
         self._lost: dict[tuple[str, Arm], Fault] = {}
+        self.losses: dict[Trial, Fault] = {}
         self._retests: dict[Trial, Scored | None] = {}
         self._shortfalls = Shortfalls()
         self._ungraded = UngradedChecks()
@@ -83,7 +85,7 @@ class Tally:
             self._retests[trial] = None
             return
         self._begun.add(trial.pair)
-        self._lost[trial.pair, trial.arm] = fault
+        self._lost[trial.pair, trial.arm] = self.losses[trial] = fault
         self._read_on()
 
     @property
@@ -274,8 +276,9 @@ class Tally:
             failures = sum(map(self._shortfalls.failures, ARMS))
             problems.append(f"{failures} trials scored 0 because the agent failed, such as: {example}")
         if self._lost and not self._is_oracle:
-            cause = min(map(str, self._lost.values()))[:MAX_CAUSE_CHARACTERS]
-            problems.append(f"{len(self._lost)} trials are not scored, and their pairs are left out: {cause}")
+            words = words_for_arms(self._plan.baseline is not None)
+            causes = "; ".join(loss_causes(((arm, fault) for (_, arm), fault in self._lost.items()), words))
+            problems.append(f"{len(self._lost)} trials are not scored, and their pairs are left out: {causes}")
         problems += filter(None, (self._ungraded.problem, self._hosts.problem))
         may_lack_trials = self._plan.is_regrade and not self.is_settled
         lacking = (not (self.has_begun(pair) or self.skips(pair)) for pair in self._planned_pairs)
