@@ -6,8 +6,10 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from skilltrial.model.agents import descriptor_of
+from skilltrial.scoring.losing_cases import losing_cases
 from skilltrial.scoring.results import Details, Dimensions, Discoverability, Efficiency, Means, Metric, Scores
 from skilltrial.scoring.scored import (
+    ROUNDING_ERROR,
     Pair,
     Paired,
     Scored,
@@ -21,7 +23,7 @@ from skilltrial.scoring.scored import (
 from skilltrial.scoring.statistics import Z_95, case_means
 
 MAX_METRICS = 16  # A grader may report any number, and a resource's status has little room.
-ROUNDING_ERROR = 1e-9
+MAX_LOSING_CASES = 5  # For the same reason, a result names only the worst.
 ByCase = dict[str, list[tuple[float, float]]]
 
 
@@ -39,6 +41,7 @@ def details_of(pairs: Sequence[Pair], pass_threshold: float, z: float) -> Detail
         efficiency=Efficiency(**{name: means_of(paired(pairs, attrgetter(name))) for name in Efficiency.model_fields}),
         security=compare(paired(acting, attrgetter("security")), z),
     )
+    losing = losing_cases(pairs, pass_threshold)
     return Details(
         # Attempts at one case are not independent, so this interval takes each case as one observation.
         lift_on_similar_tasks=lift_of(case_means(differences_of(scores)), Z_95),
@@ -49,6 +52,8 @@ def details_of(pairs: Sequence[Pair], pass_threshold: float, z: float) -> Detail
         custom_metrics=_custom_metrics(pairs, z),
         always_pass=sorted(case for case, own in cases.items() if set(own) == {(1, 1)}),
         always_fail=sorted(case for case, own in cases.items() if set(own) == {(0, 0)}),
+        losing_cases=[case.with_changes(detail=None) for case in losing[:MAX_LOSING_CASES]],
+        losing_case_count=len(losing),
     )
 
 

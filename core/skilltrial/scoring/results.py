@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from skilltrial.scoring.case_figures import LosingCase, Triggers
 from skilltrial.scoring.statistics import Verdict
 from skilltrial.util.schema import Documented
 
@@ -151,6 +152,10 @@ class Details(Documented):
     """Cases with full marks in every trial of both arms. They cannot show a lift."""
     always_fail: list[str] = Field(default_factory=list)
     """Cases with no marks in any trial of either arm."""
+    losing_cases: list[LosingCase] = Field(default_factory=list, exclude_if=lambda cases: not cases)
+    """The five worst cases in which a trial with the skill fell short; absent if there is none."""
+    losing_case_count: int = Field(0, exclude_if=lambda count: not count)
+    """How many such cases there are in all."""
     hosts: list[HostUse] = Field(default_factory=list, exclude_if=lambda hosts: not hosts)
     """The hosts that sandboxes asked the gateway for, up to 16; absent if there were none."""
     judge_agreement: Agreement | None = None
@@ -243,7 +248,7 @@ class Result(Documented):
     judge_version: int | None = None
     """The version of skilltrial's grading. One result never mixes two versions, of the agent or of this."""
     verdict: Verdict | None = None
-    """helps, harms, no-effect, inconclusive or not-run; absent while trials are under way, and for the oracle."""
+    """helps, harms, no-effect, inconclusive, not-run, trigger-set or partial; absent until rest, and for the oracle."""
     caveat: str | None = None
     """What may have decided the figures instead of the skill: failures, a missing package, or no pass at all."""
     look: int = 1
@@ -268,6 +273,8 @@ class Result(Documented):
     """Negative cases in which the skill was loaded in most attempts; absent if none can show it."""
     recall: Recall | None = None
     """How often the skill was loaded when it should have been; absent if no trial can show it."""
+    triggers: Triggers | None = Field(None, exclude_if=lambda triggers: triggers is None)
+    """For a trigger set, whose cases only say whether the skill should be loaded, this takes the place of a lift."""
     is_blessed: bool = False
     """Whether the skill has a blessing for this agent and model."""
     change_from_blessed: Lift = Field(default_factory=Lift)

@@ -11,6 +11,7 @@ from skilltrial.scoring.results import Comparison, Lift
 from skilltrial.scoring.statistics import Observation
 
 DIGITS = 9
+ROUNDING_ERROR = 1e-9
 
 
 class Scored(NamedTuple):
@@ -26,6 +27,9 @@ class Scored(NamedTuple):
     seconds: float | None = None
     cost_usd: float | None = None
     check_scores: tuple[float | None, ...] = ()  # They are in the order of the case's checks.
+    agent_failure: str | None = None
+    missing_dependency: str | None = None
+    failed_script: str | None = None
 
     @classmethod
     def of(cls, grade: Grade) -> "Scored":
@@ -44,6 +48,9 @@ class Scored(NamedTuple):
             grade.seconds,
             usage.dollars if fully_metered else None,
             tuple(check.score for check in found.checks),
+            found.agent_failure,
+            found.missing_dependency,
+            found.failed_script,
         )
 
 

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from skilltrial.model.cells import ARMS, Arm, Trial
 from skilltrial.model.records import Fault
-from skilltrial.scoring.details import ROUNDING_ERROR
 from skilltrial.scoring.results import Result, Scores, Soundness
-from skilltrial.scoring.scored import Pair, average
+from skilltrial.scoring.scored import ROUNDING_ERROR, Pair, average
 
 MAX_LOSS_CHARACTERS = 1000  # The cause of a loss may end with what the tests printed.
 FLAWS: dict[Arm, str] = {"with": "its solution does not pass its tests", "without": "doing nothing passes its tests"}

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
-Verdict = Literal["helps", "harms", "no-effect", "inconclusive", "not-run"]
+Verdict = Literal["helps", "harms", "no-effect", "inconclusive", "not-run", "trigger-set", "partial"]
 # The normal distribution's 97.5th percentile, which gives a two-sided 95% interval.
 Z_95 = 1.96
 ONE_SIDED_LEVEL = 0.025

@@ -24,6 +24,7 @@ from skilltrial.scoring.spending import Spending
 from skilltrial.scoring.statistics import Observation
 from skilltrial.scoring.stopping import holds_at_interim, pairs_before_any_stop
 from skilltrial.scoring.task_figures import task_figures
+from skilltrial.scoring.triggers import triggers_of
 from skilltrial.scoring.ungraded import UngradedChecks
 
 
@@ -198,8 +199,10 @@ class Tally:
             advice = self._advice(differences) if verdict == "inconclusive" else None
         blessed, model = self._plan.blessed, design.provider_name(self._agent.model)
         blessing = blessed.of(self._agent.name, model, design.synthetic) if blessed else None
+        triggers = None if self._planned_pairs else triggers_of(pairs)
         return result.with_changes(
-            verdict=verdict,
+            verdict="trigger-set" if triggers else verdict,
+            triggers=triggers,
             caveat=caveat and caveat.text,
             details=self._details(advice, z) if pairs else None,
             evidence=self._evidence(differences) if differences else None,

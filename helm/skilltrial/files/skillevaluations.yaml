@@ -740,9 +740,11 @@ spec:
                       - no-effect
                       - inconclusive
                       - not-run
+                      - trigger-set
+                      - partial
                       type: string
-                      description: helps, harms, no-effect, inconclusive or not-run; absent while trials are under way, and
-                        for the oracle.
+                      description: helps, harms, no-effect, inconclusive, not-run, trigger-set or partial; absent until rest,
+                        and for the oracle.
                     caveat:
                       type: string
                       description: 'What may have decided the figures instead of the skill: failures, a missing package, or
@@ -821,6 +823,67 @@ spec:
                       - trials
                       type: object
                       description: How often the skill was loaded when it should have been; absent if no trial can show it.
+                    triggers:
+                      properties:
+                        recall:
+                          properties:
+                            value:
+                              description: From 0 to 1.
+                              type: number
+                            low:
+                              description: Lower end of the 95% interval, for prompts like these.
+                              type: number
+                            high:
+                              description: Upper end of that interval.
+                              type: number
+                            count:
+                              description: The trials that count in its favour.
+                              type: integer
+                            trials:
+                              description: The trials that it is a share of.
+                              type: integer
+                          required: &id009
+                          - value
+                          - low
+                          - high
+                          - count
+                          - trials
+                          type: object
+                          description: Of the trials that should have loaded the skill, those that did. Absent if there is
+                            none.
+                        precision:
+                          properties:
+                            value:
+                              description: From 0 to 1.
+                              type: number
+                            low:
+                              description: Lower end of the 95% interval, for prompts like these.
+                              type: number
+                            high:
+                              description: Upper end of that interval.
+                              type: number
+                            count:
+                              description: The trials that count in its favour.
+                              type: integer
+                            trials:
+                              description: The trials that it is a share of.
+                              type: integer
+                          required: *id009
+                          type: object
+                          description: Of the trials that loaded it, those that should have. Absent without negative cases,
+                            or if none did.
+                        prompts:
+                          description: Cases whose trials show whether the skill was loaded.
+                          type: integer
+                        missedPrompts:
+                          description: Of those, the ones with a trial that went the wrong way.
+                          type: integer
+                      required:
+                      - prompts
+                      - missedPrompts
+                      type: object
+                      description: For a trigger set, whose cases only say whether the skill should be loaded, this takes
+                        the place of a lift.
                     isBlessed:
                       description: Whether the skill has a blessing for this agent and model.
                       type: boolean
@@ -1235,6 +1298,48 @@ spec:
                           items:
                             type: string
                           type: array
+                        losingCases:
+                          description: The five worst cases in which a trial with the skill fell short; absent if there is
+                            none.
+                          items:
+                            properties:
+                              case:
+                                description: The case's id.
+                                type: string
+                              cause:
+                                description: The commonest cause among its trials that fell short.
+                                enum:
+                                - agent-failed
+                                - wrongly-loaded
+                                - not-loaded
+                                - package-missing
+                                - script-failed
+                                - check-failed
+                                type: string
+                              failed:
+                                description: Trials with the skill that fell short.
+                                type: integer
+                              trials:
+                                description: Graded trials with the skill.
+                                type: integer
+                              attempt:
+                                description: The worst attempt with that cause.
+                                type: integer
+                              detail:
+                                type: string
+                                description: The error, package, check or prompt of that attempt. A result leaves it to the
+                                  report.
+                            required:
+                            - case
+                            - cause
+                            - failed
+                            - trials
+                            - attempt
+                            type: object
+                          type: array
+                        losingCaseCount:
+                          description: How many such cases there are in all.
+                          type: integer
                         hosts:
                           description: The hosts that sandboxes asked the gateway for, up to 16; absent if there were none.
                           items:
@@ -1271,7 +1376,7 @@ spec:
                             synthetic:
                               description: Whether any of the ratings is marked as synthetic.
                               type: boolean
-                          required: &id009
+                          required: &id010
                           - share
                           - decisions
                           type: object
@@ -1287,7 +1392,7 @@ spec:
                             synthetic:
                               description: Whether any of the ratings is marked as synthetic.
                               type: boolean
-                          required: *id009
+                          required: *id010
                           type: object
                           description: Checks on which the judge agrees with a person's rating.
                         toSettle:

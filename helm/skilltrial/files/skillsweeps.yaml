@@ -837,6 +837,8 @@ spec:
                       - no-effect
                       - inconclusive
                       - not-run
+                      - trigger-set
+                      - partial
                       type: string
                       description: The skill's own verdict.
                     caveat:
@@ -875,6 +877,8 @@ spec:
                       - no-effect
                       - inconclusive
                       - not-run
+                      - trigger-set
+                      - partial
                       type: string
                       description: helps, harms, no-effect, inconclusive or not-run; absent until every task has finished.
                     caveat:
