@@ -28,6 +28,7 @@ NEW_FIELDS = {
     "blessedJudgeVersion",
     "suspectCases",
 }
+NEW_DETAILS = {"losingCases", "losingCaseCount"}
 
 
 def unpack(name, folder):
@@ -41,7 +42,8 @@ def figures(results):
         return document and {name: value for name, value in document.items() if name not in names}
 
     kept = [without(result, IN_WORDS | NEW_FIELDS) for result in results]
-    return [each | {"details": without(each["details"], IN_WORDS)} if "details" in each else each for each in kept]
+    dropped = IN_WORDS | NEW_DETAILS
+    return [each | {"details": without(each["details"], dropped)} if "details" in each else each for each in kept]
 
 
 def figures_of_report(report):

@@ -13,6 +13,7 @@ from skilltrial.grading.judge_prompt import CheckDecision
 from skilltrial.grading.judging import Hearing
 from skilltrial.grading.mechanical import Ungradable, grade_answer, grade_files, grade_tool_calls
 from skilltrial.grading.reasoning import without_reasoning
+from skilltrial.grading.script_failures import failed_script
 from skilltrial.grading.security import unsafe_findings
 from skilltrial.model.agents import JUDGE_VERSION, descriptor_of
 from skilltrial.model.cases import WORKSPACE, Check
@@ -52,6 +53,7 @@ class Grader:
             metrics=submission.rewards,
             agent_failure=failure,
             missing_dependency=missing_dependency(report) if score != 1 else None,
+            failed_script=failed_script(report) if score != 1 else None,
         )
         return Judgement(assessment=assessment, version=JUDGE_VERSION)
 

@@ -18,6 +18,7 @@ from skilltrial.model.classes import ClassificationCost
 from skilltrial.model.containers import Container
 from skilltrial.model.design import Design, Sampling
 from skilltrial.model.invocation import Messages, messages_with, messages_without
+from skilltrial.model.partial import Partial
 from skilltrial.model.specs import Agent
 from skilltrial.util.schema import Record
 
@@ -39,6 +40,7 @@ class Plan(Record):
     samplings: list[Sampling] = []  # Where the store held more than was asked for, these replace the two above.
     samples: dict[str, int] = {}  # By cell, how often fresh trials have been asked for.
     reuses_baselines: bool = False
+    partial: Partial | None = Field(None, exclude_if=lambda partial: partial is None)  # A user chose its cases or arm.
 
     # Where the plan comes from and where its records are. None of this is part of its digest.
     origin: str
@@ -68,6 +70,7 @@ class Plan(Record):
             "blessed": self.blessed and [[b.agent, b.model, b.judges, b.scores] for b in self.blessed.blessings],
             "synthetic": self.design.synthetic,
             "regrade": self.is_regrade,
+            "partial": self.partial is not None,
         }
         return keys.key_of(facts)
 
@@ -133,7 +136,7 @@ class Plan(Record):
         for whole_case in self.cases:
             for agent in design.agents:
                 case = gradable(whole_case, agent, design)
-                if not arms_of(case, agent):
+                if not self._arms_of(case, agent):
                     continue
                 if self.key_version == 1:
                     cells.append(self._cell_v1(case, whole_case, agent))
@@ -222,8 +225,9 @@ class Plan(Record):
         sample, needs_judge = self.samples.get(cell_id, 0), _needs_judge(case, agent)
         messages = self._messages(case, agent)
         arms = {}
-        for arm in arms_of(case, agent):
+        for arm in self._arms_of(case, agent):
             own = {
+                "rerun": self.partial and self.partial.rerun_of(cell_id, arm),
                 "files": arm == "with" and case.skill_inputs_digest,
                 "installation": keys.installation_facts(self.installed_in(arm), agent),
                 **keys.message_facts(case, messages[arm]),
@@ -234,6 +238,9 @@ class Plan(Record):
         reward = keys.reward_key(case, self.design, self.environment)
         grader = keys.grader_key(case, self.design, needs_judge, reward)
         return Cell(case, whole_case, agent, needs_judge, cell_id, arms, grader, reward, messages)
+
+    def _arms_of(self, case: Case, agent: Agent) -> list[Arm]:
+        return [arm for arm in arms_of(case, agent) if self.partial is None or self.partial.arm in (None, arm)]
 
     def _messages(self, case: Case, agent: Agent) -> dict[Arm, Messages]:
         return {

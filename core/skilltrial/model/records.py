@@ -165,6 +165,7 @@ class Assessment(Schema):
     metrics: dict[str, float] = {}  # from the skill's own grader
     agent_failure: str | None = None
     missing_dependency: OmittedIfNone = None  # The agent found this missing, in a trial without full marks.
+    failed_script: OmittedIfNone = None  # In such a trial, this script of the skill failed, with this error.
 
 
 class Grade(Record):
