@@ -1,9 +1,16 @@
+# The services' image, built from the repository's Dockerfile.
 image:
-  # Built from the repository's Dockerfile; with `--target agents` to use Claude Code, Codex or OpenCode.
   repository: skilltrial
   tag: ""  # the chart's appVersion
+  digest: ""  # sha256:...
   pullPolicy: IfNotPresent
   pullSecrets: []  # names; they must exist in the trial namespace too
+
+# Trials run in this one, built with `--target trial`, or with `--target trial-agents` for Claude Code, Codex and OpenCode.
+trialImage:
+  repository: ""  # that of `image`
+  tag: ""  # that of `image`, followed by -trial
+  digest: ""
 
 # The models that manifests may name. At least one is required.
 models: {}
@@ -40,6 +47,7 @@ installCrds: true
 namespaceBudgets: []
 #  - namespaces: ["team-*"]
 #    concurrency: 16   # trial pods at once
+#    gpus: 4           # held by its trials at once; 0 for none
 #    usd: 500          # a hard cap for each period
 #    period: month     # or week, or day; in UTC
 
@@ -60,7 +68,7 @@ sandbox:
   # Every profile starts from `default`.
   profiles:
     default:
-      image: ""  # the chart's image, or one built on it
+      image: ""  # `trialImage`, or one built on it
       images: []  # patterns of the images that a manifest may name, such as registry.example/team/*
       env: {}  # variables for every trial; they are not secret
       network: gateway  # or internet (public addresses too), or open (no policy and no check)
@@ -108,24 +116,50 @@ store:
   region: us-east-1
   # Keys: AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY. Empty: workload identity, through the service accounts below.
   credentialsSecret: ""
+  capacity: ""  # how much it may hold, such as 500Gi, for the alert
   bundled:
     size: 20Gi
     storageClass: ""  # the cluster's default
     resources:
       requests: {cpu: 50m, memory: 256Mi}
 
-operator:
-  serviceAccountAnnotations: {}
+# For all services. The operator, gateway, judge, records and store.bundled each take the same keys, on top of these.
+services:
+  # nodeSelector, tolerations, affinity, topologySpreadConstraints, priorityClassName, runtimeClassName, schedulerName,
+  # hostAliases, dnsPolicy and dnsConfig. By default a service's replicas prefer different nodes.
+  pod: {}
+  podLabels: {}
+  podAnnotations: {}
   env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+  caConfigMap: ""  # a ConfigMap of PEM files with further certificate authorities to trust
+  disruptionBudget: {enabled: true, maxUnavailable: 1}
+
+# Labels for all that the chart makes but the CRDs, and for the pods of trials and builds.
+commonLabels: {}
+
+# The user and group of the services and of trials. With `auto` the cluster chooses, as OpenShift must.
+userId: 10001
+
+# For the services' calls to what is outside the cluster, and for builds.
+proxy:
+  https: ""  # such as http://proxy.example:3128
+  http: ""
+  noProxy: []  # further hosts and domains; the cluster's own are known
+
+operator:
+  replicas: 1  # one acts, and any others stand by
+  serviceAccountAnnotations: {}
   resources:
     requests: {cpu: 100m, memory: 256Mi}
 
 gateway:
-  # On an upgrade, trials under way have so long to finish. Those that take longer run again.
-  drainSeconds: 240
+  replicas: 2
+  # A replica that is told to stop lives until its trials have ended, at most so long.
+  drainSeconds: 21600
   serviceAccountAnnotations: {}
-  env: []  # such as HTTPS_PROXY and NO_PROXY
-  caConfigMap: ""  # a ConfigMap of PEM files with further certificate authorities to trust for models
   resources:
     requests: {cpu: 100m, memory: 384Mi}
 
@@ -137,6 +171,23 @@ judge:
   kuberay:
     enabled: false
     workers: 1
+
+# Teams read their own records through the Kubernetes API. It needs the aggregation layer.
+records:
+  enabled: true
+  replicas: 2
+  clusterRights: null  # default: true, unless watchNamespaces is set
+  callers: [system:authenticated]  # groups that may call it; their rights to evaluations and sweeps decide what they get
+  serviceAccountAnnotations: {}
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  viewer:
+    url: ""  # where users reach your sign-in proxy, such as https://skills.example.com. Empty: no viewer.
+    proxySecret: ""  # a Secret whose `key` the proxy sends
+    userHeader: X-Forwarded-Email
+    groupsHeader: ""
+    usernamePrefix: ""
+    groupsPrefix: ""
 
 monitoring:
   dashboards: true  # a ConfigMap for Grafana's sidecar

@@ -29,6 +29,7 @@ def eventually(probe, seconds=120, every=0.25):
 class Cluster:
     def __init__(self, kubeconfig, image_name, users_image, node_process=None):
         self.image, self.users_image = image_name, users_image
+        self.trial_image = f"{image_name}-trial"
         self._node_process = node_process
         self._enter = ["nsenter", f"--net=/proc/{node_process}/ns/net"] if node_process else []
         self._environment = {"PATH": environment()["PATH"], "HOME": str(Path.home()), "KUBECONFIG": str(kubeconfig)}
@@ -131,11 +132,12 @@ def _kind(state):
     def run(*command):
         subprocess.run(command, env=environment() | {"KUBECONFIG": str(kubeconfig)}, check=True)
 
-    run("docker", "build", "--target", "agents", "--tag", image.IMAGE, REPOSITORY)
+    run("docker", "build", "--tag", image.IMAGE, REPOSITORY)
+    run("docker", "build", "--target", "trial-agents", "--tag", image.TRIAL_IMAGE, REPOSITORY)
     run("docker", "build", "--tag", image.USERS_IMAGE, image.USERS_CONTEXT)
     try:
         run("kind", "create", "cluster", "--name", name, "--wait", "3m")
-        run("kind", "load", "docker-image", "--name", name, image.IMAGE, image.USERS_IMAGE)
+        run("kind", "load", "docker-image", "--name", name, image.IMAGE, image.TRIAL_IMAGE, image.USERS_IMAGE)
         yield Cluster(kubeconfig, image.IMAGE, image.USERS_IMAGE)
     finally:
         run("kind", "delete", "cluster", "--name", name)

@@ -9,11 +9,16 @@ from harness.node import PAUSE_IMAGE
 from harness.tools import CACHE, REPOSITORY, cluster_kind, debian_files
 
 IMAGE = "localhost/skilltrial:test"
+TRIAL_IMAGE = f"{IMAGE}-trial"
 USERS_IMAGE, USERS_CONTEXT = "localhost/users-own:test", Path(__file__).with_name("users_image")
-BASE = "localhost/skilltrial-base:bookworm"
+BASE = "localhost/skilltrial-base:slim-bookworm"
 BUILDAH = ["buildah", "--root", str(CACHE / "containers"), "--storage-driver", "overlay"]
 # The build trusts the certificates that this machine trusts, as it must behind a proxy.
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
+# Debian's slim images have none of these, and install none.
+SLIM = """for name in doc info locale man; do
+    rm -r /usr/share/$name; echo "path-exclude /usr/share/$name/*" >> /etc/dpkg/dpkg.cfg.d/slim
+done"""
 
 
 def buildah(*arguments):
@@ -27,6 +32,7 @@ def build_base():
     container = buildah("from", "scratch")
     buildah("add", container, debian_files(), "/")
     buildah("config", "--env", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", container)
+    buildah("run", "--isolation", "chroot", container, "sh", "-ec", SLIM)
     buildah("commit", "--rm", container, BASE)
 
 
@@ -65,11 +71,14 @@ def build_archives():
         for name, make in ((BASE, build_base), (PAUSE_IMAGE, build_busybox)):
             if name not in present:
                 make()
-        build(IMAGE, BASE, REPOSITORY, "--target", "agents")
+        # With layers, the two images share their first, and no large one is stored twice.
+        build(TRIAL_IMAGE, BASE, REPOSITORY, "--layers", "--target", "trial-agents")
+        build(IMAGE, BASE, REPOSITORY, "--layers")
         build(USERS_IMAGE, PAUSE_IMAGE, USERS_CONTEXT)
-        for number, name in enumerate((IMAGE, USERS_IMAGE, PAUSE_IMAGE)):
+        for number, name in enumerate((IMAGE, TRIAL_IMAGE, USERS_IMAGE, PAUSE_IMAGE)):
             buildah("push", name, f"docker-archive:{partial / f'{number}.tar'}:{name}")
-        buildah("rmi", IMAGE, USERS_IMAGE)
+        buildah("rmi", IMAGE, TRIAL_IMAGE, USERS_IMAGE)
+        buildah("rmi", "--prune")
         partial.rename(folder)
     return sorted(folder.iterdir())
 

@@ -74,6 +74,7 @@ class Profile(NamespaceAccess):
     env: dict[str, str] = {}
     pod: dict[str, Any] = {}  # placement fields of the pod's spec
     queue: str | None = None  # a Kueue LocalQueue of the trial namespace
+    gpus: int | None = Field(None, ge=0)  # One pod holds so many. By default they are counted from its resources.
     registry: Registry | None = None
     root: bool = False  # Cases that ask for it run as root, on a writable filesystem.
     user_namespace: Literal["preferred", "required", "never"] = "preferred"  # This is for root's pods.
@@ -84,6 +85,7 @@ class NamespaceBudget(NamespaceAccess):
     """For each of its namespaces on its own."""
 
     concurrency: int | None = Field(None, ge=1)
+    gpus: int | None = Field(None, ge=0)
     usd: float | None = Field(None, ge=0)
     period: Period = "month"
 
@@ -109,6 +111,7 @@ class Installation(Schema):
     profiles: dict[str, Profile]
     sources: list[AllowedSource]
     builds: BuildSettings | None = None
+    viewer_url: str | None = None
 
 
 def load_installation() -> Installation:

@@ -1,5 +1,31 @@
 {{- define "skilltrial.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}
+{{- end }}
+
+{{- define "skilltrial.trialImage" -}}
+{{- $own := .Values.trialImage | default dict }}
+{{- $tag := $own.tag | default (print (.Values.image.tag | default .Chart.AppVersion) "-trial") -}}
+{{ $own.repository | default .Values.image.repository }}:{{ $tag }}{{ with $own.digest }}@{{ . }}{{ end }}
+{{- end }}
+
+{{/* The variables that name the proxy, as JSON. */}}
+{{- define "skilltrial.proxy" -}}
+{{- $variables := dict }}
+{{- with (.Values.proxy).https }}{{ $_ := set $variables "HTTPS_PROXY" . }}{{ end }}
+{{- with (.Values.proxy).http }}{{ $_ := set $variables "HTTP_PROXY" . }}{{ end }}
+{{- if $variables }}
+{{- /* The two link-local addresses serve workload identity on EKS, and the first on other clouds too. */}}
+{{- $direct := list "localhost" "127.0.0.1" "169.254.169.254" "169.254.170.23" ".svc" ".cluster.local" }}
+{{- $direct = concat $direct (list (print .Release.Name "-s3") (print .Release.Name "-operator." .Release.Namespace)) }}
+{{- $_ := set $variables "NO_PROXY" (concat $direct (.Values.proxy.noProxy | default list) | join ",") }}
+{{- end }}
+{{- toJson $variables }}
+{{- end }}
+
+{{/* For what belongs to no one component. */}}
+{{- define "skilltrial.commonLabels" -}}
+{{- $own := dict "app.kubernetes.io/name" "skilltrial" "app.kubernetes.io/instance" .Release.Name }}
+{{- toJson (merge $own (.Values.commonLabels | default dict)) }}
 {{- end }}
 
 {{- define "skilltrial.trialNamespace" -}}
@@ -10,17 +36,21 @@
 {{ .Values.internalSecret | default (printf "%s-internal" .Release.Name) }}
 {{- end }}
 
-{{/* The following take (list $ COMPONENT). */}}
+{{/* The next three take (list $ COMPONENT). A selector cannot change, so it holds only the first one's labels. */}}
 {{- define "skilltrial.labels" -}}
 app.kubernetes.io/name: skilltrial
 app.kubernetes.io/instance: {{ (first .).Release.Name }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
+{{- define "skilltrial.allLabels" -}}
+{{- toYaml (merge (include "skilltrial.labels" . | fromYaml) ((first .).Values.commonLabels | default dict)) }}
+{{- end }}
+
 {{- define "skilltrial.metadata" -}}
 name: {{ (first .).Release.Name }}-{{ last . }}
 namespace: {{ (first .).Release.Namespace }}
-labels: {{- include "skilltrial.labels" . | nindent 2 }}
+labels: {{- include "skilltrial.allLabels" . | nindent 2 }}
 {{- end }}
 
 {{/* Takes (list $ VARIABLE KEY). */}}
@@ -30,13 +60,20 @@ labels: {{- include "skilltrial.labels" . | nindent 2 }}
     secretKeyRef: {name: {{ include "skilltrial.secretName" (first .) }}, key: {{ index . 2 }}}
 {{- end }}
 
+{{/* It is empty if the cluster chooses. */}}
+{{- define "skilltrial.userId" -}}
+{{- if ne (toString .Values.userId) "auto" }}{{ .Values.userId | default 10001 | int }}{{ end }}
+{{- end }}
+
 {{- define "skilltrial.podDefaults" -}}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
-  runAsUser: 10001
-  runAsGroup: 10001
-  fsGroup: 10001
+  {{- with include "skilltrial.userId" . }}
+  runAsUser: {{ . }}
+  runAsGroup: {{ . }}
+  fsGroup: {{ . }}
+  {{- end }}
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
 {{- with .Values.image.pullSecrets }}
@@ -61,6 +98,10 @@ securityContext:
 {{- define "skilltrial.serviceEnv" -}}
 - {name: SKILLTRIAL_CONFIG, value: /etc/skilltrial/installation.json}
 {{ include "skilltrial.secretEnv" (list . "SKILLTRIAL_SECRET" "control") }}
+{{ include "skilltrial.storeEnv" . }}
+{{- end }}
+
+{{- define "skilltrial.storeEnv" -}}
 - {name: AWS_DEFAULT_REGION, value: {{ .Values.store.region | quote }}}
 {{- if not .Values.store.url }}
 - {name: AWS_ENDPOINT_URL_S3, value: "http://{{ .Release.Name }}-s3:9000"}
@@ -99,4 +140,12 @@ SKILLTRIAL_KEY_{{ sha256sum . | trunc 12 | upper }}
 {{- define "skilltrial.secretVariable" -}}
 {{- $secret := dict "name" (last .).name "key" ((last .).key | default "key") }}
 {{- dict "name" (include "skilltrial.keyVariable" (first .)) "valueFrom" (dict "secretKeyRef" $secret) | toJson }}
+{{- end }}
+
+{{/* The components whose pods the chart itself keeps running, as JSON. */}}
+{{- define "skilltrial.services" -}}
+{{- $optional := dict "judge" (not .Values.judge.kuberay.enabled) "s3" (empty .Values.store.url) "records" (.Values.records).enabled }}
+{{- $services := list "operator" "gateway" }}
+{{- range $name, $isOn := $optional }}{{ if $isOn }}{{ $services = append $services $name }}{{ end }}{{ end }}
+{{- toJson $services }}
 {{- end }}

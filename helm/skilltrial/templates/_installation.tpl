@@ -22,7 +22,7 @@
 {{- $builds := dict }}
 {{- range $name, $profile := .Values.sandbox.profiles }}
 {{- $entry := mergeOverwrite (deepCopy $.Values.sandbox.profiles.default) $profile }}
-{{- $_ := set $entry "image" ($entry.image | default (include "skilltrial.image" $)) }}
+{{- $_ := set $entry "image" ($entry.image | default (include "skilltrial.trialImage" $)) }}
 {{- $_ := set $entry "imagePullPolicy" $.Values.image.pullPolicy }}
 {{- $_ := set $entry "pod" (merge $entry.pod $pullSecrets) }}
 {{- $registry := $entry.registry | default dict }}
@@ -59,6 +59,10 @@
 {{- $sources = append $sources $entry }}
 {{- end }}
 
+{{- $optional := dict }}
+{{- with $builds }}{{ $_ := set $optional "builds" . }}{{ end }}
+{{- with ((.Values.records).viewer).url }}{{ $_ := set $optional "viewerUrl" (trimSuffix "/" .) }}{{ end }}
+
 {{- dict
   "store" (.Values.store.url | default "s3://skilltrial/results")
   "gatewayHost" (printf "%s-gateway" .Release.Name)
@@ -71,6 +75,6 @@
   "models" $models
   "profiles" $profiles
   "sources" $sources
-  | merge (ternary dict (dict "builds" $builds) (empty $builds))
+  | merge $optional
   | toPrettyJson }}
 {{- end }}

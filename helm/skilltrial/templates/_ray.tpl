@@ -1,22 +1,20 @@
 {{/* The pod of a Ray node, bundled or under KubeRay. */}}
 {{- define "skilltrial.rayPod" -}}
+{{- $self := list . "judge" -}}
 automountServiceAccountToken: false
-{{ include "skilltrial.podDefaults" . }}
+{{ include "skilltrial.pod" $self }}
 volumes:
   - {name: settings, configMap: {name: {{ .Release.Name }}-settings}}
-  - {name: home, emptyDir: {}}
-  - {name: tmp, emptyDir: {}}
+  {{- include "skilltrial.volumes" $self | nindent 2 }}
   - {name: shm, emptyDir: {medium: Memory}}
 containers:
   - name: ray
-    {{- include "skilltrial.containerDefaults" . | nindent 4 }}
-    resources: {{- toYaml .Values.judge.resources | nindent 6 }}
+    {{- include "skilltrial.container" $self | nindent 4 }}
     volumeMounts:
-      - {name: home, mountPath: /home/agent}
-      - {name: tmp, mountPath: /tmp}
+      {{- include "skilltrial.volumeMounts" $self | nindent 6 }}
       - {name: shm, mountPath: /dev/shm}
-      # Without this file Ray asks the cloud's metadata service where it is, even with usage reports off.
-      - {name: settings, mountPath: /home/agent/ray_bootstrap_config.yaml, subPath: ray_bootstrap_config.yaml}
+      # Without this file in its home, Ray asks the cloud's metadata service where it is, even with reports off.
+      - {name: settings, mountPath: /tmp/ray_bootstrap_config.yaml, subPath: ray_bootstrap_config.yaml}
     env:
       - {name: RAY_USAGE_STATS_ENABLED, value: "0"}
       # On a busy node the proxy needs more than the default 5 s, and Serve then fails to start.
@@ -27,4 +25,5 @@ containers:
       - {name: RAY_SERVE_FREEZE_GC_ON_STARTUP, value: "1"}
       - {name: SKILLTRIAL_GATEWAY, value: "http://{{ .Release.Name }}-gateway:8080"}
       {{- include "skilltrial.secretEnv" (list . "SKILLTRIAL_SECRET" "judge") | nindent 6 }}
+      {{- include "skilltrial.env" $self | nindent 6 }}
 {{- end }}

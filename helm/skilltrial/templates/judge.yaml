@@ -7,8 +7,7 @@ spec:
   selector:
     matchLabels: {{- include "skilltrial.labels" $self | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "skilltrial.labels" $self | nindent 8 }}
+    metadata: {{- include "skilltrial.podMetadata" $self | nindent 6 }}
     spec:
       terminationGracePeriodSeconds: 5
       {{- include "skilltrial.rayPod" . | nindent 6 }}
@@ -17,18 +16,7 @@ spec:
           command: [/opt/skilltrial/services/bin/python, -m, skilltrial_judge, {{ .Values.judge.replicas | quote }}]
           ports:
             - {name: serve, containerPort: 8000}
-          startupProbe:
-            httpGet: {path: /-/healthz, port: serve}
-            periodSeconds: 2
-            failureThreshold: 150
-          readinessProbe:
-            httpGet: {path: /-/healthz, port: serve}
-            timeoutSeconds: 10
-            failureThreshold: 6
-          livenessProbe:
-            httpGet: {path: /-/healthz, port: serve}
-            timeoutSeconds: 10
-            failureThreshold: 6
+          {{- include "skilltrial.probes" (dict "path" "/-/healthz" "port" "serve") | nindent 10 }}
 ---
 apiVersion: v1
 kind: Service

@@ -4,54 +4,43 @@
 {{- range $installation.profiles }}
 {{- with (.registry).loginFile }}{{ $logins = append $logins (dir .) | uniq }}{{ end }}
 {{- end }}
+{{- $annotations := dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090" }}
+{{- $_ := set $annotations "checksum/settings" (toJson $installation | sha256sum) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "skilltrial.metadata" $self | nindent 2 }}
 spec:
-  # One operator counts the slots. A second, as when a node is lost, waits for its Lease.
-  replicas: 1
-  strategy: {type: Recreate}
+  # One operator counts the slots. Any other, as in an upgrade, waits for its Lease.
+  replicas: {{ .Values.operator.replicas | default 1 }}
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
   selector:
     matchLabels: {{- include "skilltrial.labels" $self | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "skilltrial.labels" $self | nindent 8 }}
-      annotations:
-        checksum/settings: {{ include "skilltrial.installation" . | sha256sum }}
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "9090"
+    metadata: {{- include "skilltrial.podMetadata" (append $self $annotations) | nindent 6 }}
     spec:
       serviceAccountName: {{ .Release.Name }}-operator
-      {{- include "skilltrial.podDefaults" . | nindent 6 }}
+      {{- include "skilltrial.pod" $self | nindent 6 }}
       containers:
         - name: operator
-          {{- include "skilltrial.containerDefaults" . | nindent 10 }}
+          {{- include "skilltrial.container" $self | nindent 10 }}
           command: [/opt/skilltrial/operator/bin/python, -m, skilltrial_operator]
           env:
             {{- include "skilltrial.serviceEnv" . | nindent 12 }}
             {{- include "skilltrial.secretEnv" (list . "SKILLTRIAL_JUDGE_SECRET" "judge") | nindent 12 }}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: SKILLTRIAL_POD, value: "{{ .Release.Namespace }}/$(POD_NAME)"}
-            {{- with .Values.operator.env }}{{ toYaml . | nindent 12 }}{{ end }}
+            - {name: SKILLTRIAL_SETTINGS, value: {{ .Release.Namespace }}/{{ .Release.Name }}-settings}
+            {{- with ternary .Values.store.bundled.size .Values.store.capacity (empty .Values.store.url) }}
+            - {name: SKILLTRIAL_STORE_CAPACITY, value: {{ . | quote }}}
+            {{- end }}
+            {{- include "skilltrial.env" $self | nindent 12 }}
           ports:
             - {name: metrics, containerPort: 9090}
             - {name: health, containerPort: 8081}
-          startupProbe:
-            httpGet: {path: /healthz, port: health}
-            periodSeconds: 2
-            failureThreshold: 150
-          readinessProbe:
-            httpGet: {path: /healthz, port: health}
-            timeoutSeconds: 10
-            failureThreshold: 6
-          livenessProbe:
-            httpGet: {path: /healthz, port: health}
-            timeoutSeconds: 10
-            failureThreshold: 6
-          resources: {{- toYaml .Values.operator.resources | nindent 12 }}
+          {{- include "skilltrial.probes" (dict "path" "/healthz" "port" "health") | nindent 10 }}
           volumeMounts:
             - {name: settings, mountPath: /etc/skilltrial}
-            - {name: tmp, mountPath: /tmp}
+            {{- include "skilltrial.volumeMounts" $self | nindent 12 }}
             {{- range $index, $source := .Values.sources }}
             {{- if $source.credentialsSecret }}
             - {name: source-{{ $index }}, mountPath: /etc/sources/{{ $index }}}
@@ -62,7 +51,7 @@ spec:
             {{- end }}
       volumes:
         - {name: settings, configMap: {name: {{ .Release.Name }}-settings}}
-        - {name: tmp, emptyDir: {}}
+        {{- include "skilltrial.volumes" $self | nindent 8 }}
         {{- range $index, $source := .Values.sources }}
         {{- if $source.credentialsSecret }}
         - {name: source-{{ $index }}, secret: {secretName: {{ $source.credentialsSecret | quote }}}}
