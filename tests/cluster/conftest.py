@@ -85,5 +85,7 @@ def pod_changes(cluster, tmp_path):
     path = tmp_path / "pods"
     with path.open("w") as log, cluster.background(sys.executable, "-I", pod_log.__file__, TRIALS, output=log):
         yield lambda: [
-            (float(at), name, int(step)) for at, name, step in map(str.split, path.read_text().split("\n")[:-1])
+            (float(at), name, int(step))
+            for at, name, step in map(str.split, path.read_text().split("\n")[:-1])
+            if name.startswith("trial-")
         ]

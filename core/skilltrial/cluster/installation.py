@@ -65,6 +65,8 @@ class BuildSettings(Schema):
 
 class Profile(NamespaceAccess):
     image: str
+    has_release_image: bool = False  # Its runner is then of the operator's own release.
+    fallback_image: str | None = None  # Trials run in this one if `image` cannot be pulled.
     image_pull_policy: str = "IfNotPresent"
     network: Literal["gateway", "internet", "open"] = "gateway"
     hosts: Grants = []  # Agents and graders reach these through the gateway.

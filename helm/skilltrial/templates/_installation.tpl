@@ -22,7 +22,13 @@
 {{- $builds := dict }}
 {{- range $name, $profile := .Values.sandbox.profiles }}
 {{- $entry := mergeOverwrite (deepCopy $.Values.sandbox.profiles.default) $profile }}
-{{- $_ := set $entry "image" ($entry.image | default (include "skilltrial.trialImage" $)) }}
+{{- if not $entry.image }}
+{{- $_ := set $entry "image" (include "skilltrial.trialImage" $) }}
+{{- $_ := set $entry "hasReleaseImage" true }}
+{{- if not (values ($.Values.trialImage | default dict) | compact) }}
+{{- $_ := set $entry "fallbackImage" (include "skilltrial.image" $) }}
+{{- end }}
+{{- end }}
 {{- $_ := set $entry "imagePullPolicy" $.Values.image.pullPolicy }}
 {{- $_ := set $entry "pod" (merge $entry.pod $pullSecrets) }}
 {{- $registry := $entry.registry | default dict }}

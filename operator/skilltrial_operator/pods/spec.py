@@ -22,6 +22,7 @@ RUNTIME = "/opt/skilltrial"
 # This Python brings its own loader and libraries, so it runs in any image.
 PYTHON = [f"{RUNTIME}/python/lib/loader", "--library-path", f"{RUNTIME}/python/lib", f"{RUNTIME}/python/bin/python3"]
 RUNNER = [*PYTHON, "-I", "-S", "-X", "utf8", f"{RUNTIME}/runner"]
+ORDINARY_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 ACCOUNTS = ("passwd", "group")
 CONFINED: Json = {
     "hostname": "trial",
@@ -119,13 +120,19 @@ def trial_pod(launch: Launch, profile: Profile, image: str | None, owner: dict[s
 
 def probe_pod(image: str, profile: Profile) -> Json:
     """A pod that only makes a node resolve an image. It is labelled as a trial's, so that a restart clears it away."""
+    # It is outside every budget, so it must hold no GPU.
+    resources = {
+        kind: {name: amount for name, amount in profile.resources.get(kind, {}).items() if name in ORDINARY_RESOURCES}
+        for kind in ("requests", "limits")
+    }
+    placement = {name: value for name, value in profile.pod.items() if name != "resourceClaims"}
     spec = {
-        "containers": [_container("probe", image, ["true"], {}, profile)],
+        "containers": [_container("probe", image, ["true"], {}, profile) | {"resources": resources}],
         "activeDeadlineSeconds": START_UP_SECONDS,
     }
     return {
         "metadata": {"name": f"image-{uuid.uuid4().hex[:20]}", "labels": {"app.kubernetes.io/component": "trial"}},
-        "spec": profile.pod | CONFINED | spec,
+        "spec": placement | CONFINED | spec,
     }
 
 
