@@ -28,7 +28,7 @@ def require(agent: str, executables: Executables) -> str:
     programs = [folder / "bin" / name for name in (executables.main, *executables.helpers)]
     for path in (*programs, folder / "version"):
         if not path.exists():
-            remedy = "build the image with `docker build --target agents`"
+            remedy = "build the trials' image with `docker build --target trial-agents`"
             raise CannotStart("AgentMissing", f"{agent} needs {path}, which is missing: {remedy}")
     os.environ["PATH"] = f"{os.environ.get('PATH', os.defpath)}:{folder / 'bin'}"
     return (folder / "version").read_text().strip()

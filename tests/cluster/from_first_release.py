@@ -75,7 +75,8 @@ def test_a_new_tag_on_the_same_image_repeats_no_trial(release):
     release.move_to_this_tree()
     team.submit("before", skill_files(cases(1)), agents=BUILTIN)
     assert team.wait("before")["unchanged"] is False
-    release.cluster.run_on_node("ctr", "--namespace", "k8s.io", "images", "tag", release.cluster.image, retagged)
+    for old, new in {release.cluster.image: retagged, release.cluster.trial_image: f"{retagged}-trial"}.items():
+        release.cluster.run_on_node("ctr", "--namespace", "k8s.io", "images", "tag", old, new)
     release.values["image"] = dict(zip(("repository", "tag"), retagged.split(":"), strict=True))
     release.upgrade()
     team.submit("after", skill_files(cases(1)), agents=BUILTIN)

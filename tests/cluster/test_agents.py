@@ -49,7 +49,7 @@ def test_a_harbor_task_runs_in_the_users_own_image_and_is_graded_in_a_second_pod
     status = team.wait("named")
     assert [result["score"] for result in status["results"]] == [{"with": 1, "without": 0}] * 2, status
     # One pod learns the image's id, and each trial has one for its agent and one for its grader.
-    assert [pod["spec"]["containers"][0]["image"] for pod in history.created] == [release.cluster.users_image] * (1 + 8)
+    assert [pod["spec"]["containers"][0]["image"] for pod in history.created] == [release.cluster.users_image] * 8
     answers = [e["report"]["answer"] for e in release.records(f"{status['trialStore']}/executions").values()]
     assert answers.count("from the image\n") == 2
 

@@ -93,7 +93,7 @@ def test_a_wrong_key_or_image_fails_quickly_with_its_cause(team, history):
     team.submit("image", skill_files(cases(50)), sandbox={"profile": "missing-image"}, budget={"concurrency": 2})
     assert "answered 401" in team.failure("key")["message"]
     assert team.failure("image")["reason"] == "InvalidImageName"
-    assert len(history.created) == 4 + 1  # One asks for the missing image's id.
+    assert len(history.created) == 4
     assert team.pods() == []
 
 

@@ -63,6 +63,8 @@ def test_gpu_trials_run_two_at_a_time_beside_cpu_trials_and_survive_preemption(c
 
 
 def test_a_full_quota_is_waited_out(cluster, team):
+    team.submit("first", skill_files(cases(1)), suspend=True)  # An operator's first plan needs a pod, to ask for an id.
+    team.wait("first", "Planned")
     cluster.apply(resource("ResourceQuota", "none", TRIALS, spec={"hard": {"pods": "0"}}))
     try:
         eventually(lambda: cluster.get("resourcequota", "none", "-n", TRIALS)["status"].get("hard"))

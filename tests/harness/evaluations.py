@@ -117,7 +117,8 @@ class PodHistory:
 def watching_pods(cluster):
     path = f"/api/v1/namespaces/{TRIALS}/pods"
     version = json.loads(cluster.kubectl("get", "--raw", path))["metadata"]["resourceVersion"]
-    watch = ["kubectl", "get", "--raw", f"{path}?watch=true&resourceVersion={version}"]
+    trials = "labelSelector=skilltrial.dev/evaluation"  # Other pods only ask for an image's id.
+    watch = ["kubectl", "get", "--raw", f"{path}?watch=true&{trials}&resourceVersion={version}"]
     with tempfile.NamedTemporaryFile() as output, cluster.background(*watch, output=output) as process:
         yield PodHistory(Path(output.name))
         assert process.poll() is None, "the watch ended early"

@@ -98,11 +98,13 @@ class Designer:
 
     async def design(self, granted: Granted) -> Design:
         design, profile = granted.design, granted.profile
-        images = {PROFILE_IMAGE: await self._images.id_of(profile.image, profile)}
+        sandbox = await self._images.image_of(profile)
+        images = {PROFILE_IMAGE: await self._images.id_of(sandbox, profile)}
         if design.image not in (None, "default"):
             assert design.image
             images[OWN_IMAGE] = await self._images.id_of(design.image, profile)
         programs = {}
-        if images[PROFILE_IMAGE] != await self._images.own_id():  # Its runner may be of another release.
+        # Any other image's runner may be of another release.
+        if not profile.has_release_image and images[PROFILE_IMAGE] != await self._images.own_id():
             programs = {a.name: images[PROFILE_IMAGE] for a in design.agents if not descriptor_of(a.name).runs_code}
-        return design.with_changes(conditions=design.conditions | images, programs=programs)
+        return design.with_changes(sandbox=sandbox, conditions=design.conditions | images, programs=programs)
