@@ -69,6 +69,8 @@ def test_cases_are_known_by_what_they_hold(tmp_path, document):
         ({"assertions": [{"type": "contains_any", "values": ["a", "b"]}]}, "b", "c"),
         ({"assertions": [{"type": "not_contains", "value": ["a", "b"]}]}, "c", "b"),
         ({"assertions": [{"contains": "osprey"}]}, "OSPREY", "HERON"),
+        ({"must_contain_any": ["a", "b"]}, "b", "c"),
+        ({"assertions": [{"kind": "final_regex", "pattern": "^a"}]}, "ab", "ba"),
         ({"expected": {"mustNotContain": ["heron"]}}, "OSPREY", "HERON"),
     ],
 )
@@ -89,6 +91,38 @@ def test_the_checks_of_skillevaluator(tmp_path):
     assert (passes(case, "Built"), passes(case, "built")) == ([True], [False])
     assert [(check.kind, check.value) for check in case.checks[1:]] == [("script_run", "build.py")]
     assert [(each.place, each.is_fault) for each in suite.left_out] == [("[0].checks[2]", False)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "written"),
+    [
+        ({"expected": {"phase": "FIX", "scenes": ["A", "B"]}}, [{"phase": "FIX"}, {"scenes": ["A", "B"]}]),
+        (
+            {"expect": {"avoids": ["a fixed top margin", "a second page"]}},
+            [{"avoids": "a fixed top margin"}, {"avoids": "a second page"}],
+        ),
+        ({"assertions": [{"id": "a", "type": "max_words", "limit": 80}]}, [{"type": "max_words", "limit": 80}]),
+        ({"expected_mode": "brief", "owner": "docs"}, [{"expected_mode": "brief"}]),
+    ],
+)
+def test_the_judge_gets_an_authors_own_structure_as_it_is_written(tmp_path, fields, written):
+    suite = dataset(tmp_path, [{"prompt": "Q"} | fields])
+    assert [json.loads(check.text.partition(": ")[2]) for check in suite.cases[0].checks] == written
+    assert "so the judge gets them as they are written" in suite.problems[0]
+
+
+@pytest.mark.parametrize(
+    "check", [{"exit_code": 0}, {"maxToolCalls": 3}, {"kind": "workspace", "command": "make", "source": "a b c d"}]
+)
+def test_the_judge_is_not_asked_what_it_cannot_see(tmp_path, check):
+    suite = dataset(tmp_path, [{"prompt": "Q", "assertions": ["A", check]}])
+    assert [check.text for check in suite.cases[0].checks] == ["A"]
+    assert [(each.kind, each.is_fault) for each in suite.left_out] == [("check", False)]
+
+
+def test_a_file_of_checks_that_names_no_case_changes_nothing(tmp_path):
+    suite = dataset(tmp_path, [GOOD], **{"evals/rubric.json": {"other": ["B"]}, "evals/checks.yaml": "{"})
+    assert ([check.text for check in suite.cases[0].checks], suite.problems) == (["A"], [])
 
 
 def test_steps_with_prompts_are_one_conversation(tmp_path):
@@ -126,7 +160,6 @@ BAD_CASES = [
     ('"Q"', r"\[0\]: must be an object"),
     ('{"prompt": "Q", "assertions": ["a"], "assertions": ["b"]}', "assertions: appears twice"),
     ('{"prompt": "Q", "should_trigger": "perhaps"}', "should_trigger: must be true or false"),
-    ('{"prompt": "Q", "assertions": [{"type": "near", "phrase": "x"}]}', r"assertions\[0\].type: 'near' is no known"),
     ('{"prompt": "Q", "assertions": [{"type": "regex", "pattern": "("}]}', "not a regular expression"),
     ('{"prompt": "Q", "files": ["absent.txt"]}', "files: 'absent.txt' is neither in"),
     ('{"prompt": "Q", "files": ["/etc/passwd"]}', "must be a path inside"),
@@ -199,7 +232,7 @@ def test_the_result_names_what_was_left_out_and_what_chat_cannot_be_shown(model,
     monkeypatch.setenv("MODEL_KEY", KEY)
     inputs = {"a.txt": "仓库", "stock.csv": "仓库".encode("gbk"), "sheet.xlsx": b"PK\0"}
     entries = [case | {"files": [name]} for case, name in zip(cases(3), inputs, strict=True)]
-    entries[0]["assertions"] = [KNOWS_FACT, {"type": "near", "pattern": "a"}]
+    entries[0]["assertions"] = [KNOWS_FACT, {"type": "command", "run": "make"}]
     skill = make_skill(entries, files={f"evals/{name}": data for name, data in inputs.items()})
     server = {"base_url": f"{model.url}/v1", "api_key_env": "MODEL_KEY"}
     (result,) = skilltrial.evaluate(skill, agent="chat", model="scripted", attempts=1, **server).results

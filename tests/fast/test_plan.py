@@ -38,7 +38,7 @@ def test_the_agent_is_never_given_evaluator_files_or_secrets(make_skill):
 
 
 @pytest.mark.parametrize(
-    ("target", "cause"), [("../../outside.txt", "leads outside"), ("evals/evals.json", "may not see"), (".", "itself")]
+    ("target", "cause"), [("../../outside.txt", "leads outside"), ("evals/evals.json", "may not see")]
 )
 def test_links_cannot_bring_in_what_is_not_the_skills(make_skill, tmp_path, target, cause):
     folder = make_skill(cases(1))
@@ -46,6 +46,24 @@ def test_links_cannot_bring_in_what_is_not_the_skills(make_skill, tmp_path, targ
     (folder / "link").symlink_to(target)
     with pytest.raises(InputError, match=cause):
         read_suite(folder, folder)
+
+
+@pytest.mark.parametrize("target", ["gone.md", ".", "..", "link"])
+def test_a_link_to_nothing_or_in_a_circle_costs_the_skill_only_that_link(make_skill, target):
+    folder = make_skill(cases(1), files={"assets/a.md": "A"})
+    (folder / "assets/link").symlink_to(target)
+    suite = read_suite(folder, folder)
+    assert (len(suite.cases), set(suite.skill.tree.files)) == (1, {"SKILL.md", "assets/a.md"})
+    assert suite.problems == ["links that lead to nothing or in a circle are left out: assets/link"]
+
+
+def test_a_case_is_not_run_without_an_input_whose_link_leads_to_nothing(make_skill):
+    with_input, other = cases(2)
+    folder = make_skill([with_input | {"files": ["evals/data"]}, other], files={"evals/data/a.csv": "A"})
+    (folder / "evals/data/b.csv").symlink_to("gone.csv")
+    suite = read_suite(folder, folder)
+    assert [case.id for case in suite.cases] == ["1"]
+    assert "is a link to nothing" in suite.problems[0]
 
 
 @pytest.mark.parametrize(

@@ -122,6 +122,15 @@ LAYOUTS = {
     "promptfoo's table": {"evals/tests.csv": f"question,__description,__expected\n{PROMPT},one,contains: 4711\n"},
     "table": {"evals/prompts.csv": f"id,prompt,expected_behavior\none,{PROMPT},Gives 4711\n"},
     "a folder for each case": {"evals/one/eval.json": {"prompt": PROMPT, "assertions": ["Gives 4711"]}},
+    "pages": {"evals/one/prompt.md": PROMPT, "evals/one/expected.yaml": {"must_contain": ["4711"]}},
+    "checks filed under the ids": {
+        "evals/tasks.json": {"tasks": [{"id": "one", "prompt": PROMPT}]},
+        "evals/assertions.json": {"tasks": {"one": [{"kind": "contains", "value": 4711}]}},
+    },
+    "checks listed with the ids": {
+        "evals/evals.json": [{"id": "one", "prompt": PROMPT, "assertions": None}],
+        "evals/rubric.yaml": [{"id": "one", "assertions": ["Gives 4711"]}],
+    },
     "a file for each case": {"evals/cases/one.yaml": {"query": PROMPT, "expected_behavior": ["Gives 4711"]}},
     "named after the skill": {
         "../../evaluations/demo.json": {

@@ -6,6 +6,7 @@ from skilltrial.errors import InputError, printable
 from skilltrial.suite import Suite, read_suite
 from skilltrial.suite.files import File, Tree, is_private, read_tree
 from skilltrial.suite.repositories import history_of, repositories_in
+from skilltrial.suite.skills import is_hidden
 from skilltrial.suite.task_folders import distinct_subjects
 from skilltrial_cli.cluster.referenced import with_referenced
 
@@ -40,7 +41,12 @@ def gather(path: Path, datasets: tuple[str, ...]) -> tuple[Tree, list[str], dict
 def _own_files(suite: Suite, folder: Path, root: Path) -> dict[str, File]:
     """The files in a skill's folder. Of skilltrial's outputs there, only those that serve as dataset or input."""
     left_out: dict[str, Path] = {}
-    files = read_tree(folder, root, is_private, left_out) | _only_for_builds(suite, folder, root)
+    broken_links: list[str] = []
+    files = read_tree(folder, root, is_private, left_out, broken_links=broken_links)
+    # An upload holds no links, so the cluster could not tell that such an input is missing.
+    if link := next((link for link in broken_links if is_hidden(folder / link.partition("/")[0])), None):
+        raise InputError(f"{folder / link}: is a link to nothing, or to a folder above itself")
+    files |= _only_for_builds(suite, folder, root)
     for source in (*suite.datasets, *sorted(suite.named_inputs)) if left_out else ():
         if source.is_relative_to(folder):
             place = PurePosixPath(printable(source.relative_to(folder).as_posix()))
@@ -78,7 +84,10 @@ def _borrowed(suite: Suite, folder: Path, root: Path, place: str) -> dict[str, F
     for name in suite.settings.companions:
         if (companion := folder.resolve().parent / name).is_dir():
             beside = f"{place.rpartition('/')[0]}/{name}"
-            files |= {f"{beside}/{n}": file for n, file in read_tree(companion, root.parent, is_private).items()}
+            files |= {
+                f"{beside}/{n}": file
+                for n, file in read_tree(companion, root.parent, is_private, broken_links=[]).items()
+            }
     # These go as they are, so that the cluster decides what each arm gets as this machine would.
     for source in sorted(suite.named_inputs | suite.case_sources):
         if source.is_relative_to(root) and not source.is_relative_to(folder.resolve()):

@@ -266,7 +266,7 @@ def _evaluator_files(folder: Path, root: Path) -> dict[str, bytes]:
         f"{child.name}/{name}".rstrip("/"): file.data
         for child in sorted(folder.iterdir())
         if is_hidden(child) and not is_left_out(child)
-        for name, file in read_tree(child, root, is_left_out, keeps_own_outputs=True).items()
+        for name, file in read_tree(child, root, is_left_out, keeps_own_outputs=True, broken_links=[]).items()
     }
 
 

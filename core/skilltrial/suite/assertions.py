@@ -21,6 +21,7 @@ from skilltrial.suite.check_kinds import (
 )
 from skilltrial.suite.fields import Fields, as_text, is_blank, plain_key
 from skilltrial.suite.omissions import NoEquivalent
+from skilltrial.suite.own_checks import as_written, is_for_judge, is_sentence, own_checks
 
 LISTS = (
     *("expected_behavior", "assertions", "expectations", "checks", "expected", "criteria", "tool_assertions"),
@@ -43,6 +44,7 @@ PHRASE_LISTS = {
     False: ("must_contain", "should_contain", "contains", "output_contains", "expected_contains", "expected_keywords"),
     True: ("must_not_contain", "should_not_contain", "not_contains", "output_not_contains", "forbidden_keywords"),
 }
+ANY_PHRASE_LISTS = ("must_contain_any", "should_contain_any", "contains_any", "must_include_any", "any_of")
 PATTERN_LISTS = {
     False: ("must_match", "expected_patterns", "required_patterns"),
     True: ("must_not_match", "forbidden_patterns"),
@@ -57,6 +59,7 @@ SOUGHT_TYPES = {
     **dict.fromkeys(("regex_match", "pattern"), "pattern"),
     "file_exists": "file",
 }
+OF_ANSWER = re.compile(r"^(?:(?:final|answer|response|reply|text)_)+(?=.*(?:regex|contains|matches))")
 NEGATION = re.compile(r"(?:^|_)(?:not|absent|no)(?=_|$)")
 # These types say only whether a `phrase` or `pattern` must be absent.
 IS_NEGATED = {
@@ -66,7 +69,7 @@ IS_NEGATED = {
 JUDGED_TYPES = frozenset({"", "semantic", "llm", "llm_judge", "llm_rubric", "judge", "rubric", "qualitative"})
 TEXT_KEYS = ("text", "description", "criterion", "check", "assertion", "criteria", "statement", "expectation", "rubric")
 VALUE_KEYS = ("value", "values", "substring", "expected", "keywords")
-CHECK_KEYS = (*TEXT_KEYS, "type", "value", "phrase", "pattern")
+CHECK_KEYS = (*TEXT_KEYS, "type", "kind", "value", "phrase", "pattern")
 TOOL_CHECKS = (
     "tool_called",
     "tool_not_called",
@@ -76,6 +79,7 @@ TOOL_CHECKS = (
     "tool_arg_matches",
 )
 CHECK_NOTES = ("name", "trap", "description", "note", "notes", "passed", "evidence")
+OF_ANY_CHECK = ("id", "weight", "usage", "passed", "evidence")
 NO_SCRIPT = frozenset({"none", "null", "n/a", "-"})
 GRADE = re.compile(r"\d+|fail|partial|excellent|poor", re.IGNORECASE)
 TRIGGER_KEY = re.compile(r"(?:skill)?(?:should|expect|expected)?(?:trigger|activate|activation|invoke|load)(?:ed)?")
@@ -89,6 +93,8 @@ def read_checks(case: Fields, unread: list[str]) -> list[Attempt]:
     for negated in (False, True):
         checks += attempted(case.items(*PHRASE_LISTS[negated]), partial(_phrase, negated))
         checks += attempted(case.items(*PATTERN_LISTS[negated]), partial(_pattern, negated))
+    for key in case.present(*ANY_PHRASE_LISTS):
+        checks += attempted([(key, case.place(key))], partial(_any_phrase, case))
     checks += attempted(case.items("files_exist"), lambda item, where: [exists_check(f"**/{as_text(item, where)}")])
     if (script := case.text("expected_script")) and script.strip().lower() not in NO_SCRIPT:
         checks.append(_script_check(script))
@@ -99,20 +105,6 @@ def _script_check(script: str) -> Check:
     return Check(text=f"Runs {script}", kind="script_run", value=script, usage=True)
 
 
-def sentences_expected(case: Fields) -> list[Attempt]:
-    """For a case with nothing else to grade, any field such as `expected_chat_output` that holds sentences."""
-    checks: list[Attempt] = []
-    for key, value in case.rest().items():
-        items = value if isinstance(value, list) else [value]
-        if plain_key(key).startswith(("expect", "预期", "期望")) and all(map(_is_sentence, items)):
-            checks += [Check(text=text.strip()) for text in case.texts(key)]
-    return checks
-
-
-def _is_sentence(value: object) -> bool:
-    return isinstance(value, str) and (value.strip().count(" ") > 1 or (len(value) > 5 and not value.isascii()))
-
-
 def _introduced(opening: str, item: object, where: str) -> list[Check]:
     text = Fields(item, where).required_text(*TEXT_KEYS) if isinstance(item, dict) else as_text(item, where)
     return [Check(text=f"{opening}: {text}")]
@@ -120,6 +112,11 @@ def _introduced(opening: str, item: object, where: str) -> list[Check]:
 
 def _phrase(negated: bool, item: object, where: str) -> list[Check]:
     return [phrase_check(sought_text(item, where), negated)]
+
+
+def _any_phrase(case: Fields, key: str, _: str) -> list[Check]:
+    phrases = [sought_text(*item) for item in case.items(key)]
+    return [phrases_check(phrases, needs_all=False)] if phrases else []
 
 
 def _pattern(negated: bool, item: object, where: str) -> list[Check]:
@@ -132,7 +129,7 @@ def _checks(item: object, where: str, unread: list[str]) -> list[Attempt]:
     fields = Fields(item, where)
     if not fields.present(*CHECK_KEYS) or isinstance(fields.peek("criteria"), list):
         return _grouped(fields, unread)
-    spelled = re.sub(r"[-\s]", "_", (fields.text("type") or "").strip().lower())
+    spelled = re.sub(r"[-\s]", "_", (fields.text("type", "kind") or "").strip().lower())
     if spelled.startswith("output_") and "contains" in spelled and not fields.present("phrase", *VALUE_KEYS):
         # In SkillEvaluator's checks, `text` is what is sought.
         fields = Fields({"phrase": fields.get("text"), "case_sensitive": True} | fields.rest(), where)
@@ -143,10 +140,10 @@ def _checks(item: object, where: str, unread: list[str]) -> list[Attempt]:
         check = Check(text=text or described, kind="tool_call", tool=rule)
     elif spelled == "script_invoked":
         check = _script_check(fields.required_text("script").rpartition("/")[2])
-    elif spelled == "command_succeeded":
+    elif spelled == "command_succeeded" or (not text and fields.present("command", "cmd")):
         raise NoEquivalent(where, "a check on a command's exit code")
     else:
-        check = _text_check(spelled, fields, text) or Check(text=_statement(spelled, fields, text))
+        check = _text_check(spelled, fields, text) or _judged(spelled, fields, text)
     weight = fields.number("weight", 1e-6, MAX_WEIGHT) or 1.0
     check = check.with_changes(id=fields.text("id"), weight=weight, usage=check.usage or fields.flag("usage"))
     unread += [f"{key} of a check" for key in fields.unread(*CHECK_NOTES)]
@@ -163,29 +160,33 @@ def _grouped(fields: Fields, unread: list[str]) -> list[Attempt]:
         fields.get("id")
     for key, value in fields.rest().items():
         # YAML also reads a sentence with a colon as such an object.
-        if _is_sentence(value) or (isinstance(value, str | int) and " " in str(key)):
+        if is_sentence(value) or (isinstance(value, str | int) and " " in str(key)):
             checks.append(Check(text=f"{key}: {sought_text(value, fields.place(key))}"))
-        elif not (is_blank(value) or value == [] or TRIGGER_KEY.fullmatch(plain_key(key))):
-            checks.append(InputError(f"{fields.place(key)}: is no known kind of check"))
+        elif not TRIGGER_KEY.fullmatch(plain_key(key)):
+            checks += own_checks(str(key), value, fields.place(key))
     return checks
 
 
-def _statement(spelled: str, fields: Fields, text: str | None) -> str:
-    """The text that the judge gets. It includes an author's own type, since one such as `not_contains` negates it."""
-    is_plain, value = spelled in JUDGED_TYPES, fields.text("value")
+def _judged(spelled: str, fields: Fields, text: str | None) -> Check:
+    """The judge also gets an author's own type, since one such as `not_contains` negates the text."""
+    is_plain = spelled in JUDGED_TYPES
     if "phrase" in fields or "pattern" in fields or not (text or is_plain):
-        raise InputError(f"{fields.place('type')}: {spelled!r} is no known kind of check")
+        if not is_for_judge(spelled):
+            raise NoEquivalent(fields.where, f"a check of the type {spelled!r}")
+        details = {str(key): fields.get(key) for key in fields.rest() if plain_key(key) not in OF_ANY_CHECK}
+        return as_written({"type": spelled} | ({"text": text} if text else {}) | details)
+    value = fields.text("value")
     statement = (
         f"{text} ({value})"
         if text and value
         else text or value or fields.required_text("text", "prompt", "question", "name")
     ).strip()
-    return statement if is_plain else f"{spelled.replace('_', ' ')}: {statement}"
+    return Check(text=statement if is_plain else f"{spelled.replace('_', ' ')}: {statement}")
 
 
 def _text_check(spelled: str, fields: Fields, text: str | None) -> Check | None:
     """None if this is no check for a phrase, a pattern or a file."""
-    affirmed, negations = NEGATION.subn("", spelled)
+    affirmed, negations = NEGATION.subn("", OF_ANSWER.sub("", spelled))
     affirmed, negated = affirmed.strip("_"), bool(negations)
     named = next((key for key in ("pattern", "phrase") if key in fields), None)
     if spelled in IS_NEGATED and named:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from skilltrial.errors import InputError
 from skilltrial.model.cases import Case, Check
-from skilltrial.suite.assertions import TRIGGER_KEY, read_checks, sentences_expected
+from skilltrial.suite import own_checks
+from skilltrial.suite.assertions import TRIGGER_KEY, read_checks
 from skilltrial.suite.case_pointers import fixtures_of, with_pointers_followed
 from skilltrial.suite.check_kinds import Attempt
 from skilltrial.suite.conversations import read_conversation
@@ -35,6 +36,7 @@ REFERENCE_KEYS = (
     *("ground_truth", "expected_output", "expected_artifact", "expected_outcome", "expected_result"),
     *("expected_answer", "expected_response", "reference_answer", "ideal"),
 )
+EXPECTED_SKILL_KEYS = ("expected_skill", "expected_skills")
 FILE_KEYS = ("files", "input_files")
 BUCKETS = ("explicit", "implicit", "contextual", "negative")
 # These fields are notes for people. Like everything but the prompt and the files, they never reach an agent.
@@ -95,8 +97,12 @@ def read_case(entry: Entry, number: int, reading: Reading) -> WrittenCase:
     fields = Fields(fields.rest(), fields.where)  # An `expected` that was a label is no check.
     reference, attempts = _reference(fields), [*entry.checks, *read_checks(fields, unread)]
     if not (reference or attempts):
-        attempts = sentences_expected(fields)
+        attempts = own_checks.expected_sentences(fields)
+    if not (reference or attempts or entry.grader or stated is not None or fields.present(*EXPECTED_SKILL_KEYS)):
+        attempts = own_checks.expected_values(fields)
     checks = _usable(attempts, fields.where)
+    if any(check.text.startswith(own_checks.OPENING) for check in checks):
+        reading.notes.append(own_checks.NOTE)
     faults = [each for each in attempts if isinstance(each, InputError)]
     if faults and not (checks or reference or entry.grader or stated is not None):
         raise faults[0]
@@ -205,11 +211,11 @@ def _bucket(fields: Fields) -> str:
 
 
 def _should_load(fields: Fields, stated: bool | None, bucket: str, reading: Reading, has_checks: bool) -> bool | None:
-    expected = fields.texts("expected_skill", "expected_skills")
+    expected = fields.texts(*EXPECTED_SKILL_KEYS)
     alternates = fields.texts("acceptable_skills", "acceptable_alternates")
     if stated is not None:
         return stated
-    if bucket == "negative" or (not expected and ("expected_skill" in fields or "expected_skills" in fields)):
+    if bucket == "negative" or (not expected and fields.present(*EXPECTED_SKILL_KEYS)):
         return False
     if not expected:
         return True if has_checks or bucket != "untagged" else None

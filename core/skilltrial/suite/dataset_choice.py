@@ -129,6 +129,8 @@ class DatasetChoice:
         return []
 
     def _name_unusable(self, path: Path, omissions: list[Omission], is_shared: bool) -> None:
+        if is_shared:  # Such a file is more likely a result that names every skill.
+            omissions = [each for each in omissions if not each.cause.startswith(layouts.lists.NO_REQUEST)]
         if dataset_files.looks_like_cases(path, self._root) and (not is_shared or self._mentions_skill(path)):
             self._suite.left_out += omissions
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from skilltrial.errors import InputError
 from skilltrial.suite.case_fields import PLACEHOLDER, WrittenCase, read_case
+from skilltrial.suite.checks_beside import with_checks_beside
 from skilltrial.suite.fields import plain_key
 from skilltrial.suite.layouts import read_layout
 from skilltrial.suite.reading import MAX_CASES, Entry, Reading, name_in
@@ -27,6 +28,7 @@ def read_dataset(path: Path, reading: Reading, is_shared: bool = False) -> Datas
     """Of a dataset that several skills share, only the cases that name this skill are read."""
     try:
         read_layout(path, reading)
+        reading.entries = with_checks_beside(path, reading)
         if len(reading.entries) > MAX_CASES:
             raise InputError(f"has {len(reading.entries):,} cases; the limit is {MAX_CASES:,}")
     except InputError as error:

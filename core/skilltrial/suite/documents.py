@@ -19,8 +19,11 @@ MAX_YAML_BYTES = 2 * 2**20
 YAML_SUFFIXES = (".yaml", ".yml")
 MAX_VALUES = 2_000_000
 MAX_DEPTH = 64
+MAX_SHARED_FILES, MAX_SHARED_CHARACTERS = 1000, 8 * 2**20
 TOO_DEEP = f"is nested too deeply; the limit is {MAX_DEPTH} levels"
 DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
+
+_shared_cases: dict[tuple[Path, str], object] = {}
 
 
 class PlainLoader(yaml.SafeLoader):
@@ -67,8 +70,27 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
 
 
 def read_document(path: Path, holds_cases: bool = False) -> object:
-    limit = MAX_YAML_BYTES if path.suffix.lower() in YAML_SUFFIXES else MAX_BYTES
-    return parse_document(read_text(path, limit), path, holds_cases)
+    return parse_document(read_text(path, _limit_of(path)), path, holds_cases)
+
+
+def _limit_of(path: Path) -> int:
+    return MAX_YAML_BYTES if path.suffix.lower() in YAML_SUFFIXES else MAX_BYTES
+
+
+def read_shared_cases(path: Path) -> object:
+    """Every skill of a catalog may read this file, and parsing it again for each would take minutes."""
+    key = path, read_text(path, _limit_of(path))
+    if (parsed := _shared_cases.get(key)) is None:
+        try:
+            parsed = parse_document(key[1], path, holds_cases=True)
+        except InputError as error:
+            parsed = InputError(str(error))  # The first one would keep its traceback's memory.
+        if sum(len(text) for _, text in list(_shared_cases)) > MAX_SHARED_CHARACTERS or len(_shared_cases) > MAX_SHARED_FILES:
+            _shared_cases.clear()
+        _shared_cases[key] = parsed
+    if isinstance(parsed, InputError):
+        raise InputError(str(parsed))
+    return parsed
 
 
 def parse_document(text: str, path: Path, holds_cases: bool = False) -> object:

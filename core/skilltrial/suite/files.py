@@ -132,13 +132,15 @@ def read_tree(
     left_out: dict[str, Path] | None = None,
     keeps_own_outputs: bool = False,
     limits: TreeLimits = USUAL_LIMITS,
+    broken_links: list[str] | None = None,
 ) -> dict[str, File]:
     """The files under `top` by relative path; a single file has the path ''.
 
     What skilltrial itself wrote below `top` is left out, and added to `left_out`. `top` is read whatever it is,
-    because someone has named it.
+    because someone has named it. A link to nothing or to a folder above itself is refused, unless `broken_links` is
+    there to take its path.
     """
-    walk = _Walk(top, root, hidden, keeps_own_outputs, limits.files)
+    walk = _Walk(top, root, hidden, keeps_own_outputs, limits.files, broken_links)
     files, size = {}, 0
     for name, path in walk.files():
         files[name] = read_file(path, limits.bytes)
@@ -153,8 +155,16 @@ def read_tree(
 class _Walk:
     """One walk through a folder. It follows links as long as they stay within `root`."""
 
-    def __init__(self, top: Path, root: Path, hidden: Hidden, keeps_own_outputs: bool, max_files: int) -> None:
-        self._top, self._root, self._hidden = top, root, hidden
+    def __init__(
+        self,
+        top: Path,
+        root: Path,
+        hidden: Hidden,
+        keeps_own_outputs: bool,
+        max_files: int,
+        broken_links: list[str] | None,
+    ) -> None:
+        self._top, self._root, self._hidden, self._broken_links = top, root, hidden, broken_links
         self._keeps_own_outputs, self._max_files = keeps_own_outputs, max_files
         self._entries_seen = 0
         self.own_outputs: dict[str, Path] = {}
@@ -178,6 +188,9 @@ class _Walk:
             if self._entries_seen >= 2 * self._max_files:  # Folders count too.
                 raise InputError(f"{self._top}: holds more than the limit of {self._max_files:,} files")
             name = prefix + os.fsencode(entry.name).decode(errors="replace")  # This is the same under every locale.
+            if entry.is_symlink() and self._broken_links is not None and self._is_broken(path, (*above, folder)):
+                self._broken_links.append(name)
+                continue
             real = self._follow(path) if entry.is_symlink() else path
             if not self._keeps_own_outputs and is_own_output(path):
                 self.own_outputs[name] = real
@@ -185,6 +198,10 @@ class _Walk:
                 yield from self._files_in(real, f"{name}/", (*above, folder))
             else:
                 yield name, real
+
+    def _is_broken(self, link: Path, above: tuple[Path, ...]) -> bool:
+        real = confine(link, self._root, self._hidden)
+        return not real.exists() or any(folder.is_relative_to(real) for folder in above)
 
     def _follow(self, link: Path) -> Path:
         real = confine(link, self._root, self._hidden)

@@ -14,7 +14,15 @@ from skilltrial.suite.fields import Fields, as_text
 from skilltrial.suite.files import File, Tree, confine, is_private, read_tree
 from skilltrial.suite.layouts import plugin_eval, walk
 from skilltrial.suite.reach import PLUGIN_MANIFEST
-from skilltrial.suite.skills import Skill, as_name, hidden_datasets, is_hidden, manifest_of, read_skill
+from skilltrial.suite.skills import (
+    Skill,
+    as_name,
+    broken_links_note,
+    hidden_datasets,
+    is_hidden,
+    manifest_of,
+    read_skill,
+)
 
 NO_PLUGINS = frozenset({"node_modules", "evals", "tests"})  # A plugin in one of these is a dependency or a fixture.
 OWN_DATASET = re.compile(r"(?:evals|dataset)\.(?:jsonl?|ya?ml)")
@@ -86,8 +94,10 @@ def read_plugin(folder: Path, root: Path) -> Skill:
         return is_test or is_hidden(path) or path.name == "node_modules"
 
     own_outputs: dict[str, Path] = {}
-    files = read_tree(folder, root, is_left_out, own_outputs)
-    files = {name: file for name, file in files.items() if not name.startswith(tuple(f"{m.place}/" for m in members))}
+    broken_links: list[str] = []
+    files = read_tree(folder, root, is_left_out, own_outputs, broken_links=broken_links)
+    of_a_member = tuple(f"{member.place}/" for member in members)
+    files = {name: file for name, file in files.items() if not name.startswith(of_a_member)}
     of_members = {
         f"{member.place}/{member.manifest_name if name == 'SKILL.md' else name}": file
         for member in members
@@ -108,6 +118,7 @@ def read_plugin(folder: Path, root: Path) -> Skill:
         ],
     )
     notes = [f"{member.name}: {note}" for member in members for note in member.notes]
+    notes += broken_links_note([link for link in broken_links if not link.startswith(of_a_member)])
     whole = Skill(name, description, Tree(files | of_members), notes, own_outputs, {}, answer_key, tuple(members))
     return replace(whole, plugin=plugin).without_evaluator_files(name for name in tests if name not in of_members)
 

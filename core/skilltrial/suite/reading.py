@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from skilltrial.errors import InputError
 from skilltrial.suite.check_kinds import Attempt
-from skilltrial.suite.documents import read_document, read_text
+from skilltrial.suite.documents import read_document, read_shared_cases, read_text
 from skilltrial.suite.fields import Fields
 from skilltrial.suite.files import confine
 from skilltrial.suite.omissions import Omission
@@ -80,7 +80,8 @@ class Reading:
         return read_text(self.source(path))
 
     def document(self, path: Path) -> object:
-        return read_document(self.source(path), holds_cases=True)
+        real = self.source(path)
+        return read_document(real, holds_cases=True) if real.is_relative_to(self.folder) else read_shared_cases(real)
 
     def skip(self, fields: Fields, *ignored: str, prefix: str = "") -> None:
         """Name what has not been read of these fields."""

@@ -24,6 +24,7 @@ from skilltrial.suite.references import References, find_references
 MAX_MANIFEST_BYTES = 2**20
 MAX_CHARACTERS_FOR_LIBYAML = 4096
 MAX_FRONT_MATTER_CHARACTERS = 20_000
+LINKS_NAMED = 5
 EVALUATOR_NAMES = frozenset({"evals", "eval", "evals.json", "benchmark", "benchmark.md"})
 SAFE_NAME = re.compile(r"\w[\w .:-]{0,63}")
 MANUAL_IN_CODEX = re.compile(rb"^[^#\n]*\ballow_implicit_invocation:\s*false", re.IGNORECASE | re.MULTILINE)
@@ -178,7 +179,9 @@ def read_skill(folder: Path, root: Path, installed_as: str | None = None) -> Ski
     if not (description := fields.get("description", "").strip()):
         notes.append("SKILL.md has no description, which agents choose skills by")
     own_outputs: dict[str, Path] = {}
-    files = read_tree(folder, root, is_hidden, own_outputs)
+    broken_links: list[str] = []
+    files = read_tree(folder, root, is_hidden, own_outputs, broken_links=broken_links)
+    notes += broken_links_note(broken_links)
     # Where letter case does not matter, only the listing shows how the name is spelled.
     spelled = min((path for path in files if path.lower() == "skill.md"), default=manifest.name)
     files["SKILL.md"] = files.pop(spelled)
@@ -198,6 +201,12 @@ def read_skill(folder: Path, root: Path, installed_as: str | None = None) -> Ski
         references=find_references(folder, root, installed_as or name, skill.tree.files, answer_key),
         manual_in=_manual_in(fields, files),
     )
+
+
+def broken_links_note(links: list[str]) -> list[str]:
+    more = f" and {len(links) - LINKS_NAMED} more" if len(links) > LINKS_NAMED else ""
+    note = f"links that lead to nothing or in a circle are left out: {', '.join(links[:LINKS_NAMED])}{more}"
+    return [note] if links else []
 
 
 def _manual_in(fields: dict[str, str], files: dict[str, File]) -> tuple[str, ...]:

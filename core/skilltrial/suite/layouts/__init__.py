@@ -9,7 +9,18 @@ from skilltrial.suite.case_fields import has_request
 from skilltrial.suite.case_shapes import Shape, shape_of
 from skilltrial.suite.documents import MAX_BYTES
 from skilltrial.suite.files import is_private, read_file
-from skilltrial.suite.layouts import dotnet, lists, plugin_eval, promptfoo, skill_up, skillgrade, tables, tessl, waza
+from skilltrial.suite.layouts import (
+    dotnet,
+    lists,
+    pages,
+    plugin_eval,
+    promptfoo,
+    skill_up,
+    skillgrade,
+    tables,
+    tessl,
+    waza,
+)
 from skilltrial.suite.omissions import Omission
 from skilltrial.suite.reading import Reading
 
@@ -52,7 +63,7 @@ def read_layout(path: Path, reading: Reading) -> None:
 
 
 def is_case_folder(folder: Path, names: list[str]) -> bool:
-    return plugin_eval.is_case(folder, names) or tessl.is_case(names)
+    return plugin_eval.is_case(folder, names) or tessl.is_case(names) or pages.is_case(names)
 
 
 def walk(top: Path, depth: int = MAX_FOLDER_DEPTH) -> Iterator[tuple[Path, list[str], list[str]]]:
@@ -77,7 +88,7 @@ def _read_folder(top: Path, reading: Reading) -> None:
         name = folder.name if folder == top else folder.relative_to(top).as_posix()
         if is_case_folder(folder, names):
             children.clear()
-            (tessl if tessl.is_case(names) else plugin_eval).read(folder, name, reading)
+            _read_case_folder(folder, names, name, reading)
             continue
         for path in (folder / name for name in names if name.lower().endswith(DOCUMENT_SUFFIXES)):
             is_of_folder = path.stem.lower() in CASE_STEMS
@@ -85,6 +96,15 @@ def _read_folder(top: Path, reading: Reading) -> None:
                 children.clear()
     if (top / "mocks").is_dir():
         reading.notes.append("the MCP tools of mocks/ have no equivalent, so no arm has them")
+
+
+def _read_case_folder(folder: Path, names: list[str], name: str, reading: Reading) -> None:
+    if tessl.is_case(names):
+        tessl.read(folder, name, reading)
+    elif plugin_eval.is_case(folder, names):
+        plugin_eval.read(folder, name, reading)
+    else:
+        pages.read(folder, names, name, reading)
 
 
 def _read_case_file(path: Path, name: str, reading: Reading) -> bool:

@@ -11,6 +11,7 @@ from skilltrial.suite.reading import Entry, Reading
 
 CONTAINERS = ("evals", "cases", "expects")
 MAX_DEPTH = 3
+NO_REQUEST = "no list in it has a request, such as a `prompt`"
 FILE_NOTES = (
     *NOTES,
     "skill",
@@ -46,7 +47,7 @@ def read(document: object, path: Path, reading: Reading) -> None:
     items = [] if usual is None else _usual_list(top, usual)
     items += _other_lists(top)
     if not items and usual is None and top.written:
-        raise InputError(f"no list in it has a request, such as a `prompt`; its fields are {', '.join(top.unread())}")
+        raise InputError(f"{NO_REQUEST}; its fields are {', '.join(top.unread())}")
     defaults = top.child("defaults")
     owners = [name for key in ("skill", "skill_name") if isinstance(name := top.peek(key), str)]
     for item, where in items:

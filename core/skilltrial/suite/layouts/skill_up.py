@@ -85,6 +85,8 @@ def _rule(item: object, where: str) -> list[Attempt]:
     checks: list[Attempt] = [*_contained(rule.child("output_contains")), *_matched(rule.child("output_matches"))]
     for key, negated in (("must_contain", False), ("must_not_contain", True)):
         checks += [check_kinds.phrase_check(phrase, negated, exact_case=True) for phrase in _phrases(rule, key)]
+    if either := _phrases(rule, "must_contain_any"):
+        checks.append(check_kinds.phrases_check(either, needs_all=False, exact_case=True))
     for key, negated in (("files_exist", False), ("files_not_exist", True)):
         checks += [check_kinds.exists_check(file, negated) for file in rule.texts(key)]
     checks += attempted(rule.items("file_contains"), _in_file) + attempted(rule.items("tool_called"), _called)
