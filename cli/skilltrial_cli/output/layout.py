@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from rich import box
+import click
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
@@ -31,15 +31,31 @@ class Section(NamedTuple):
 def table_of(names: Iterable[str], numbers: Iterable[str]) -> Table:
     columns = [Column(name, no_wrap=True) for name in names]
     columns += [Column(name, justify="right", no_wrap=True) for name in numbers]
-    return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    return Table(*columns)
 
 
 def show(table: Table, lines: Iterable[str]) -> None:
-    console = Console(width=10_000, highlight=False)  # a narrow terminal may wrap a row, but never cuts a figure
-    console.print(table)
-    console.print()
-    for line in lines:
-        console.print(plain(line), soft_wrap=True)
+    # A narrow terminal may wrap a row, but never cuts a figure.
+    Console(highlight=False).print(Text("\n").join(_rows(table)), soft_wrap=True)
+    click.echo("".join(f"\n{one_line(line)}" for line in lines))
+
+
+def _rows(table: Table) -> Iterator[Text]:
+    """Rich's own layout takes a millisecond for each row, which is seconds for a catalog."""
+    header, *rows = (Text("  ").join(cells) for cells in zip(*map(_aligned, table.columns), strict=True))
+    header.stylize("bold")
+    yield from (header, Text("─" * header.cell_len))
+    for row, text in zip(table.rows, rows, strict=True):
+        yield text
+        yield from [Text()] * row.end_section
+
+
+def _aligned(column: Column) -> list[Text]:
+    cells = [cell.copy() if isinstance(cell, Text) else Text(str(cell)) for cell in (column.header, *column.cells)]
+    width = max(cell.cell_len for cell in cells)
+    for cell in cells:
+        (cell.pad_left if column.justify == "right" else cell.pad_right)(width - cell.cell_len)
+    return cells
 
 
 def short(agent: str) -> str:

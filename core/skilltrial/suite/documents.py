@@ -85,7 +85,10 @@ def read_shared_cases(path: Path) -> object:
             parsed = parse_document(key[1], path, holds_cases=True)
         except InputError as error:
             parsed = InputError(str(error))  # The first one would keep its traceback's memory.
-        if sum(len(text) for _, text in list(_shared_cases)) > MAX_SHARED_CHARACTERS or len(_shared_cases) > MAX_SHARED_FILES:
+        if (
+            sum(len(text) for _, text in list(_shared_cases)) > MAX_SHARED_CHARACTERS
+            or len(_shared_cases) > MAX_SHARED_FILES
+        ):
             _shared_cases.clear()
         _shared_cases[key] = parsed
     if isinstance(parsed, InputError):
