@@ -1,199 +1,207 @@
-"""The hard money cap: no call is sent before its worst case is covered by money on record.
+"""The hard money cap: no call is sent before its worst case is covered by a claim in the ledger.
 
-An account is a folder of numbered records, the draws. Each states a ceiling on what can have been spent, and the one
-with the highest number stands. A wallet draws money from the account in blocks, and holds part of it for each call.
+A wallet writes its claim first, then reads the claims of other processes, and keeps only what fits beside them. Of two
+that claim at once, at least one sees the other, so they need no lock. It then holds part of its claim for each call.
 """
 
 import asyncio
-import logging
+import contextlib
 import math
-import re
-import uuid
+import random
+from datetime import datetime, timedelta
 
-from pydantic import ValidationError
-
+from skilltrial.errors import Blocked, Unavailable
 from skilltrial.ports import Budget, Store
+from skilltrial.store import layout
+from skilltrial.store.ledger import periods
+from skilltrial.store.ledger.accounts import ROUNDING_USD, Account
+from skilltrial.store.ledger.pages import Claim
+from skilltrial.store.ledger.writing import Ledger
 from skilltrial.util.retry import retry
-from skilltrial.util.schema import Record
 
-log = logging.getLogger(__name__)
-# A block covers the waiting calls, a few more, and a share of the spend: few records, and little stranded by a crash.
-BLOCK_CALLS = 2
-BLOCK_SHARE = 0.02
-ROUNDING_USD = 1e-12
-DRAW_NAME = re.compile(r"([0-9]{9})\.json")
-
-
-class Draw(Record):
-    """The most that can have been spent while this is the account's newest record."""
-
-    ceiling_usd: float
-    writer: str
+SPARE_CALLS = 2  # A claim covers so many calls beyond those that wait, so that few calls wait for the store.
+POLL_SECONDS = (0.05, 0.25)  # The pause is random, so that two wallets whose claims have collided do not collide again.
+TURN = timedelta(seconds=1)  # A wallet gives way to a call of another process that has waited so much longer.
+SCARCE_SHARE = 0.1  # A wallet that claims more of what is left looks out for others that wait.
 
 
 class Wallet:
-    def __init__(self, store: Store, budget: Budget) -> None:
-        self._store = store
-        self.account = budget.current_account
-        self.cap = budget.usd
-        self._opening = budget.opening_usd
-        self._next_number: int | None = None  # None until the account has been read
-        self._ceiling = 0.0  # drawn by every process, dead ones too
-        self._balance = 0.0  # drawn by this process, and neither held nor spent
+    def __init__(self, store: Store, ledger: Ledger, budget: Budget) -> None:
+        self._store, self._ledger, self._budget = store, ledger, budget
+        self.name = budget.account
+        self._account = Account(store, ledger, budget)
+        self._is_loaded = False
+        self._balance = 0.0  # This is claimed and found to fit, and neither held nor spent.
+        self._asked = 0.0  # This is claimed, and may yet turn out not to fit.
         self._holds: list[float] = []
         self._wanted = 0.0  # by the calls that wait for the lock
         self._awaits_room = False  # while one call waits for room, smaller calls must not overtake it
-        self._lock = asyncio.Lock()
+        self._waiting_since: datetime | None = None  # It is set while a call waits for other processes.
+        self._lowest_balance: float | None = None  # These two are since the last tick. Without a call, it is None.
+        self._recent_usd = 0.0
+        self._lock, self._loading = asyncio.Lock(), asyncio.Lock()
         self._room_made = asyncio.Event()
-        self._drawing: asyncio.Task[None] | None = None
+
+    @property
+    def account(self) -> str:
+        return self._account.folder
+
+    @property
+    def cap(self) -> float | None:
+        return self._budget.usd
 
     @property
     def spent(self) -> float:
-        return self._ceiling - self._balance - math.fsum(self._holds)
+        """What counts against the cap for good. No living process's claim is part of it."""
+        return self._account.charged_usd
 
     @property
-    def is_empty(self) -> bool:
-        """Whether the wallet can be discarded, because all that it knows is on record."""
-        return not (self._balance or self._holds or self._lock.locked() or self._drawing)
+    def claim(self) -> Claim | None:
+        usd = max(self._balance, 0.0) + self._asked + math.fsum(self._holds)
+        return Claim(usd=usd, waiting_since=self._waiting_since) if usd or self._waiting_since else None
 
     async def load(self) -> None:
-        if self._next_number is not None:
-            return  # a loaded wallet must not queue behind a call that waits for room
-        async with self._lock:
-            if self._next_number is None:
-                await self._read_account()
+        """Read the account, unless that has been done in this period."""
+        if not self._is_current:
+            async with self._loading:
+                if not self._is_current:
+                    await self._open(self._budget)
 
-    def set_cap(self, usd: float | None) -> None:
-        self.cap = usd
+    async def set_budget(self, budget: Budget) -> None:
+        async with self._loading:
+            await self._open(budget)
         self._room_made.set()
 
     async def reserve(self, wanted: float, minimum: float) -> float | None:
         """Hold `wanted`, waiting for other calls to settle if need be; failing that, what is left down to `minimum`."""
         # The usual case avoids the lock, which lets only one waiter through for each turn of a busy event loop.
-        if not self._awaits_room and wanted <= min(self._balance, self._room):
+        is_awaited = self._awaits_room or self._account.others_wait_since
+        if not is_awaited and wanted <= min(self._balance, self._room):
             return self._hold(wanted)
         self._wanted += wanted
+        asked_at = periods.now()
         try:
             async with self._lock:
-                return await self._reserve_in_turn(wanted, minimum)
+                try:
+                    return await self._reserve_in_turn(wanted, minimum, asked_at)
+                finally:
+                    self._waiting_since = None
         finally:
             self._wanted -= wanted
 
-    def settle(self, held: float, cost: float) -> None:
+    def settle(self, held: float, cost: float, is_known: bool = True) -> None:
         self._holds.remove(held)
         self._balance += held - cost
+        if cost:
+            self._recent_usd += cost
+            self._account.charge(cost, is_known)
         self._room_made.set()
 
-    async def release(self) -> None:
-        """Give back the unspent balance, so that a later process may use it."""
-        async with self._lock:
-            await self._finish_drawing()
-            unspent, self._balance = self._balance, 0.0
-            while unspent and not await self._append(self._changed_by(-unspent)):
-                pass
+    def give_back(self) -> None:
+        """Drop the claim to all that no call holds. The ledger's next write tells others."""
+        self._balance = 0.0
+
+    async def tick(self) -> None:
+        """Give back half of what was not needed since the last tick, and all if there was no call."""
+        unneeded = self._balance if self._lowest_balance is None else min(self._lowest_balance, self._balance) / 2
+        self._balance -= unneeded
+        self._lowest_balance, self._recent_usd = None, 0.0
+        if self.cap is not None and (claim := self.claim) and claim.usd > SCARCE_SHARE * (self.cap - self.spent):
+            with contextlib.suppress(Unavailable, Blocked):
+                await self._refresh()
+                self._room_made.set()
 
     async def release_held(self, spent: float) -> float:
-        """Lower the ceiling to `spent`, and return by how much. Nobody else may be using the account."""
-        await self.release()
-        async with self._lock:
-            self._opening = spent
-            await self._read_account()
-            while (held := self._ceiling - spent) > ROUNDING_USD:
-                if await self._append(Draw(ceiling_usd=spent, writer=uuid.uuid4().hex)):
-                    return held
-        return 0.0
+        """Lower the account to `spent`, and return by how much. Nobody else may be using the account."""
+        await self._account.refresh()
+        if (held := self.spent - spent) <= ROUNDING_USD:
+            return 0.0
+        self._account.restate(spent)
+        await self._account.store_opening()
+        return held
 
-    async def _reserve_in_turn(self, wanted: float, minimum: float) -> float | None:
-        await self._finish_drawing()
+    @property
+    def _is_current(self) -> bool:
+        return self._is_loaded and self.account == self._budget.current_account
+
+    async def _open(self, budget: Budget) -> None:
+        account = Account(self._store, self._ledger, budget)
+        await account.open()
+        # A command without a cap has no use for the balance, and starts sooner without it.
+        if budget.usd is not None or self._ledger.tenant != layout.LOCAL_TENANT:
+            await account.refresh()
+            if budget.opening_usd > account.charged_usd + ROUNDING_USD:
+                account.restate(budget.opening_usd)
+                if budget.period:
+                    await account.store_opening()
+        self._budget = budget.with_changes(opening_usd=0.0)  # It is not owed again in the next period.
+        self._account, self._is_loaded = account, True
+
+    async def _refresh(self) -> None:
+        account = self._account
+        await account.refresh()
+        if self._account is not account:  # The budget has been set meanwhile, perhaps on an older reading.
+            self._account.add_up()
+
+    async def _reserve_in_turn(self, wanted: float, minimum: float, asked_at: datetime) -> float | None:
         while True:
-            if wanted > self._room and self._holds:
-                await self._await_room()
-                continue
-            amount = min(wanted, self._room)
-            if amount < minimum:
+            account, is_short = self._account, wanted > self._room
+            gives_way = account.others_wait_since is not None and account.others_wait_since < asked_at - TURN
+            if self.cap is not None and (gives_way or (is_short and account.claimed_by_others)):
+                if gives_way or not self._holds:
+                    self.give_back()
+                await self._await_others(asked_at)
+            elif is_short and self._holds:
+                await self._await_room(None)
+            elif (amount := min(wanted, self._room)) < minimum:
                 return None
-            if amount <= self._balance + ROUNDING_USD:
+            elif amount <= self._balance:
                 return self._hold(amount)
-            block = max(self._wanted, amount) + BLOCK_CALLS * amount + BLOCK_SHARE * self._ceiling
-            await self._draw(min(block, self._room) - self._balance)
+            else:
+                await self._claim_for(amount)
 
     @property
     def _room(self) -> float:
         """What the cap leaves for further holds."""
-        return math.inf if self.cap is None else self.cap - self._ceiling + self._balance
+        if self.cap is None:
+            return math.inf
+        return self.cap - self.spent - self._account.claimed_by_others - math.fsum(self._holds)
 
     def _hold(self, amount: float) -> float:
         self._balance -= amount
         self._holds.append(amount)
+        self._lowest_balance = min(self._balance, math.inf if self._lowest_balance is None else self._lowest_balance)
         return amount
 
-    async def _await_room(self) -> None:
+    async def _await_room(self, seconds: float | None) -> None:
         self._awaits_room = True
         self._room_made.clear()
         try:
-            await self._room_made.wait()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._room_made.wait()
         finally:
             self._awaits_room = False
 
-    async def _draw(self, amount: float) -> None:
-        # Every try sends the same record, so that a write whose answer was lost is recognised as this wallet's own.
-        draw = self._changed_by(amount)
+    async def _await_others(self, asked_at: datetime) -> None:
+        self._waiting_since = asked_at
+        await self._write_claim()
+        await self._await_room(random.uniform(*POLL_SECONDS))
+        await retry(self._refresh)
 
-        async def record() -> None:
-            try:
-                if await self._append(draw):
-                    self._balance += amount
-            finally:
-                self._drawing = None
-
-        async def record_even_if_cancelled() -> None:
-            self._drawing = asyncio.create_task(record())
-            await asyncio.shield(self._drawing)
-
-        await retry(record_even_if_cancelled)
-
-    async def _finish_drawing(self) -> None:
-        """A draw outlives a caller that is cancelled. Otherwise its money would be on record, and in no wallet."""
-        if self._drawing:
-            await asyncio.wait([self._drawing])
-
-    def _changed_by(self, change: float) -> Draw:
-        return Draw(ceiling_usd=self._ceiling + change, writer=uuid.uuid4().hex)
-
-    async def _append(self, draw: Draw) -> bool:
-        """Append to the account. If another writer came first, learn its ceiling and return False.
-
-        A damaged draw is passed over and never replaced: later draws may follow it, and would hide this one.
-        """
-        assert self._next_number is not None, "the wallet is loaded before use"
-        is_created = await self._store.create(self._key(self._next_number), draw.model_dump_json().encode())
-        standing = draw if is_created else await self._read_draw(self._next_number)
-        self._next_number += 1
-        if standing is None:
-            return False
-        self._ceiling = max(standing.ceiling_usd, self._opening)
-        return standing.writer == draw.writer
-
-    async def _read_account(self) -> None:
-        names = (key.removeprefix(f"{self.account}/") for key in await self._store.keys(self.account))
-        numbers = sorted(int(match[1]) for name in names if (match := DRAW_NAME.fullmatch(name)))
-        ceiling = await self._newest_ceiling(numbers)
-        self._ceiling = max(ceiling, self._opening)
-        self._next_number = max(numbers, default=-1) + 1
-
-    async def _newest_ceiling(self, numbers: list[int]) -> float:
-        for number in reversed(numbers):
-            if draw := await self._read_draw(number):
-                return draw.ceiling_usd
-        return 0.0
-
-    async def _read_draw(self, number: int) -> Draw | None:
-        key = self._key(number)
+    async def _claim_for(self, amount: float) -> None:
+        needed = max(self._wanted, amount)
+        spare = min(SPARE_CALLS * amount + 2 * self._recent_usd, max(self._room - needed, 0.0) / 2)
+        self._asked = min(needed + spare, self._room) - self._balance + ROUNDING_USD
         try:
-            return Draw.model_validate_json(await self._store.read(key) or b"")
-        except ValidationError:
-            log.warning("the record %s is damaged, and is passed over", key)
-            return None
+            await retry(self._account.store_opening)
+            await self._write_claim()
+            if self.cap is not None:
+                await retry(self._refresh)
+            self._balance = max(min(self._balance + self._asked, self._room), 0.0)
+        finally:
+            self._asked = 0.0
 
-    def _key(self, number: int) -> str:
-        return f"{self.account}/{number:09}.json"
+    async def _write_claim(self) -> None:
+        self._ledger.holders.add(self)
+        await retry(self._ledger.write)

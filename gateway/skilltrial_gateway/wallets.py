@@ -1,9 +1,18 @@
 """A call is paid from several wallets at once: its evaluation's, its sweep's and its namespace's."""
 
+import asyncio
+import logging
 from collections.abc import Sequence
+from weakref import WeakValueDictionary
 
-from skilltrial.ports import Budget, Store
+from skilltrial.errors import Blocked, Unavailable
+from skilltrial.model.records import Usage
+from skilltrial.ports import Budget, Store, TokenRequest
+from skilltrial.store.ledger.pages import figures_of, purpose_of, tenant_of_account
+from skilltrial.store.ledger.writing import Ledger
 from skilltrial_gateway.wallet import Wallet
+
+log = logging.getLogger(__name__)
 
 
 class Hold:
@@ -31,43 +40,75 @@ class Hold:
             self._held.append((wallet, held))
         return True
 
-    def settle(self, cost: float) -> None:
+    def settle(self, cost: float, is_known: bool = True) -> None:
         """Only the first settlement counts."""
         held, self._held = self._held, []
         for wallet, amount in held:
-            wallet.settle(amount, cost)
+            wallet.settle(amount, cost, is_known)
 
 
 class Wallets:
-    """The open wallets of this process, by account."""
+    """The wallets of this process, and its pages of the ledger."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._open: dict[str, Wallet] = {}
+        self._ledgers: dict[str, Ledger] = {}
+        # A released wallet lives on for as long as a call uses it, so that no account ever has two.
+        self._wallets: WeakValueDictionary[str, Wallet] = WeakValueDictionary()
+        self._unreleased: dict[str, Wallet] = {}
 
     async def of(self, budget: Budget) -> Wallet:
-        """The budget's wallet. A budget with a period has a new one in each period."""
-        account = budget.current_account
-        if account not in self._open:
-            self._open[account] = Wallet(self._store, budget)
-        wallet = self._open[account]
+        wallet = self._wallet(budget)
         await wallet.load()
         return wallet
 
+    async def set_budget(self, budget: Budget) -> float:
+        wallet = self._wallet(budget)
+        await wallet.set_budget(budget)
+        return wallet.spent
+
     def spent(self, budgets: Sequence[Budget]) -> dict[str, float]:
-        accounts = (budget.current_account for budget in budgets)
-        return {account: self._open[account].spent for account in accounts if account in self._open}
+        wallets = (self._wallets.get(budget.account) for budget in budgets)
+        return {wallet.account: wallet.spent for wallet in wallets if wallet}
+
+    def charge(self, token_request: TokenRequest, hold: Hold, usage: Usage) -> None:
+        """Settle a call, and enter it in the ledger. One that did not state its usage may have cost its whole hold."""
+        unknown_usd = hold.amount if usage.unmetered_calls else 0.0
+        hold.settle(unknown_usd or usage.cost_usd or 0.0, is_known=not unknown_usd)
+        if token_request.budgets:
+            purpose = purpose_of(token_request.key, token_request.model)
+            self._ledger(token_request.budgets[-1].account).add(purpose, figures_of(usage, unknown_usd))
 
     async def release(self, account: str) -> None:
-        if wallet := self._open.get(account):
-            await wallet.release()
-            if wallet.is_empty and self._open.get(account) is wallet:
-                del self._open[account]
+        """Give back what no call holds, and write all that is known."""
+        if wallet := self._unreleased.pop(account, None):
+            wallet.give_back()
+        await self._ledger(account).write()
 
     async def release_held(self, budget: Budget) -> float:
-        wallet = self._open.get(budget.current_account) or Wallet(self._store, budget)
-        return await wallet.release_held(budget.opening_usd)
+        return await (await self.of(budget)).release_held(budget.opening_usd)
 
-    @property
-    def accounts(self) -> list[str]:
-        return list(self._open)
+    async def close(self) -> None:
+        for wallet in self._wallets.values():
+            wallet.give_back()
+        await asyncio.gather(*map(_close, self._ledgers.values()))
+
+    def _wallet(self, budget: Budget) -> Wallet:
+        wallet = self._wallets.get(budget.account)
+        if wallet is None:
+            wallet = self._wallets[budget.account] = Wallet(self._store, self._ledger(budget.account), budget)
+        self._unreleased[budget.account] = wallet
+        return wallet
+
+    def _ledger(self, account: str) -> Ledger:
+        tenant = tenant_of_account(account)
+        if tenant not in self._ledgers:
+            self._ledgers[tenant] = Ledger(self._store, tenant)
+        return self._ledgers[tenant]
+
+
+async def _close(ledger: Ledger) -> None:
+    try:
+        await ledger.close()
+    except (Unavailable, Blocked) as error:
+        log.warning("the last charges could not be written, and count as unknown: %s", error)

@@ -2,12 +2,14 @@
 
 import asyncio
 import contextlib
+import errno
 import os
 import secrets
 import sys
 from pathlib import Path
 
 from skilltrial.errors import Blocked
+from skilltrial.store.errors import StoreFull
 from skilltrial.store.layout import TOP_FOLDERS
 
 MAX_OPEN_FILES = 64
@@ -75,6 +77,8 @@ class FolderStore:
             async with self._open_files:
                 return await self._write_file(path, data, replaces)
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise StoreFull(str(self._root)) from error
             raise Blocked(f"cannot write {path}: {error.strerror}") from error
 
     async def _write_file(self, path: str, data: bytes, replaces: bool) -> bool:

@@ -16,12 +16,12 @@ from skilltrial.model.cells import Trial
 LOCAL_TENANT = "_local"  # Any other tenant is a namespace, and no namespace can have this name.
 ARCHIVES, INDEX, TRIALS, RESOURCES, SWEEPS, REPORTS = "archives", "index", "trials", "resources", "sweeps", "reports"
 LEASES, DAMAGED, NAMESPACE_SPEND, LOCAL = "leases", "damaged", "spend", "local"
-CLASSES = "classes"
+CLASSES, LEDGER = "classes", "ledger"
 UNRUN_TASKS = f"{LOCAL}/unrun"
 # Format 1 kept each run's trials beside its plans.
 LOCAL_SKILLS_V1, EVALUATIONS_V1, HISTORY_V1 = f"{LOCAL}/skills", "evaluations", "history"
 TOP_FOLDERS = frozenset(
-    {ARCHIVES, INDEX, TRIALS, RESOURCES, SWEEPS, REPORTS, LEASES, DAMAGED, NAMESPACE_SPEND, LOCAL, CLASSES}
+    {ARCHIVES, INDEX, TRIALS, RESOURCES, SWEEPS, REPORTS, LEASES, DAMAGED, NAMESPACE_SPEND, LOCAL, CLASSES, LEDGER}
     | {EVALUATIONS_V1, HISTORY_V1}
 )
 

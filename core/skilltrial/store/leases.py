@@ -6,12 +6,10 @@ A command appends a lease that names what it will work on, then waits for every 
 
 import asyncio
 import contextlib
-import tempfile
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Collection
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import filelock
 from pydantic import Field
@@ -19,6 +17,7 @@ from pydantic import Field
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.ports import Store
 from skilltrial.store import layout
+from skilltrial.store.holders import is_locked_here, lock_path
 from skilltrial.store.records import read_record, read_records
 from skilltrial.util.retry import retry
 from skilltrial.util.schema import Record
@@ -42,7 +41,7 @@ async def leased(store: Store, subjects: Collection[str], on_wait: Callable[[], 
     """Waits until no other command works on these subjects. `on_wait` is called once if that takes any time."""
     holder = uuid.uuid4().hex
     try:
-        with filelock.FileLock(_lock_path(holder)):
+        with filelock.FileLock(lock_path(holder)):
             key, lease, earlier = await _append(store, holder, subjects)
             renewal = asyncio.create_task(_renew(store, key, lease))
             try:
@@ -57,7 +56,7 @@ async def leased(store: Store, subjects: Collection[str], on_wait: Callable[[], 
                 await asyncio.gather(renewal, return_exceptions=True)
                 await _end(store, key, lease)
     finally:
-        _lock_path(holder).unlink(missing_ok=True)
+        lock_path(holder).unlink(missing_ok=True)
 
 
 async def _append(store: Store, holder: str, subjects: Collection[str]) -> tuple[str, Lease, dict[str, Lease]]:
@@ -95,7 +94,7 @@ async def _end(store: Store, key: str, lease: Lease) -> None:
 async def _await_end(store: Store, key: str, lease: Lease) -> None:
     changed_at, pause = time.monotonic(), POLL_SECONDS
     while not await _has_ended(store, key, lease):
-        if _is_locked_here(lease) is None and time.monotonic() > changed_at + EXPIRY_SECONDS:
+        if is_locked_here(lease.holder) is None and time.monotonic() > changed_at + EXPIRY_SECONDS:
             await _end(store, key, lease)
             return
         await asyncio.sleep(pause)
@@ -109,28 +108,10 @@ async def _await_end(store: Store, key: str, lease: Lease) -> None:
 async def _has_ended(store: Store, key: str, lease: Lease) -> bool:
     if not lease.subjects:
         return True
-    is_locked = _is_locked_here(lease)
+    is_locked = is_locked_here(lease.holder)
     if is_locked is False:  # Its command was killed.
         await _end(store, key, lease)
         with contextlib.suppress(OSError):
-            _lock_path(lease.holder).unlink()
+            lock_path(lease.holder).unlink()
         return True
     return is_locked is None and lease.renewed_at < datetime.now(UTC) - CLOCK_TOLERANCE
-
-
-def _is_locked_here(lease: Lease) -> bool | None:
-    """Whether the holder's process lives, even if it is paused; None if it is not known on this machine."""
-    path = _lock_path(lease.holder)
-    try:
-        if not path.exists():
-            return None
-        with filelock.FileLock(path, blocking=False):
-            return False
-    except filelock.Timeout:
-        return True
-    except OSError:  # It belongs to another user.
-        return None
-
-
-def _lock_path(holder: str) -> Path:
-    return Path(tempfile.gettempdir(), f"skilltrial-{holder}.lock")

@@ -12,10 +12,13 @@ from botocore import exceptions
 from botocore.config import Config
 
 from skilltrial.errors import Blocked, InputError, Unavailable
+from skilltrial.store.errors import StoreFull
 
 T = TypeVar("T")
 CONNECTIONS = 16
 TRANSIENT_CODES = frozenset({"ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "ExpiredToken"})
+# These are MinIO's for a full drive and for a bucket's quota, and Ceph's. Other servers answer 507.
+FULL_CODES = frozenset({"XMinioStorageFull", "XMinioAdminBucketQuotaExceeded", "QuotaExceeded"})
 CONFIG = Config(
     max_pool_connections=CONNECTIONS,
     connect_timeout=5,
@@ -93,6 +96,8 @@ class S3Store:
             code, status = error.response["Error"]["Code"], error.response["ResponseMetadata"]["HTTPStatusCode"]
             if code == expected:
                 return None
+            if code in FULL_CODES or status == 507:
+                raise StoreFull(self._url) from error
             transient = code in TRANSIENT_CODES or status == 429 or (status >= 500 and status != 501)
             raise (Unavailable if transient else Blocked)(f"{self._url}: {error}") from error
         except (exceptions.NoCredentialsError, exceptions.ParamValidationError) as error:

@@ -1,0 +1,94 @@
+"""Adds up the ledger."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+from typing import Literal, NamedTuple
+
+from skilltrial.ports import Store
+from skilltrial.store import layout
+from skilltrial.store.ledger import first_release
+from skilltrial.store.ledger.pages import Amounts, Figures, Page, PageId, add_figures
+from skilltrial.store.ledger.periods import Days
+from skilltrial.store.ledger.reading import PageReader
+from skilltrial.util.batches import in_batches
+
+Dimension = Literal["month", "day", "namespace", "model", "skill", "role"]
+Labels = tuple[str | None, ...]
+AMOUNT_NAMES = tuple(Amounts.model_fields)
+
+
+class Line(NamedTuple):
+    day: date
+    namespace: str
+    model: str | None
+    skill: str | None
+    role: str | None
+    amounts: Amounts
+
+    def label(self, dimension: Dimension) -> str | None:
+        if dimension in ("month", "day"):
+            return self.day.isoformat()[: len("YYYY-MM") if dimension == "month" else None]
+        label: str | None = getattr(self, dimension)
+        return label
+
+
+class Bill(NamedTuple):
+    lines: list[Line]
+    reserved_usd: dict[str, float]  # by namespace, at this moment
+    damaged: list[str]  # What these pages held is missing.
+
+    def sums(self, by: Sequence[Dimension]) -> dict[Labels, Amounts]:
+        groups: dict[Labels, list[Line]] = defaultdict(list)
+        for line in self.lines:
+            groups[tuple(map(line.label, by))].append(line)
+        return {labels: sum_of(groups[labels]) for labels in sorted(groups, key=lambda each: [n or "" for n in each])}
+
+
+def sum_of(lines: Iterable[Line]) -> Amounts:
+    total: Figures = {}
+    for line in lines:
+        add_figures(total, {name: getattr(line.amounts, name) for name in AMOUNT_NAMES})
+    return Amounts.model_validate(total)
+
+
+async def tenants_of(store: Store) -> list[str]:
+    """All that have spent money, in any release."""
+    tops = [layout.LEDGER, layout.NAMESPACE_SPEND, layout.EVALUATIONS_V1]
+    tenants = {layout.name_of(folder) for folders in await in_batches(store.folders, tops) for folder in folders}
+    return sorted(tenants | ({layout.LOCAL_TENANT} if await store.folders(layout.LOCAL_SKILLS_V1) else set()))
+
+
+async def read_bill(store: Store, tenants: Sequence[str], days: Days) -> Bill:
+    """It writes nothing."""
+
+    async def read(tenant: str) -> Bill:
+        reader, is_copied = PageReader(store, tenant, Page), await first_release.is_copied(store, tenant)
+        await reader.read(days)
+        if not is_copied:
+            reader.pages |= await first_release.pages_of(store, tenant)
+        return bill_of(tenant, reader, days)
+
+    bills = await in_batches(read, tenants, 8)
+    return Bill(
+        [line for bill in bills for line in bill.lines],
+        {tenant: usd for bill in bills for tenant, usd in bill.reserved_usd.items()},
+        sorted(key for bill in bills for key in bill.damaged),
+    )
+
+
+def bill_of(tenant: str, reader: PageReader[Page], days: Days) -> Bill:
+    """From what the reader has read so far."""
+    lines, reserved = list(_lines(reader.pages, days)), 0.0
+    for page_id, page, is_alive in reader.claimants():
+        if days.includes(page_id.day) and is_alive:
+            reserved += page.claimed_usd
+        elif days.includes(page_id.day) and page.claimed_usd:
+            lines.append(Line(page_id.day, tenant, None, None, None, Amounts(unknown_usd=page.claimed_usd)))
+    return Bill(lines, {tenant: reserved}, [page.key for page in reader.damaged if days.includes(page.day)])
+
+
+def _lines(pages: dict[PageId, Page], days: Days) -> Iterator[Line]:
+    for page_id, page in pages.items():
+        if days.includes(page_id.day):
+            yield from (Line(page_id.day, page_id.tenant, c.model, c.skill, c.role, c) for c in page.charges)
