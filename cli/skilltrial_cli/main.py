@@ -8,14 +8,18 @@ from typing import Any
 import click
 
 from skilltrial.model.agents import AGENT_NAMES, AGENTS
-from skilltrial_cli import flags
+from skilltrial_cli import flags, store_commands
 from skilltrial_cli.endings import CommandGroup
 from skilltrial_local.defaults import DEFAULT_CASE_COUNT
 
 FORMATS = ["html", "markdown", "json", "junit", "csv", "trials-csv", "agentskills", "nvidia"]
 
 
-@click.group(cls=CommandGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.group(
+    cls=CommandGroup,
+    commands=store_commands.COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
 @click.version_option(package_name="skilltrial")
 def main() -> None:
     """Measure whether an Agent Skill makes an agent better, by how much, and at what cost.

@@ -75,18 +75,18 @@ async def exchange(
 def _meter(session: Session, reader: ResponseReader, may_be_billed: bool, hold: Hold) -> None:
     """A call that may have been billed, and did not say how much, costs its whole reservation."""
     if tokens := reader.tokens:
-        cost = session.price.cost(tokens) if session.price else None
-        hold.settle(cost or 0.0)
-        session.metered += Usage(
+        usage = Usage(
             calls=1,
             input_tokens=tokens.input,
             output_tokens=tokens.output,
             cached_tokens=tokens.cached,
             cache_written_tokens=tokens.cache_written + tokens.cache_written_for_an_hour,
-            cost_usd=cost,
+            cost_usd=session.price.cost(tokens) if session.price else None,
         )
     elif may_be_billed:
-        hold.settle(hold.amount)
-        session.metered += session.unmetered(calls=1)
+        usage = session.unmetered(calls=1)
     else:
         hold.settle(0.0)
+        return
+    session.wallets.charge(session.token_request, hold, usage)
+    session.metered += usage

@@ -64,9 +64,7 @@ class GatewayService:
         return server_of(self._upstream(model).model)
 
     async def set_budget(self, budget: Budget) -> float:
-        wallet = await self._wallets.of(budget)
-        wallet.set_cap(budget.usd)
-        return wallet.spent
+        return await self._wallets.set_budget(budget)
 
     async def release_budget(self, account: str) -> None:
         await self._wallets.release(account)
@@ -134,7 +132,7 @@ class GatewayService:
     async def release_held(self, budget: Budget) -> float:
         """Give up the money held for calls that never settled, and return its amount.
 
-        The account's ceiling falls to `budget.opening_usd`. Nobody else may be using the account.
+        The account's balance falls to `budget.opening_usd`. Nobody else may be using the account.
         """
         return await self._wallets.release_held(budget)
 
@@ -144,7 +142,7 @@ class GatewayService:
             if not session.ended.is_set():
                 session.fail(CLOSED_EARLY.reason, CLOSED_EARLY.message)
                 session.ended.set()
-        await asyncio.gather(*map(self.release_budget, self._wallets.accounts), return_exceptions=True)
+        await self._wallets.close()
         for upstream in self._upstreams.values():
             await upstream.close()
 

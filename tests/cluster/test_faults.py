@@ -10,6 +10,7 @@ import pytest
 
 from harness import faults
 from harness.cluster import eventually
+from harness.ledger import at_most_billed
 from harness.release import CLUSTER_SLOTS
 from harness.skills import skill_files, write_files
 from harness.workloads import AGENTS, GREED, MISBEHAVIOUR, figures, mixed_skill, scripted_cases
@@ -95,7 +96,7 @@ def survive(release, team, pod_changes, laptop, names, trials, seconds, seed=0, 
     eventually(
         lambda: not release.cluster.run_on_node("pgrep", "-f", "skilltrial/runner|^sleep 6001", check=False).stdout
     )
-    billed, charged = release.billed_since(before), max(kept("spend").items())[1]["ceilingUsd"]
+    billed, charged = release.billed_since(before), at_most_billed(release, team.namespace)
     print(
         f"{trials} trials, {len(pod_changes()) // 2} pods;"
         f" billed {billed:.4f}, reported {status['costUsd']:.4f}, charged {charged:.4f}"

@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from harness.gateway import ASK, CALL_USD, WORST_CASE_USD, HeldModel, ceiling, sandbox_client, token_request, until
+from harness.gateway import ASK, CALL_USD, WORST_CASE_USD, HeldModel, sandbox_client, token_request, until
+from harness.ledger import taken_from
 from skilltrial.model.records import AgentOutput
 from skilltrial.ports import Budget
 from skilltrial.store.folder import FolderStore
@@ -58,8 +59,8 @@ def test_the_call_in_flight_is_delivered_and_the_one_that_waits_is_never_sent(tm
         assert model.calls == 1
 
     asyncio.run(scenario())
-    assert ceiling(tmp_path / "spend") == pytest.approx(CALL_USD)
-    assert ceiling(tmp_path / "narrow") == pytest.approx(CALL_USD)
+    assert taken_from(tmp_path, "spend") == pytest.approx(CALL_USD)
+    assert taken_from(tmp_path, "narrow") == pytest.approx(CALL_USD)
     assert caplog.messages == []
 
 
@@ -75,18 +76,17 @@ def test_a_call_that_outlasts_the_stop_keeps_only_its_own_money_held(tmp_path):
         await until(lambda: sum(call.done() for call in calls) == 2)
 
     asyncio.run(scenario())
-    assert ceiling(tmp_path / "spend") == pytest.approx(WORST_CASE_USD)
+    assert taken_from(tmp_path, "spend") == pytest.approx(WORST_CASE_USD)
 
 
-def test_money_that_is_being_drawn_at_the_stop_is_given_back(tmp_path):
+def test_money_that_is_being_claimed_at_the_stop_is_given_back(tmp_path):
     written, answering = asyncio.Event(), asyncio.Event()
 
     class SlowStore(FolderStore):
-        async def create(self, key, data):
-            is_created = await super().create(key, data)
+        async def replace(self, key, data):
+            await super().replace(key, data)
             written.set()
             await answering.wait()
-            return is_created
 
     async def scenario():
         service = GatewayService(SlowStore(tmp_path), {"held": HeldModel()})
@@ -98,7 +98,7 @@ def test_money_that_is_being_drawn_at_the_stop_is_given_back(tmp_path):
         await call
 
     asyncio.run(scenario())
-    assert ceiling(tmp_path / "narrow") == 0
+    assert taken_from(tmp_path, "narrow") == 0
 
 
 def test_a_failed_call_is_not_sent_again_and_its_pause_ends_with_its_session(tmp_path):

@@ -80,8 +80,3 @@ async def until(condition):
     async with asyncio.timeout(30):
         while not condition():
             await asyncio.sleep(0.001)
-
-
-def ceiling(account):
-    """What the newest draw in this folder says."""
-    return json.loads(max(account.glob("[0-9]" * 9 + ".json")).read_bytes())["ceilingUsd"]

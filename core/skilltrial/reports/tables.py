@@ -34,7 +34,7 @@ def results_csv(report: Report) -> str:
         for evaluation in report.evaluations
         for r in evaluation.results
     )
-    return _csv(f"{headings},rank,shrunk_lift,confirmed,caveat,agent_usd,user_usd,judge_usd", rows)
+    return csv_of(f"{headings},rank,shrunk_lift,confirmed,caveat,agent_usd,user_usd,judge_usd", rows)
 
 
 def trials_csv(report: Report) -> str:
@@ -46,10 +46,10 @@ def trials_csv(report: Report) -> str:
         for e in report.evaluations
         for t in e.trials
     )
-    return _csv("skill,agent,model,case,attempt,arm,score,skill_loaded,tokens,seconds,cost_usd,weight", rows)
+    return csv_of("skill,agent,model,case,attempt,arm,score,skill_loaded,tokens,seconds,cost_usd,weight", rows)
 
 
-def _csv(headings: str, rows: Iterable[Iterable[object]]) -> str:
+def csv_of(headings: str, rows: Iterable[Iterable[object]]) -> str:
     """An apostrophe keeps a spreadsheet from taking text for a formula."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
