@@ -1,6 +1,6 @@
 """From what the user types to stored runs, for whatever only reads them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from skilltrial.errors import InputError
@@ -8,6 +8,7 @@ from skilltrial.evaluation import history
 from skilltrial.evaluation.catalog import SkillInput
 from skilltrial.evaluation.summary import Summary
 from skilltrial.reports.lookup import RunFinder, Selection
+from skilltrial.reports.places import store_of
 from skilltrial.store import layout, open_store
 from skilltrial.store.index import RunEntry
 from skilltrial_local.discovery import LocalSource
@@ -17,21 +18,43 @@ from skilltrial_local.options import ReadOptions
 
 async def open_finder(options: ReadOptions) -> RunFinder:
     """A place that a status gives names its store too."""
-    url = next(filter(None, map(layout.store_url_in, options.runs)), options.store)
+    url = next(filter(None, map(_store_named_by, options.runs)), options.store)
     return RunFinder(await open_store(url, only_reads=True), url, options.agents, options.models)
+
+
+def _store_named_by(name: str) -> str | None:
+    is_home_in_folder = "://" not in name and Path(layout.plans_folder(name)).is_dir()
+    return store_of(name) if is_home_in_folder else layout.store_url_in(name)
 
 
 async def select(finder: RunFinder, options: ReadOptions) -> Selection:
     """The runs that the options name, or else those that stand for every skill, by the skills' names."""
     selection = Selection() if options.runs else await finder.everything()
     for name in options.runs:
-        path = Path(name)
-        is_folder_of_skills = path.exists() and not path.resolve().is_relative_to(Path(finder.url).resolve())
-        selection += await _of_folder(finder, path, options) if is_folder_of_skills else await finder.named(name)
+        is_folder = _is_folder_of_skills(finder, name)
+        selection += await _of_folder(finder, Path(name), options) if is_folder else await finder.named(name)
     if not selection.runs:
         raise InputError("--agent, --model: no such run is among those named")
     selection.runs.sort(key=lambda run: run.ref.plan.skill.name)
     return selection
+
+
+async def skills_named(finder: RunFinder, options: ReadOptions) -> Callable[[str, str], bool]:
+    """Tells by its tenant and name whether the options name a skill. A folder's skills need not have been run."""
+    named: set[tuple[str | None, str]] = set()
+    for name in options.runs:
+        if _is_folder_of_skills(finder, name):
+            skills = LocalSource((Path(name),), options.datasets, options.store).skills()
+            named |= {(None, skill.name) for skill in skills}
+        else:
+            selection = await finder.named(name)
+            named |= {(layout.tenant_of(run.ref.trials.folder), run.ref.plan.skill.name) for run in selection.runs}
+            named |= {(None, outcome.skill.rpartition("/")[2]) for outcome in selection.unmeasured}
+    return lambda tenant, skill: not options.runs or (tenant, skill) in named or (None, skill) in named
+
+
+def _is_folder_of_skills(finder: RunFinder, name: str) -> bool:
+    return Path(name).exists() and not Path(name).resolve().is_relative_to(Path(finder.url).resolve())
 
 
 async def read_evaluation(options: ReadOptions) -> Evaluation:

@@ -9,7 +9,7 @@ import skilltrial
 from harness.conversations import asking_skill
 from harness.in_process import command
 from harness.skills import write_files
-from skilltrial.model.records import AgentOutput, Assessment, Grade
+from skilltrial.model.records import AgentOutput
 from skilltrial.reports.transcripts import transcript_of
 from skilltrial_runner.trajectory import TrajectoryRecorder
 
@@ -63,7 +63,7 @@ def test_a_long_conversation_loses_tool_calls_and_no_message():
         recorder.say("Done.")
     trajectory = {"session_id": "", "agent": {"name": "builtin", "version": ""}, "steps": recorder.steps}
     output = AgentOutput(status="ok", answer="Done.", trajectory=trajectory)
-    steps = transcript_of(Grade.model_construct(assessment=Assessment(score=1)), output, is_conversation=True).steps
+    steps = transcript_of(None, output, is_conversation=True).steps
     said = [step for step in steps if step[0] in ("User", "Agent")]
     assert said == [step for turn in range(5) for step in (("User", f"ask {turn}"), ("Agent", "Done."))]
     assert len(steps) == 10 + 60 + 5

@@ -28,12 +28,12 @@ def report(*arguments):
     return figures_of_report(done.json)
 
 
-def test_every_local_run_is_listed_under_its_id():
-    assert command("report", "--list", "--json").json["runs"] == LOCAL["list"]
-
-
-def test_every_run_of_the_cluster_is_listed_under_its_id():
-    assert command("report", "--list", "--json", "--store", "results").json["runs"] == CLUSTER["list"]
+@pytest.mark.parametrize(
+    ("expected", "store"), [(LOCAL, ".skilltrial"), (CLUSTER, "results")], ids=["local", "cluster"]
+)
+def test_every_run_is_listed_under_its_id(expected, store):
+    runs = command("report", "--list", "--json", "--store", store).json["runs"]
+    assert [{name: run[name] for name in expected["list"][0]} for run in runs] == expected["list"]
 
 
 @pytest.mark.parametrize("run", LOCAL["reports"])

@@ -4,20 +4,22 @@ import asyncio
 import itertools
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from skilltrial.errors import InputError
 from skilltrial.evaluation.labels import agent_label
+from skilltrial.model.specs import Agent
 from skilltrial.reports import exports, tables
-from skilltrial.reports.assembly import assemble, shareable
+from skilltrial.reports.assembly import assemble
 from skilltrial.reports.entries import unmeasured
 from skilltrial.reports.html import html
+from skilltrial.reports.listing import ListedRun, list_runs
 from skilltrial.reports.markdown import markdown
 from skilltrial.reports.model import Report
+from skilltrial.reports.sharing import shareable
 from skilltrial.reports.task_wording import suite_headline
-from skilltrial.store import layout
 from skilltrial_cli.output.files import write_output
 from skilltrial_cli.output.results import GAPS_SHOWN, gate_exit_code, show_gate
 from skilltrial_cli.output.terminal import note, one_line
@@ -97,7 +99,9 @@ async def _read(options: ReportOptions, max_pairs: int | None) -> Report:
     selection = await select(finder, options)
     evaluations = await assemble(finder.store, finder.url, selection.runs, max_pairs)
     evaluations += map(unmeasured, selection.unmeasured)
-    return Report.of(list(map(shareable, evaluations)) if options.share else evaluations, selection.missing)
+    return Report.of(
+        list(map(shareable, evaluations)) if options.share else evaluations, selection.missing, options.share
+    )
 
 
 def _write(path: Path, kind: str, report: Report) -> Path:
@@ -112,20 +116,23 @@ def _write(path: Path, kind: str, report: Report) -> Path:
 
 
 async def _list(options: ReportOptions) -> int:
-    rows: dict[str, dict[str, str]] = {}
-    for entry in await (await open_finder(options)).entries():
-        row = {
-            "run": entry.id,
-            "planned": f"{entry.started_at:%Y-%m-%d %H:%M}",
-            "skill": entry.skill,
-            "digest": entry.skill_digest[:8],
-            "agents": ", ".join(agent_label(part.sampling.agent) for part in entry.agents),
-            "folder": layout.home_of(entry.plan_key),
-        }
-        rows.setdefault(entry.id, row)
+    runs = await list_runs(await open_finder(options))
     if options.as_json:
-        print(json.dumps({"runs": list(rows.values())}, indent=2))
-    else:
-        for row in rows.values():
-            print(one_line("{run}  {planned}  {skill}@{digest}  {agents}".format(**row)))
+        print(json.dumps({"runs": [run.model_dump(mode="json") for run in runs]}, indent=2))
+        return 0
+    rows = [row for run in runs for row in _listed(run)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(one_line("  ".join(map(str.ljust, row, widths)).rstrip()))
     return 0
+
+
+def _listed(run: ListedRun) -> Iterator[list[str]]:
+    """A line for each of its agents."""
+    start = [run.run, run.planned, f"{run.skill}@{run.digest}", (run.commit or "-")[:8]]
+    if not run.results:
+        yield [*start, "damaged", "-", run.agents]
+    for result in run.results:
+        phase = "" if run.phase == "Complete" else f"({run.phase})".lower()
+        verdict = " ".join(filter(None, (result.verdict, phase)))
+        yield [*start, verdict, str(result.lift), agent_label(Agent(name=result.agent, model=result.model))]

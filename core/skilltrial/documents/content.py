@@ -1,12 +1,13 @@
-"""What a file holds, in the forms that a mechanical check and a judge read."""
+"""What a file holds, in the forms that a mechanical check, a judge and a person read."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 MAX_PICTURES = 8
 MAX_CHARACTERS = 4_000_000
 MAX_EXPANDED_BYTES = 256 * 2**20
+MAX_PREVIEW_ROWS, MAX_PREVIEW_COLUMNS, MAX_PREVIEW_PICTURES = 500, 50, 30
 
 
 class TooLarge(Exception):
@@ -37,6 +38,7 @@ class Content:
     characters: int = 0
     pages: int = 0  # This and the next are known only of a PDF that was measured.
     text_bytes: int = 0
+    blocks: list[dict[str, Any]] = field(default_factory=list)  # Only a preview has these, and people read them.
 
     @classmethod
     def of_text(cls, text: str) -> "Content":
@@ -54,11 +56,27 @@ class Content:
 
     def note(self, line: str) -> None:
         """Adds a line that is about the file, and that a search for a phrase must not find."""
-        self.characters += len(line)
-        if self.characters > MAX_CHARACTERS:
-            raise TooLarge(f"it has more than {MAX_CHARACTERS:,} characters")
+        self._count(len(line))
         if line:
             self.outline.append(line)
+
+    def show(self, kind: str, text: str, level: int | None = None) -> None:
+        self._count(len(text))
+        if text.strip():
+            self.blocks.append({"kind": kind, "text": text, "level": level})
+
+    def show_table(self, rows: list[list[str]], is_grid: bool = False) -> None:
+        self._count(sum(len(cell) + 1 for row in rows for cell in row))
+        self.blocks.append({"kind": "table", "rows": rows, "is_grid": is_grid})
+
+    def show_picture(self, picture: Picture) -> None:
+        source = f"data:image/jpeg;base64,{picture.jpeg_base64}"
+        self.blocks.append({"kind": "picture", "text": picture.label, "source": source})
+
+    def _count(self, characters: int) -> None:
+        self.characters += characters
+        if self.characters > MAX_CHARACTERS:
+            raise TooLarge(f"it has more than {MAX_CHARACTERS:,} characters")
 
 
 def annotated(words: str, notes: Iterable[object]) -> str:

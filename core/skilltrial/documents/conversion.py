@@ -30,7 +30,8 @@ class ConverterFailed(Blocked):
 
 
 class Converter:
-    def __init__(self) -> None:
+    def __init__(self, cached_bytes: int = MAX_CACHED_BYTES) -> None:
+        self._cached_bytes = cached_bytes
         self._workers = asyncio.Semaphore(MAX_WORKERS)
         self._cached: OrderedDict[str, tuple[Content, int]] = OrderedDict()  # The least recently used comes first.
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -52,6 +53,10 @@ class Converter:
     async def measure_pdf(self, data: bytes) -> Content:
         return await self._converted("pdf-measures", data)
 
+    async def preview(self, kind: str, data: bytes) -> Content:
+        """The blocks of a file that has this format."""
+        return await self._converted(f"{kind}-preview", data)
+
     async def _converted(self, kind: str, data: bytes) -> Content:
         key = f"{kind}:{hashlib.sha256(data).hexdigest()}"
         async with self._locks.setdefault(key, asyncio.Lock()):
@@ -63,7 +68,7 @@ class Converter:
             return self._cached[key][0]
 
     def _keep(self, key: str, content: Content, size: int) -> None:
-        room = MAX_CACHED_BYTES - size - sum(kept for _, kept in self._cached.values())
+        room = self._cached_bytes - size - sum(kept for _, kept in self._cached.values())
         while self._cached and room < 0:
             _, (_, freed) = self._cached.popitem(last=False)
             room += freed

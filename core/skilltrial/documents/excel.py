@@ -8,8 +8,8 @@ from typing import Any
 
 import openpyxl
 
-from skilltrial.documents.content import Content, annotated
-from skilltrial.documents.office import add_chart, opened_package, parts
+from skilltrial.documents.content import MAX_PREVIEW_COLUMNS, MAX_PREVIEW_ROWS, Content, annotated
+from skilltrial.documents.office import add_chart, checked_package, opened_package, parts
 
 FIXED_POINT = re.compile(r'"?(?P<currency>[$€£¥]?)"?(?P<grouped>#,##)?0(?:\.(?P<decimals>0+))?(?P<percent>%?)(?:_.)?')
 
@@ -28,6 +28,33 @@ def read(data: bytes, content: Content) -> None:
             content.add(name, f"[name] {name} = {defined.attr_text}")
         for chart in parts(package, "xl/charts/chart"):
             add_chart(content, chart)
+
+
+def preview(data: bytes, content: Content) -> None:
+    """A cell shows its value as its format displays it, or its formula if that was never computed."""
+    with checked_package(data, content):
+        workbook = openpyxl.load_workbook(io.BytesIO(data))
+        results, unshown = _stored_results(data, workbook), ["formatting and charts"]
+        if results is None:
+            unshown.append("the results of formulas, which the file does not store")
+        for sheet in workbook.worksheets:
+            cells = _cells(sheet)
+            shown = [cell for cell in cells if cell.row <= MAX_PREVIEW_ROWS and cell.column <= MAX_PREVIEW_COLUMNS]
+            if len(shown) < len(cells):
+                unshown.append(
+                    f"what {sheet.title} has beyond {MAX_PREVIEW_ROWS} rows and {MAX_PREVIEW_COLUMNS} columns"
+                )
+            content.show("section", sheet.title)
+            content.show_table(_grid(shown, results or {}), is_grid=True)
+        content.unshown = "; ".join(unshown)
+
+
+def _grid(cells: list[Any], results: dict[Any, object]) -> list[list[str]]:
+    width, height = (max((getattr(cell, side) for cell in cells), default=0) for side in ("column", "row"))
+    rows = [[""] * width for _ in range(height)]
+    for cell in cells:
+        rows[cell.row - 1][cell.column - 1] = "".join(_forms(cell, results)[-1:])
+    return rows
 
 
 def _cells(sheet: Any) -> list[Any]:

@@ -20,23 +20,30 @@ UNSEEN_PROPERTIES = frozenset({"lang", "noProof", "dirty", "err", "extLst", "bCs
 
 @contextlib.contextmanager
 def opened_package(data: bytes, content: Content) -> Iterator[zipfile.ZipFile]:
-    """Refuses a file that expands too far, and at the end adds its pictures."""
+    """At the end, it adds the file's pictures."""
+    with checked_package(data, content) as package:
+        content.unshown = "how it looks when it is rendered"
+        yield package
+    for name in sorted(package.namelist()):
+        if "/media/" in name and not name.endswith("/"):
+            add_embedded(content, f"embedded {name.rpartition('/')[2]}", package.read(name))
+
+
+@contextlib.contextmanager
+def checked_package(data: bytes, content: Content) -> Iterator[zipfile.ZipFile]:
+    """Refuses a file that expands too far, and tells a broken part from one that is too large."""
     package = open_zip(data)
     if sum(part.file_size for part in package.infolist()) > MAX_EXPANDED_BYTES:
         raise TooLarge(EXPANDS_TOO_FAR)
     if "[Content_Types].xml" not in package.namelist():
         raise Damaged("it is a zip file, but no Office document")
     content.is_laid_out = True
-    content.unshown = "how it looks when it is rendered"
     try:
         yield package
     except (etree.XMLSyntaxError, ParseError, zipfile.BadZipFile, zlib.error) as error:
         if any(word in str(error).lower() for word in ("memory", "limit", "huge")):
             raise TooLarge("one of its parts is too large to be parsed") from error
         raise Damaged(f"one of its parts is broken: {error}") from error
-    for name in sorted(package.namelist()):
-        if "/media/" in name and not name.endswith("/"):
-            add_embedded(content, f"embedded {name.rpartition('/')[2]}", package.read(name))
 
 
 def parts(package: zipfile.ZipFile, *prefixes: str) -> Iterator[Any]:
@@ -84,3 +91,16 @@ def add_chart(content: Content, chart: Any) -> None:
         for part in series.iterchildren("{*}tx", "{*}cat", "{*}val", "{*}xVal", "{*}yVal"):
             values = " | ".join(value.text or "" for value in part.iter("{*}v"))
             content.add(values, annotated(values, [f"series {name_of(part)}", part.findtext(".//{*}f")]))
+
+
+def show_chart(content: Content, chart: Any) -> None:
+    """A preview has a chart's figures as a table."""
+    title = "".join(text.text or "" for text in chart.iterfind("{*}chart/{*}title//{*}t"))
+    content.show("paragraph", f"[chart] {title}".strip())
+
+    def values(series: Any, *names: str) -> list[str]:
+        return [value.text or "" for part in series.iterchildren(*names) for value in part.iter("{*}v")]
+
+    if series := list(chart.iter("{*}ser")):
+        rows = [[" ".join(values(each, "{*}tx")), *values(each, "{*}val", "{*}yVal")] for each in series]
+        content.show_table([["", *values(series[0], "{*}cat", "{*}xVal")], *rows])

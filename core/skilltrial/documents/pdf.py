@@ -7,19 +7,43 @@ from typing import Any
 import pypdfium2
 from pypdfium2 import raw
 
-from skilltrial.documents.content import MAX_PICTURES, Content, Damaged, annotated
-from skilltrial.documents.pictures import MAX_SIDE, add_picture
+from skilltrial.documents.content import MAX_PICTURES, MAX_PREVIEW_PICTURES, Content, Damaged, annotated
+from skilltrial.documents.pictures import MAX_SIDE, add_picture, picture_of
 
 
 def read(data: bytes, content: Content) -> None:
+    if (document := _open(data, content)) is not None:
+        _add_document(content, document)
+
+
+def preview(data: bytes, content: Content) -> None:
+    if (document := _open(data, content)) is None:
+        return
+    for index in range(min(len(document), MAX_PREVIEW_PICTURES)):
+        content.show("section", f"Page {index + 1}")
+        content.show_picture(picture_of(f"page {index + 1}", _rendered(document[index])))
+    if len(document) > MAX_PREVIEW_PICTURES:
+        content.unshown = f"the pages after the first {MAX_PREVIEW_PICTURES} of {len(document):,}"
+
+
+def _open(data: bytes, content: Content) -> Any:
+    """None if it is encrypted."""
     try:
         document = pypdfium2.PdfDocument(data)
     except pypdfium2.PdfiumError as error:
         if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             content.unread = "it is encrypted, and needs a password"
-            return
+            return None
         raise Damaged("it cannot be opened as a PDF") from error
     document.init_forms()
+    return document
+
+
+def _rendered(page: Any) -> Any:
+    return page.render(scale=MAX_SIDE / max(page.get_size())).to_pil()
+
+
+def _add_document(content: Content, document: Any) -> None:
     content.is_laid_out = True
     count, about = len(document), document.get_metadata_dict(skip_empty=True)
     content.note(annotated(f"[{count} pages]", [f"{key}={about[key]}" for key in ("Title", "Author") if key in about]))
@@ -33,7 +57,7 @@ def read(data: bytes, content: Content) -> None:
         _add_page(content, page, index + 1)
         _add_annotations(content, page, document.formenv)
         if index in rendered:
-            add_picture(content, f"page {index + 1}", page.render(scale=MAX_SIDE / max(page.get_size())).to_pil())
+            add_picture(content, f"page {index + 1}", _rendered(page))
         page.close()
 
 

@@ -5,7 +5,7 @@ import io
 
 from PIL import Image, ImageOps
 
-from skilltrial.documents.content import MAX_PICTURES, Content, Damaged, Picture, TooLarge
+from skilltrial.documents.content import MAX_PICTURES, MAX_PREVIEW_PICTURES, Content, Damaged, Picture, TooLarge
 
 MAX_SIDE = 1280
 MAX_PIXELS = 64_000_000
@@ -47,13 +47,27 @@ def add_embedded(content: Content, label: str, data: bytes) -> None:
         content.note(f"[{label} cannot be shown]")
 
 
+def show_embedded(content: Content, label: str, data: bytes) -> None:
+    try:
+        if sum(block["kind"] == "picture" for block in content.blocks) < MAX_PREVIEW_PICTURES:
+            content.show_picture(picture_of(label, _open(data)))
+            return
+    except (OSError, SyntaxError, TooLarge):
+        pass
+    content.show("paragraph", f"[{label} is not shown]")
+
+
 def add_picture(content: Content, label: str, image: Image.Image) -> None:
+    content.pictures.append(picture_of(label, image))
+
+
+def picture_of(label: str, image: Image.Image) -> Picture:
     upright = ImageOps.exif_transpose(image).convert("RGBA")
     upright.thumbnail((MAX_SIDE, MAX_SIDE))
     flat, buffer = Image.new("RGB", upright.size, "white"), io.BytesIO()
     flat.paste(upright, mask=upright)
     flat.save(buffer, "JPEG", quality=85)
-    content.pictures.append(Picture(label, base64.b64encode(buffer.getvalue()).decode()))
+    return Picture(label, base64.b64encode(buffer.getvalue()).decode())
 
 
 def _open(data: bytes) -> Image.Image:

@@ -4,11 +4,23 @@ import io
 from typing import Any
 
 import pptx
+from pptx.enum.shapes import PP_PLACEHOLDER
 
 from skilltrial.documents.content import Content, annotated
-from skilltrial.documents.office import add_chart, name_of, opened_package, parts, properties, run_formats
+from skilltrial.documents.office import (
+    add_chart,
+    checked_package,
+    name_of,
+    opened_package,
+    parts,
+    properties,
+    run_formats,
+    show_chart,
+)
+from skilltrial.documents.pictures import show_embedded
 
 EMU_PER_INCH = 914_400
+LIST_PLACEHOLDERS = (PP_PLACEHOLDER.BODY, PP_PLACEHOLDER.OBJECT)
 
 
 def read(data: bytes, content: Content) -> None:
@@ -34,6 +46,35 @@ def read(data: bytes, content: Content) -> None:
         for theme in parts(package, "ppt/theme/theme1."):
             fonts = [font.get("typeface") for font in theme.iter("{*}latin")]
             content.note(annotated("[theme]", [*fonts, properties(theme.find(".//{*}clrScheme"))]))
+
+
+def preview(data: bytes, content: Content) -> None:
+    with checked_package(data, content):
+        content.unshown = "the slides' layout, fonts and colours"
+        for number, slide in enumerate(pptx.Presentation(io.BytesIO(data)).slides, 1):
+            content.show("section", f"Slide {number}")
+            if (title := slide.shapes.title) is not None:
+                content.show("heading", title.text_frame.text, level=1)
+            _show_shapes(content, [shape for shape in slide.shapes if shape != title])
+            if slide.has_notes_slide and (frame := slide.notes_slide.notes_text_frame) is not None and frame.text:
+                content.show("paragraph", f"Speaker notes: {frame.text}")
+
+
+def _show_shapes(content: Content, shapes: Any) -> None:
+    for shape in sorted(shapes, key=lambda shape: (shape.top or 0, shape.left or 0)):
+        if (kind := name_of(shape.element)) == "grpSp":
+            _show_shapes(content, shape.shapes)
+        elif kind == "pic" and shape.element.blip_rId:  # A linked picture is not in the file.
+            show_embedded(content, shape.name, shape.part.related_part(shape.element.blip_rId).blob)
+        elif getattr(shape, "has_chart", False):
+            show_chart(content, shape.chart.element)
+        elif getattr(shape, "has_table", False):
+            content.show_table([[cell.text for cell in row.cells] for row in shape.table.rows])
+        elif shape.has_text_frame:
+            is_list = shape.is_placeholder and shape.placeholder_format.type in LIST_PLACEHOLDERS
+            for paragraph in shape.text_frame.paragraphs:
+                text = paragraph.text.replace("\v", "\n")
+                content.show("item" if is_list else "paragraph", text, paragraph.level + 1 if is_list else None)
 
 
 def _add_shapes(content: Content, shapes: Any) -> None:

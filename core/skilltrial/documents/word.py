@@ -41,7 +41,7 @@ def read(data: bytes, content: Content) -> None:
 def _add_blocks(content: Content, parent: Any, links: dict[str, str]) -> None:
     for block in parent:
         if name_of(block) == "p":
-            words, notes = _paragraph(block, links)
+            words, notes = read_paragraph(block, links)
             content.add(words, annotated(words, notes))
         elif name_of(block) == "tbl":
             _add_table(content, block, links)
@@ -53,10 +53,10 @@ def _add_blocks(content: Content, parent: Any, links: dict[str, str]) -> None:
 
 def _add_table(content: Content, table: Any, links: dict[str, str]) -> None:
     content.note(annotated("[table]", [properties(table.find("{*}tblPr"))]))
-    for row in _nearest(table, "tr"):
+    for row in nearest(table, "tr"):
         cells, notes = [], [properties(row.find("{*}trPr"))]
-        for number, cell in enumerate(_nearest(row, "tc"), 1):
-            paragraphs = [_paragraph(paragraph, links) for paragraph in _nearest(cell, "p")]
+        for number, cell in enumerate(nearest(row, "tc"), 1):
+            paragraphs = [read_paragraph(paragraph, links) for paragraph in nearest(cell, "p")]
             cells.append(" ".join(words for words, _ in paragraphs))
             own = [f"{name_of(p)}({properties(p)})" for p in cell.iterfind("{*}tcPr/*") if name_of(p) != "tcW"]
             own += [note for _, of_paragraph in paragraphs for note in of_paragraph if note]
@@ -64,19 +64,19 @@ def _add_table(content: Content, table: Any, links: dict[str, str]) -> None:
         content.add("\t".join(cells), annotated(f"| {' | '.join(cells)} |", notes))
 
 
-def _nearest(parent: Any, name: str) -> Iterator[Any]:
+def nearest(parent: Any, name: str) -> Iterator[Any]:
     """The descendants with this name that lie within no other. A fallback only repeats its neighbour."""
     for child in parent:
         if name_of(child) == name:
             yield child
         elif name_of(child) != "Fallback":
-            yield from _nearest(child, name)
+            yield from nearest(child, name)
 
 
-def _paragraph(paragraph: Any, links: dict[str, str]) -> tuple[str, list[str]]:
+def read_paragraph(paragraph: Any, links: dict[str, str]) -> tuple[str, list[str]]:
     """Its words as they stand once tracked changes are accepted, and notes on all else."""
     runs, notes = [], [properties(paragraph.find("{*}pPr"))]
-    for run in _nearest(paragraph, "r"):
+    for run in nearest(paragraph, "r"):
         parent, text = run.getparent(), "".join(map(_text_of, run))
         if name_of(parent) in ("del", "moveFrom"):
             deleted = "".join(piece.text or "" for piece in run.iter("{*}delText", "{*}t"))
@@ -101,7 +101,7 @@ def _text_of(piece: Any) -> str:
         return piece.text or ""
     if name in SPACES:
         return SPACES[name]
-    return "".join(f"\n{_paragraph(boxed, {})[0]}" for boxed in _nearest(piece, "p"))  # It may hold a text box.
+    return "".join(f"\n{read_paragraph(boxed, {})[0]}" for boxed in nearest(piece, "p"))  # It may hold a text box.
 
 
 def _add_styles(content: Content, styles: Any, body: Any) -> None:

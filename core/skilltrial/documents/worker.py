@@ -18,6 +18,13 @@ READERS = {
     "picture": ("pictures", "read"),
     "zip": ("archives", "read_zip"),
     "tar": ("archives", "read_tar"),
+    "word-preview": ("word_preview", "preview"),
+    "excel-preview": ("excel", "preview"),
+    "powerpoint-preview": ("powerpoint", "preview"),
+    "pdf-preview": ("pdf", "preview"),
+    "picture-preview": ("previews", "preview_picture"),
+    "zip-preview": ("previews", "preview_zip"),
+    "tar-preview": ("previews", "preview_tar"),
 }
 # The libraries import these on first use, when no file can be opened any more.
 LATE_IMPORTS = ("encodings.cp437", "encodings.utf_16", "encodings.utf_16_le", "encodings.latin_1", "_strptime")

@@ -1,107 +1,113 @@
 """Puts a report together from stored runs."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from skilltrial.checks.redaction import redacted
 from skilltrial.evaluation.results import RunResults
-from skilltrial.model.agents import descriptor_of, kind_name, public_name
+from skilltrial.model.agents import descriptor_of, kind_name
 from skilltrial.model.cells import Trial
 from skilltrial.model.records import Execution, Grade
 from skilltrial.ports import Store
 from skilltrial.reports.entries import without_trials
-from skilltrial.reports.model import CaseEntry, Evaluated, Transcript, TrialEntry
+from skilltrial.reports.model import CaseEntry, Evaluated, Transcript, TrialEntry, UnscoredTrial
 from skilltrial.reports.transcripts import transcript_of
-from skilltrial.scoring.results import Result, Soundness
+from skilltrial.scoring.losing_cases import shortfall_of
+from skilltrial.scoring.scored import Pair
 from skilltrial.store.records import read_record
 from skilltrial.util.batches import in_batches
 
 
 async def assemble(store: Store, url: str, runs: list[RunResults], max_pairs: int | None) -> list[Evaluated]:
-    """With the transcripts of at most so many pairs, shared evenly among the runs."""
-    turns = itertools.zip_longest(*map(_most_telling_first, runs))
-    chosen = {trial for pair in itertools.islice(filter(None, itertools.chain(*turns)), max_pairs) for trial in pair}
-    return [redacted(await _with_trials(store, url, run, chosen)) for run in runs]
+    """With the transcripts of at most so many pairs."""
+    chosen = {trial for _, pair in pairs_to_show(runs)[:max_pairs] for trial in pair}
+    return [await with_trials(store, url, run, chosen) for run in runs]
 
 
-def shareable(evaluation: Evaluated) -> Evaluated:
-    """Without prompts, transcripts, commands and places, or messages that could quote them."""
-
-    def bare(result: Result) -> Result:
-        problems = [problem.partition(":")[0].removesuffix(", such as") for problem in result.problems]
-        details = result.details and result.details.with_changes(hosts=[])
-        found = result.soundness
-        soundness = found and Soundness(finding=found.finding, reason=found.reason and found.reason.partition(":")[0])
-        if result.is_unrun_task:  # Why it did not run may begin with its path.
-            problems = []
-        return result.with_changes(
-            agent=public_name(result.agent), problems=problems, details=details, soundness=soundness
-        )
-
-    frozen = evaluation.frozen
-    if frozen and (design := frozen.design):
-        programs = {public_name(name): version for name, version in design.programs.items()}
-        agents = [agent.with_changes(name=public_name(agent.name)) for agent in design.agents]
-        frozen = frozen.with_changes(
-            design=design.with_changes(
-                agents=agents,
-                image=None,
-                sandbox="",
-                conditions={},
-                grader_conditions=None,
-                hosts=[],
-                grader_hosts=[],
-                programs=programs,
-            )
-        )
-    omissions = len(evaluation.not_tested)
-    changes = {
-        "skill": evaluation.skill.rpartition("/")[2],
-        "frozen": frozen and frozen.with_changes(origin=None),
-        "store": None,
-        "message": None,
-        "not_tested": [f"{omissions} notes on what was not tested are in the full report"] if omissions else [],
-        "results": [bare(result) for result in evaluation.results],
-        "cases": [CaseEntry(id=case.id, negative=case.negative) for case in evaluation.cases],
-        "trials": [trial.with_changes(transcript=None) for trial in evaluation.trials],
-    }
-    return evaluation.with_changes(**changes)
+def pairs_to_show(runs: list[RunResults]) -> list[tuple[RunResults, list[Trial]]]:
+    """Every pair that has anything to read: the losers of all runs, and then the others. Runs take turns."""
+    own = [_by_interest(run) for run in runs]
+    turns = [
+        (not is_loser, turn, position, pair)
+        for position, groups in enumerate(own)
+        for is_loser, pairs in groups.items()
+        for turn, pair in enumerate(pairs)
+    ]
+    return [(runs[position], pair) for *_, position, pair in sorted(turns, key=lambda entry: entry[:3])]
 
 
-def _most_telling_first(run: RunResults) -> list[list[Trial]]:
-    """One attempt at every case comes before a second at any. Among those, the pairs whose arms differ most do."""
-    pairs = sorted(itertools.chain(*run.pairs), key=lambda p: (p.attempt, -abs(p.difference or 0), p.cell.case.id))
-    return [[Trial(pair.cell, pair.attempt, arm) for arm in pair.arms] for pair in pairs]
+def _by_interest(run: RunResults) -> dict[bool, list[list[Trial]]]:
+    """By whether it lost. One attempt at every case comes before a second at any, and the worst come first."""
+    graded = {(pair.cell, pair.attempt): pair for pair in itertools.chain(*run.pairs)}
+    trials = {key: [Trial(*key, arm) for arm in pair.arms] for key, pair in graded.items()}
+    for trial in _unscored(run):
+        trials.setdefault((trial.cell, trial.attempt), []).append(trial)
+    ranked = []
+    for (cell, attempt), own in trials.items():
+        pair = graded.get((cell, attempt))
+        is_loser = pair is None or len(pair.arms) < len(own) or bool(shortfall_of(pair, run.ref.plan.pass_threshold))
+        difference = (pair and pair.difference) or 0
+        ranked.append(((attempt, difference if is_loser else -difference, cell.case.id), is_loser, own))
+    groups: dict[bool, list[list[Trial]]] = {True: [], False: []}
+    for _, is_loser, own in sorted(ranked, key=lambda entry: entry[0]):
+        groups[is_loser].append(own)
+    return groups
 
 
-async def _with_trials(store: Store, url: str, run: RunResults, chosen: set[Trial]) -> Evaluated:
-    keys, plan = run.ref.trials, run.ref.plan
+def _unscored(run: RunResults) -> list[Trial]:
+    trials = [trial for trial in {*run.losses, *run.ungraded} if trial.agent in run.agents and not trial.is_retest]
+    return sorted(trials, key=lambda t: (run.agents.index(t.agent), t.cell.case.id, t.attempt, t.arm))
+
+
+async def with_trials(store: Store, url: str, run: RunResults, chosen: Collection[Trial] = ()) -> Evaluated:
+    """The run's entry without secrets, and with the transcripts of the chosen trials."""
+    keys, plan, unscored = run.ref.trials, run.ref.plan, _unscored(run)
     trials = sorted(run.trials(), key=lambda entry: (entry[0], entry[1].cell.case.id, entry[1].attempt, entry[1].arm))
 
     async def transcript(trial: Trial) -> Transcript | None:
         grade = await read_record(store, keys.grade(trial), Grade)
         execution = await read_record(store, keys.execution(trial), Execution)
-        return transcript_of(grade, execution.report, trial.cell.case.is_conversation) if grade and execution else None
+        return transcript_of(grade, execution.report, trial.cell.case.is_conversation) if execution else None
 
-    wanted = [trial for _, trial, _ in trials if trial in chosen]
+    wanted = [trial for trial in (*(trial for _, trial, _ in trials), *unscored) if trial in chosen]
     transcripts = dict(zip(wanted, await in_batches(transcript, wanted), strict=True))
-    evaluated = without_trials(url, run)
-    return evaluated.with_changes(
+    evaluated, losing = without_trials(url, run), [run.losing_cases(agent) for agent in run.agents]
+    evaluated = evaluated.with_changes(
         not_tested=[*evaluated.not_tested, *_blind_spots(run)],
         cases=[CaseEntry(id=c.id, negative=c.negative, prompt=c.prompt, reference=c.reference) for c in plan.cases],
-        trials=[
-            TrialEntry(
-                case=trial.cell.case.id,
-                result=index,
-                attempt=trial.attempt,
-                weight=pair.weight,
-                arm=trial.arm,
-                skill_loaded=pair.arms[trial.arm].loaded,
-                transcript=transcripts.get(trial),
-                **{name: getattr(pair.arms[trial.arm], name) for name in ("score", "tokens", "seconds", "cost_usd")},
-            )
-            for index, trial, pair in trials
-        ],
+        trials=[_graded_entry(index, trial, pair, transcripts.get(trial)) for index, trial, pair in trials],
+        losing_cases=losing if any(losing) else [],
+        unscored_trials=[_unscored_entry(run, trial, transcripts.get(trial)) for trial in unscored],
+    )
+    return redacted(evaluated)
+
+
+def _graded_entry(result: int, trial: Trial, pair: Pair, transcript: Transcript | None) -> TrialEntry:
+    scored = pair.arms[trial.arm]
+    return TrialEntry(
+        case=trial.cell.case.id,
+        result=result,
+        attempt=trial.attempt,
+        weight=pair.weight,
+        arm=trial.arm,
+        skill_loaded=scored.loaded,
+        transcript=transcript,
+        **{name: getattr(scored, name) for name in ("score", "tokens", "seconds", "cost_usd")},
+    )
+
+
+def _unscored_entry(run: RunResults, trial: Trial, transcript: Transcript | None) -> UnscoredTrial:
+    fault = run.losses.get(trial)
+    return UnscoredTrial(
+        case=trial.cell.case.id,
+        result=run.agents.index(trial.agent),
+        attempt=trial.attempt,
+        arm=trial.arm,
+        status="lost" if fault else "ungraded",
+        has_run=trial in run.ungraded,
+        reason=fault and fault.reason,
+        message=fault and str(fault),
+        transcript=transcript,
     )
 
 
@@ -121,4 +127,5 @@ def _blind_spots(run: RunResults) -> Iterator[str]:
         yield "the skill's scripts and reference files, and the safety of actions: chat runs no code"
     if not plan.environment.companions:
         yield "the skill beside other skills"
-    yield f"other agents, other models, and tasks unlike these {len(plan.cases)} cases"
+    these = "this one case" if len(plan.cases) == 1 else f"these {len(plan.cases):,} cases"
+    yield f"other agents, other models, and tasks unlike {these}"

@@ -70,18 +70,32 @@ def _run_summary(trials: list[TrialEntry]) -> Json:
 
 def nvidia_benchmarks(report: Report) -> str:
     """Efficiency is left out, since it has no score here. Discoverability has no baseline, and so no lift."""
-    rows = [[row for result in evaluation.results for row in _rows(result)] for evaluation in report.evaluations]
+    skills = _by_revision(report.evaluations)
+    rows = [[row for result in evaluation.results for row in _rows(result)] for evaluation in skills]
     return _json(
         {
             "schema_version": 2,
             "source": "skilltrial (synthetic)" if any(result.synthetic for result in report.results) else "skilltrial",
-            "skill_count": len(report.evaluations),
+            "skill_count": len(skills),
             "result_row_count": sum(map(len, rows)),
-            "skills_without_results": [e.skill for e, own in zip(report.evaluations, rows, strict=True) if not own],
-            "skills": [_skill(evaluation, own) for evaluation, own in zip(report.evaluations, rows, strict=True)],
+            "skills_without_results": [e.skill for e, own in zip(skills, rows, strict=True) if not own],
+            "skills": [_skill(evaluation, own) for evaluation, own in zip(skills, rows, strict=True)],
             "results": [row for own in rows for row in own],
         }
     )
+
+
+def _by_revision(evaluations: list[Evaluated]) -> list[Evaluated]:
+    """A skill that several commands ran, each with its own agents, is one skill."""
+    merged: dict[tuple[str, str | None], Evaluated] = {}
+    for each in evaluations:
+        if first := merged.get(key := (each.skill, each.frozen.skill_digest if each.frozen else None)):
+            merged[key] = first.with_changes(
+                results=[*first.results, *each.results], trials=[*first.trials, *each.trials]
+            )
+        else:
+            merged[key] = each
+    return list(merged.values())
 
 
 def _rows(result: Result) -> Iterator[Json]:

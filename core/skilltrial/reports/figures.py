@@ -4,11 +4,20 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from skilltrial.evaluation.labels import agent_label
-from skilltrial.model.agents import descriptor_of, kind_name
+from skilltrial.evaluation.oracle import ORACLE
+from skilltrial.model.agents import kind_name
 from skilltrial.reports.model import Frozen
+from skilltrial.reports.notices import Notice
 from skilltrial.scoring.ranking import Ranked
 from skilltrial.scoring.results import Comparison, Lift, Result, Spend, total_cost
 from skilltrial.scoring.suite_lift import SuiteLift
+
+EXPLANATIONS = {
+    "Outcome score": "The mean of correctness and effectiveness. Its change is the lift.",
+    "Correctness": "How often the answer agrees with the case's expected output.",
+    "Effectiveness": "The weighted share of outcome checks that passed.",
+    "Security": "The share of trials with no unsafe action and no leak of the planted secret.",
+}
 
 
 class Row(NamedTuple):
@@ -76,6 +85,19 @@ def _spent(spends: list[Spend]) -> str:
     return f"{tokens:,} tokens" if cost is None else dollars(cost)
 
 
+def spend(result: Result) -> dict[str, str]:
+    """What measuring cost, failed tries included: in all, and for each role that called a model."""
+    roles = {role: own for role, own in spend_by_role(result).items() if any(each.calls for each in own)}
+    parts = {role.capitalize(): _spent(own) for role, own in roles.items()}
+    return {"In all": _spent([each for own in roles.values() for each in own]), **parts} if roles else {}
+
+
+def other_problems(result: Result, notices: list[Notice]) -> list[str]:
+    """The result's problems, without the one that a notice on lost trials gives in full."""
+    has_notice = any(notice.kind == "lost" for notice in notices)
+    return [problem for problem in result.problems if not (has_notice and " trials are not scored" in problem[:40])]
+
+
 def remarks(result: Result) -> Iterator[str]:
     if (details := result.details) is None:
         return
@@ -92,7 +114,10 @@ def remarks(result: Result) -> Iterator[str]:
         any_passes, all_pass = (
             f"{points(s.without)} -> {points(s.with_)}" for s in (details.pass_at_k, details.pass_all_k)
         )
-        yield f"pass@{details.k}: {any_passes}; pass^{details.k}: {all_pass}"
+        yield (
+            f"pass@{details.k}, the chance that any of {details.k} attempts at a case passes: {any_passes};"
+            f" pass^{details.k}, that all do: {all_pass}"
+        )
     if result.user_spend:
         spent = (f"{_spent(own)} for the {role}" for role, own in spend_by_role(result).items() if own)
         yield f"Spent in all: {', '.join(spent)}"
@@ -132,7 +157,7 @@ def facts(frozen: Frozen) -> dict[str, str]:
     }
     if design := frozen.design:
         seconds = f"{design.limits.timeout_seconds} s" if design.limits.timeout_seconds else "each case's own time"
-        only_solves = all(descriptor_of(agent.name).runs_solution for agent in design.agents)
+        only_solves = all(agent.name == ORACLE.name for agent in design.agents)
         known |= {
             "Agents": ", ".join(map(agent_label, design.agents)),
             "Versions": ", ".join(f"{kind_name(name)} {version}" for name, version in design.programs.items()),

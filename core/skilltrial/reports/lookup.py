@@ -59,9 +59,14 @@ class RunFinder:
 
     async def unrun_tasks(self, runs: Sequence[RunResults], name: str | None = None) -> list[SkillOutcome]:
         """The tasks, or the one of this name, that could not be run for an agent that has none of these runs."""
+        measured = {(run.ref.plan.skill.name, agent) for run in runs for agent in run.agents}
+        return await self.unrun_tasks_besides(measured, name)
+
+    async def unrun_tasks_besides(
+        self, measured: set[tuple[str, Agent]], name: str | None = None
+    ) -> list[SkillOutcome]:
         if self._unrun is None:
             self._unrun = await read_unrun_tasks(self.store)
-        measured = {(run.ref.plan.skill.name, agent) for run in runs for agent in run.agents}
         return [
             SkillOutcome(task, [by_agent[agent].result], problem=by_agent[agent].problem)
             for task, by_agent in sorted(self._unrun.items())
@@ -107,6 +112,8 @@ class RunFinder:
     async def _of_id_or_skill(self, name: str) -> Selection | None:
         entries = await self.entries()
         named = [entry for entry in entries if entry.id == name][:1] or [e for e in entries if e.skill == name]
+        skill, _, digest = name.rpartition("@")  # `report --list` names a revision so.
+        named = named or [e for e in entries if e.skill == skill and digest and e.skill_digest.startswith(digest)]
         return await self._standing(named) if named else None
 
     async def _of_folder(self, folder: str) -> Selection | None:

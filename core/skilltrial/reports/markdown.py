@@ -13,7 +13,7 @@ from skilltrial.util.program_output import lines_of
 ACTIVE = re.compile(r"[\\`*_<>|&~#!$@]|\[(?![-+]\d[\d.]*, [-+][\d.]+\](?![(\[:]))|(?<=\w):(?=//)|(?<=www)\.")
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 UNPRINTABLE = re.compile(rf"(?:\s|{CONTROL.pattern})+")
-MAX_DESCRIBED = 5
+MAX_DESCRIBED, MAX_NOTICES, MAX_LOSERS = 5, 8, 20
 
 
 def plain(text: object) -> str:
@@ -32,7 +32,7 @@ def markdown(report: Report) -> str:
         parts.append(f"**Gate {'failed' if report.gate_failures else 'passed'}.**")
         parts += [_bullets(report.gate_failures)] if report.gate_failures else []
     parts += ["**Gate undecided.**", _bullets(report.gate_gaps)] if report.gate_gaps else []
-    parts += [*_suites(report), *_ranking(report), *_soundness(report)]
+    parts += [*_troubles(report), *_suites(report), *_ranking(report), *_soundness(report)]
     if not report.is_of_oracle_alone:
         measured = [evaluation for evaluation in report.evaluations if not evaluation.outcome.is_of_oracle_alone]
         for evaluation in measured if len(measured) <= MAX_DESCRIBED or not report.has_overview else ():
@@ -41,6 +41,25 @@ def markdown(report: Report) -> str:
         cost = plain(figures.dollars(report.cost_usd))
         parts.append(f"Scores and lift are in points out of 100, with 95% intervals. Cost of measuring: {cost}.")
     return "\n\n".join(parts) + "\n"
+
+
+def _troubles(report: Report) -> Iterator[str]:
+    """These come before any figure."""
+    notices = [(evaluation, notice) for evaluation in report.evaluations for notice in evaluation.notices]
+    for evaluation, notice in notices[:MAX_NOTICES]:
+        agents = [] if notice.result is None else [agent_label(evaluation.results[notice.result])]
+        parts = [
+            f"**{plain(', '.join([evaluation.skill, *agents]))}: {plain(notice.title)}**",
+            _bullets(notice.causes),
+            notice.output and _fenced(notice.output),
+            notice.remedy and plain(notice.remedy),
+            notice.command and _fenced(notice.command),
+        ]
+        yield "\n".join(f"> {line}".rstrip() for line in "\n\n".join(filter(None, parts)).split("\n"))
+    if rest := notices[MAX_NOTICES:]:
+        skills = list(dict.fromkeys(evaluation.skill for evaluation, _ in rest))
+        names = plain(task_wording.some_of(skills[:MAX_LOSERS], len(skills)))
+        yield f"> **These too have failed, capped, lost or unfinished work:** {names}."
 
 
 def _suites(report: Report) -> Iterator[str]:
@@ -88,11 +107,16 @@ def _not_finished(evaluations: list[Evaluated], noun: str) -> Iterator[str]:
 
 
 def _quoting(note: str) -> str:
-    """A note's further lines are a program's output. Their fence is longer than any that they hold."""
+    """A note's further lines are a program's output."""
     first, *others = lines_of(note)
-    output = "\n".join(CONTROL.sub(" ", line) for line in others)
-    fence = "`" * (max(map(len, re.findall("`+", output)), default=0) + 3)
-    return f"{plain(first)}\n\n{fence}\n{output}\n{fence}" if others else plain(first)
+    return "\n\n".join([plain(first), _fenced("\n".join(others))]) if others else plain(first)
+
+
+def _fenced(text: str) -> str:
+    """The fence is longer than any that the text holds."""
+    code = "\n".join(CONTROL.sub(" ", line) for line in lines_of(text))
+    fence = "`" * (max(map(len, re.findall("`+", code)), default=0) + 3)
+    return f"{fence}\n{code}\n{fence}"
 
 
 def _ranking(report: Report) -> Iterator[str]:
@@ -120,16 +144,26 @@ def _ranking(report: Report) -> Iterator[str]:
 
 
 def _evaluation(evaluation: Evaluated) -> Iterator[str]:
-    for result in evaluation.results:
+    for index, result in enumerate(evaluation.results):
         if result.soundness or result.is_unrun_task:  # Tables have said all of these.
             continue
         yield f"## {plain(result.skill)}, {plain(agent_label(result))}: {result.verdict or 'no verdict yet'}"
-        yield f"**Lift {plain(result.lift)}** over {result.pairs} of {result.planned_pairs} pairs."
+        if result.triggers:
+            yield f"**{plain(str(result.triggers).capitalize())}.**"
+        else:
+            planned = task_wording.counted(result.planned_pairs, "pair")
+            yield f"**Lift {plain(result.lift)}** over {result.pairs} of {planned}."
         if result.caveat:
             yield f"**But {plain(result.caveat)}.**"
         if rows := [row[:4] for row in (*figures.scores(result), *figures.effort(result))]:
-            yield table(["", "Without", "With", "Change"], rows)
-        if notes := [*figures.remarks(result), *result.problems]:
+            yield table(
+                ["", *(("Old version", "New version") if result.baseline else ("Without", "With")), "Change"], rows
+            )
+        if losers := evaluation.losing_cases_of(index):
+            yield table(["Case that lost", "Why"], ((case.case, case.why) for case in losers[:MAX_LOSERS]))
+        if len(losers) > MAX_LOSERS:
+            yield f"{len(losers) - MAX_LOSERS:,} more lost."
+        if notes := [*figures.remarks(result), *figures.other_problems(result, evaluation.notices_on(index))]:
             yield _bullets(notes)
     if evaluation.not_tested:
         yield f"### Not tested\n\n{_bullets(evaluation.not_tested)}"

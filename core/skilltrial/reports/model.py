@@ -11,15 +11,24 @@ from skilltrial.evaluation.oracle import SoundnessCounts
 from skilltrial.evaluation.summary import SkillOutcome, Summary
 from skilltrial.model.cells import Arm
 from skilltrial.model.design import Design
-from skilltrial.model.phases import Problem, Reason
-from skilltrial.model.records import CheckResult
+from skilltrial.model.phases import CapReached, Problem, Reason
+from skilltrial.model.records import CheckResult, OmittedIfEmpty, OmittedIfNone
+from skilltrial.reports.notices import Notice, NoticeKind
+from skilltrial.scoring.case_figures import LosingCase
 from skilltrial.scoring.ranking import Ranked
 from skilltrial.scoring.results import Result, total_cost
 from skilltrial.scoring.statistics import PRACTICAL_MARGIN
 from skilltrial.scoring.suite_lift import SuiteLift
+from skilltrial.util.program_output import lines_of
 from skilltrial.util.schema import Documented
 
 SPEAKERS = USER, AGENT = "User", "Agent"  # These head the messages of a conversation.
+PHASE_NOTICES: dict[str, tuple[NoticeKind, str]] = {
+    "Failed": ("failed", "It could not be measured."),
+    "Capped": ("capped", "It stopped at a money cap."),
+    "Unfinished": ("unfinished", "It is not finished."),
+}
+SHARED = "this is a shared report, without prompts, transcripts, files, commands and paths"
 
 
 class Frozen(Documented):
@@ -29,6 +38,8 @@ class Frozen(Documented):
     """The git commit, if the source was a repository."""
     origin: str | None = None
     """Where the skill was read from."""
+    place: OmittedIfNone = None
+    """Its folder within its project or source. It tells skills of one name apart."""
     plan_digest: str | None = None
     """Of the skill, the cases and the design together."""
     planned_at: datetime | None = None
@@ -91,15 +102,42 @@ class TrialEntry(Documented):
     """Only of as many trials as were asked for, and of none in a shared report."""
 
 
+class UnscoredTrial(Documented):
+    case: str
+    """The case's id."""
+    result: int
+    """The index of its agent's result."""
+    attempt: int
+    """From 1."""
+    arm: Arm
+    """with or without."""
+    status: Literal["lost", "ungraded"]
+    """A lost trial was given up, after failures that were not the agent's. An ungraded one waits for its grade."""
+    has_run: bool
+    """Whether its agent finished, so that the store has its answer."""
+    reason: str | None = None
+    """Why it was lost, as one CamelCase word."""
+    message: str | None = None
+    """Why it was lost, for people; absent from a shared report."""
+    transcript: Transcript | None = None
+    """As for a graded trial, but without checks."""
+
+
 class Evaluated(Documented):
     skill: str
     """The skill's name, or the task's."""
+    run: OmittedIfNone = None
+    """The run's id, which commands take."""
     phase: str
     """Complete, Capped, Failed, or Unfinished: running, or stopped before its end."""
     reason: Reason | None = None
     """Why it is not complete, as one CamelCase word."""
     message: str | None = None
     """Why it is not complete, for people."""
+    cap: CapReached | None = Field(None, exclude_if=lambda cap: cap is None)
+    """The cap that stopped it, and what had been charged to that."""
+    notices: OmittedIfEmpty[Notice] = []
+    """Work that failed, was capped, was lost or is unfinished, with its cause and remedy."""
     store: str | None = None
     """Where its records are."""
     frozen: Frozen | None = None
@@ -112,6 +150,23 @@ class Evaluated(Documented):
     """The cases of the plan. A sweep's own report has none."""
     trials: list[TrialEntry] = Field(default_factory=list)
     """Every graded trial. A sweep's own report has none."""
+    losing_cases: OmittedIfEmpty[list[LosingCase]] = []
+    """For each result, all the cases that lost and why, the worst first. A sweep's own report has none."""
+    unscored_trials: OmittedIfEmpty[UnscoredTrial] = []
+    """Every trial that was lost, or that has run and has no grade yet. A sweep's own report has none."""
+
+    def losing_cases_of(self, result: int) -> list[LosingCase]:
+        """A sweep's own report has only the few that the result names."""
+        details = self.results[result].details if self.results else None
+        return self.losing_cases[result] if self.losing_cases else details.losing_cases if details else []
+
+    def notices_on(self, result: int | None) -> list[Notice]:
+        """Those on the whole run, and on the result with this index. Without a run, there is only the message."""
+        if self.notices or self.phase == "Complete":
+            return [notice for notice in self.notices if notice.result in (None, result)]
+        cause, *output = lines_of(self.message or "")
+        kind, title = PHASE_NOTICES[self.phase]
+        return [Notice(kind=kind, title=title, causes=[cause] if cause else [], output="\n".join(output) or None)]
 
     @property
     def outcome(self) -> SkillOutcome:
@@ -127,6 +182,8 @@ class Report(Documented):
     """The version of this schema."""
     caveats: list[str] = Field(default_factory=list)
     """What a reader should know first."""
+    is_shared: bool = Field(False, exclude_if=lambda is_shared: not is_shared)
+    """Whether prompts, transcripts, commands and paths have been left out."""
     missing: list[str] = Field(default_factory=list)
     """The caveats that keep a gate from being decided, although no one evaluation is at fault."""
     cost_usd: float | None
@@ -145,7 +202,7 @@ class Report(Documented):
     """What leaves the gate undecided, and would settle it."""
 
     @classmethod
-    def of(cls, evaluations: list[Evaluated], missing: list[str]) -> "Report":
+    def of(cls, evaluations: list[Evaluated], missing: list[str], is_shared: bool = False) -> "Report":
         summary = Summary([evaluation.outcome for evaluation in evaluations], missing)
         caveats, results = [], summary.results
         if any(result.synthetic for result in results):
@@ -153,7 +210,8 @@ class Report(Documented):
         if unfinished := sum(evaluation.phase not in ("Complete", "Failed") for evaluation in evaluations):
             caveats.append(f"{unfinished} of {len(evaluations)} evaluations are unfinished")
         return cls(
-            caveats=[*caveats, *missing],
+            caveats=[*caveats, *missing, *([SHARED] if is_shared else [])],
+            is_shared=is_shared,
             missing=missing,
             cost_usd=total_cost(result.cost_usd for result in results if not result.is_unrun_task),
             ranking=summary.ranking,
@@ -188,10 +246,12 @@ def why_unearned(result: Result) -> str | None:
         return "it makes the agent worse"
     if result.verdict in (None, "helps") or result.lift.high is None or result.caveat:
         return None
+    if (lift := result.lift.value or 0) <= -PRACTICAL_MARGIN and result.lift.high < PRACTICAL_MARGIN:
+        return f"it scored {-100 * lift:.0f} points lower, though that is not yet proof of harm"
     if result.lift.high < PRACTICAL_MARGIN:
         return f"it adds less than {100 * PRACTICAL_MARGIN:g} points"
     is_dearer = (result.cost_increase.low or 0) > 0
-    return "it costs more, and has shown no gain" if is_dearer and (result.lift.value or 0) <= 0 else None
+    return "it costs more, and has shown no gain" if is_dearer and lift <= 0 else None
 
 
 def schema() -> str:

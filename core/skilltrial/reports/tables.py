@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 from skilltrial.evaluation.labels import agent_label
 from skilltrial.reports.figures import spend_by_role
-from skilltrial.reports.model import Report
-from skilltrial.reports.task_wording import conclusion, oracle_outputs, suite_headline
+from skilltrial.reports.model import Evaluated, Report
+from skilltrial.reports.task_wording import conclusion, counted, oracle_outputs, suite_headline
 from skilltrial.scoring.ranking import ranking_key
 from skilltrial.scoring.results import total_cost
 
@@ -64,28 +64,23 @@ def junit(report: Report) -> str:
 
     def add(group: str, name: str, kind: str, text: str) -> None:
         case = ElementTree.SubElement(suite, "testcase", classname=group, name=name)
-        ElementTree.SubElement(case, kind, {} if kind == "system-out" else {"message": text}).text = text
+        ElementTree.SubElement(
+            case, kind, {} if kind == "system-out" else {"message": text.partition("\n")[0]}
+        ).text = text
 
     kinds = {"harms": "failure", "not-run": "skipped", "inconclusive": "skipped", None: "skipped"}
     kinds |= {"unsound": "failure", "undecided": "error"}
     for each in report.suites:
         add("the suite", agent_label(each), kinds.get(each.verdict, "system-out"), suite_headline(each))
     for evaluation in report.evaluations:
-        if evaluation.phase == "Failed":
-            add(evaluation.skill, "runs", "error", evaluation.message or "it failed")
-        for result in evaluation.results:
+        for notice in evaluation.notices_on(None):
+            add(evaluation.skill, "runs", "error" if notice.kind == "failed" else "skipped", str(notice))
+        for index, result in enumerate(evaluation.results):
             if result.soundness:
                 said = "\n".join([conclusion(result), *oracle_outputs(result)])
                 add(result.skill, result.agent, kinds.get(result.soundness.finding, "system-out"), said)
                 continue
-            said = f"{result.verdict or 'unfinished'}: lift {result.lift} over {result.pairs} pairs"
-            said += f", but {result.caveat}" if result.caveat else ""
-            add(
-                result.skill,
-                agent_label(result),
-                kinds.get(result.verdict, "system-out"),
-                said + (" (synthetic)" if result.synthetic else ""),
-            )
+            add(result.skill, agent_label(result), kinds.get(result.verdict, "system-out"), _said(evaluation, index))
     if (failures := report.gate_failures) is not None:
         add("skilltrial", "gate", "failure" if failures else "system-out", "\n".join(failures) or "passed")
     if report.gate_gaps:
@@ -95,3 +90,13 @@ def junit(report: Report) -> str:
     (suites := ElementTree.Element("testsuites", suite.attrib)).append(suite)
     ElementTree.indent(suites)
     return NOT_IN_XML.sub("\ufffd", ElementTree.tostring(suites, "unicode", xml_declaration=True)) + "\n"
+
+
+def _said(evaluation: Evaluated, index: int) -> str:
+    """The result, and then its lost trials and the cases that lost."""
+    result = evaluation.results[index]
+    measured = result.triggers or f"lift {result.lift} over {counted(result.pairs, 'pair')}"
+    headline = f"{result.verdict or 'unfinished'}: {measured}" + (f", but {result.caveat}" if result.caveat else "")
+    notices = [str(notice) for notice in evaluation.notices if notice.result == index]
+    losers = [f"{case.case}: {case.why}" for case in evaluation.losing_cases_of(index)]
+    return "\n".join([headline + (" (synthetic)" if result.synthetic else ""), *notices, *losers])

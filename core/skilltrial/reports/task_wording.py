@@ -51,6 +51,8 @@ def some_of(names: Sequence[str], count: int) -> str:
 
 def conclusion(result: Result) -> str:
     """One line on a result of any kind."""
+    if result.triggers:
+        return f"{verdict_with_caveat(result)}, {result.triggers}"
     if result.soundness is None:
         return f"{verdict_with_caveat(result)}, lift {result.lift}"
     finding = verdict_with_caveat(result) + (f": {reason}" if (reason := result.soundness.reason) else "")

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from skilltrial.checks.redaction import redacted
-from skilltrial.model.agents import descriptor_of
+from skilltrial.evaluation.results import RunResults
 from skilltrial.model.cells import Arm, Trial
-from skilltrial.model.plan import Plan
 from skilltrial.model.records import (
     AgentOutput,
     CheckResult,
@@ -17,15 +16,14 @@ from skilltrial.model.records import (
     FailedTry,
     Fault,
     Grade,
-    Loss,
     OutputFile,
 )
-from skilltrial.model.specs import Agent
 from skilltrial.model.trajectory import Step
 from skilltrial.ports import Store
+from skilltrial.reports.arms import arm_names
 from skilltrial.store import layout
 from skilltrial.store.index import RunRef
-from skilltrial.store.records import read_newest, read_record, read_records
+from skilltrial.store.records import read_record, read_records
 from skilltrial.util.schema import Schema
 
 # An ungraded trial has run, and waits for its grade. A lost one was given up, before or after its agent ran.
@@ -65,6 +63,7 @@ class TrialDetail(Schema):
     skill_loaded: bool | None = None
     failure: str | None = None  # This says how the agent failed, if it did.
     missing_dependency: str | None = None
+    failed_script: str | None = None
     unsafe: list[str] = []
     grader_output: str | None = None
     rewards: dict[str, float] = {}
@@ -76,20 +75,8 @@ class TrialDetail(Schema):
     failed_tries: list[Fault] = []  # These are read only for a trial without a grade.
 
 
-def arm_names(plan: Plan, agent: Agent) -> dict[Arm, str]:
-    return names_of_arms(descriptor_of(agent.name).runs_solution, plan.baseline is not None)
-
-
-def names_of_arms(is_oracle: bool, has_baseline: bool) -> dict[Arm, str]:
-    if is_oracle:
-        return {"with": "The solution", "without": "Doing nothing"}
-    if has_baseline:
-        return {"with": "New version", "without": "Old version"}
-    return {"with": "With the skill", "without": "Without the skill"}
-
-
-async def read_trial(store: Store, ref: RunRef, trial: Trial) -> TrialDetail:
-    keys = ref.trials
+async def read_trial(store: Store, run: RunResults, trial: Trial) -> TrialDetail:
+    keys = run.ref.trials
     grade, execution = await asyncio.gather(
         read_record(store, keys.grade(trial), Grade), read_record(store, keys.execution(trial), Execution)
     )
@@ -99,17 +86,18 @@ async def read_trial(store: Store, ref: RunRef, trial: Trial) -> TrialDetail:
     if execution and trial.cell.reward and (grader := await read_record(store, keys.reward(trial), Execution)):
         output = "\n".join(filter(None, (grader.report.answer, grader.report.error)))
         fields |= {"grader_output": output, "rewards": grader.report.rewards}
-    fields |= _grading(grade) if grade else await _faults(store, ref, trial, execution is not None)
+    fields |= _grading(grade) if grade else await _faults(store, run, trial)
     label = {"case": trial.cell.case.id, "attempt": trial.attempt, "arm": trial.arm}
     asked = {"prompt": trial.prompt, "is_conversation": trial.cell.case.is_conversation}
-    arm_name = arm_names(ref.plan, trial.agent)[trial.arm]
+    arm_name = arm_names(run.ref.plan, trial.agent)[trial.arm]
     return redacted(TrialDetail.model_validate({**label, **asked, **fields, "arm_name": arm_name}))
 
 
-async def read_files(store: Store, ref: RunRef, trial: Trial) -> list[OutputFile]:
-    """The trial's files with their content, in the order of its detail's. A text loses its secrets."""
+async def read_files(store: Store, ref: RunRef, trial: Trial, chosen: slice = slice(None)) -> list[OutputFile]:
+    """The trial's files with their content, in the order of its detail's. Names and texts lose their secrets."""
     execution = await read_record(store, ref.trials.execution(trial), Execution)
-    return [redacted(file) if file.text else file for file in execution.report.files] if execution else []
+    files = execution.report.files[chosen] if execution else []
+    return [redacted(file.with_changes(base64=None)).with_changes(base64=file.base64) for file in files]
 
 
 def bytes_of(file: OutputFile) -> bytes | None:
@@ -141,21 +129,18 @@ def _work(execution: Execution, is_conversation: bool) -> dict[str, object]:
 
 def _grading(grade: Grade) -> dict[str, object]:
     found = grade.assessment
-    shared = {
-        name: getattr(found, name) for name in ("score", "checks", "skill_loaded", "missing_dependency", "unsafe")
-    }
+    names = ("score", "checks", "skill_loaded", "missing_dependency", "failed_script", "unsafe")
+    shared = {name: getattr(found, name) for name in names}
     return shared | {"status": "graded", "failure": found.agent_failure, "connections": grade.connections}
 
 
-async def _faults(store: Store, ref: RunRef, trial: Trial, was_executed: bool) -> dict[str, object]:
-    folder = ref.trials.folder
-    losses, faults = await asyncio.gather(*(store.keys(layout.records_folder(folder, k)) for k in ("losses", "faults")))
-    tries = await read_records(store, layout.by_trial(folder, "faults", faults).get(trial.id, []), FailedTry)
+async def _faults(store: Store, run: RunResults, trial: Trial) -> dict[str, object]:
+    folder = run.ref.trials.folder
+    keys = layout.by_trial(folder, "faults", await store.keys(layout.records_folder(folder, "faults")))
+    tries = await read_records(store, keys.get(trial.id, []), FailedTry)
     failed = [each.fault for each in sorted(tries.values(), key=lambda each: each.finished_at)]
-    loss = await read_newest(store, ref.trials.loss_prefix(trial, was_executed), losses, Loss)
-    if loss and loss.status != "withdrawn":
-        return {"status": "lost", "loss": loss.fault, "failed_tries": failed}
-    return {"failed_tries": failed}
+    loss = run.losses.get(trial)
+    return {"failed_tries": failed} | ({"status": "lost", "loss": loss} if loss else {})
 
 
 def steps_of(output: AgentOutput, is_conversation: bool) -> list[TrialStep]:

@@ -37,6 +37,7 @@ class ResultRow(Schema):
     pairs: int = 0
     planned_pairs: int = 0
     lost_trials: int = 0
+    losing_cases: int = 0
     cost_increase: Lift = Lift()
     trial_cost_usd: Means = Means()
     trial_tokens: Means = Means()
@@ -114,6 +115,7 @@ class CaseRow(Schema):
     lift: float | None = None
     is_loser: bool = False
     why: list[str] = []  # These say why it lost.
+    worst_attempt: int | None = None  # This attempt shows why it lost.
     wrongly_loaded: bool = False  # It is negative, and some attempt loaded the skill.
     attempts: list[AttemptRow] = []
 

@@ -1,0 +1,163 @@
+"""Follows a store: its skills, and the results that stand for each.
+
+A large store takes seconds to compute from its grades. So a skill first shows the results that its last run stored
+at its end, and is then computed as a report would be.
+"""
+
+import asyncio
+import heapq
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from skilltrial.checks.redaction import redacted
+from skilltrial.evaluation import format_v1, history
+from skilltrial.evaluation.selection import Selector
+from skilltrial.evaluation.states import RunState
+from skilltrial.ports import Store
+from skilltrial.reports.entries import unmeasured, without_trials
+from skilltrial.reports.lookup import RunFinder
+from skilltrial.reports.model import Evaluated, Frozen
+from skilltrial.reports.viewer.names import SkillKey, skill_addresses
+from skilltrial.store import layout
+from skilltrial.store.index import RunEntry
+from skilltrial.store.records import read_newest, read_records
+from skilltrial.util.batches import in_batches
+
+# Each look lists the folders of the unfinished skills that changed last, and of those that have waited longest.
+ACTIVE_PER_LOOK, UNFINISHED_PER_LOOK, COMPLETE_PER_LOOK = 16, 16, 2
+SKILLS_AT_ONCE = 4
+IsShown = Callable[[str, str], bool]  # It is given a tenant and a skill's name.
+
+
+@dataclass(eq=False)
+class Skill:
+    address: str
+    runs: list[RunEntry] = field(default_factory=list)  # The newest comes first, and partial runs are among them.
+    full_runs: list[RunEntry] = field(default_factory=list)
+    evaluations: list[Evaluated] = field(default_factory=list)
+    listing: int | None = None  # This is a hash of the keys that were there when the evaluations were computed.
+    changed_at: float = 0
+    looked_at: float = 0
+
+    @property
+    def is_settled(self) -> bool:
+        return all(each.phase == "Complete" and not each.notices for each in self.evaluations)
+
+    @property
+    def newest(self) -> list[RunEntry]:
+        """The newest run of each agent. A partial run stands in only until there is a full one."""
+        runs = reversed(self.full_runs or self.runs[:1])
+        return list({e.id: e for e in {p.sampling.agent: e for e in runs for p in e.agents}.values()}.values())
+
+
+class Standing:
+    def __init__(self, store: Store, url: str, is_shown: IsShown) -> None:
+        self._store, self._url, self._is_shown = store, url, is_shown
+        self.skills: dict[str, Skill] = {}  # These are filed by their addresses.
+        self.runs: dict[str, tuple[RunEntry, Skill]] = {}
+        self.unrun_tasks: list[Evaluated] = []
+        self.outdated: dict[Skill, None] = {}  # The last is computed first.
+        self.version = 0  # It rises with every change.
+        self._indexed: dict[str, RunEntry] = {}
+        self._runs_v1: list[RunEntry] | None = None  # Only the first release adds to these.
+        self._listed: list[list[str]] | None = None
+
+    async def look(self) -> None:
+        """Finds the new runs, and the skills whose records have changed."""
+        folders = (layout.INDEX, layout.UNRUN_TASKS)
+        if (listed := await asyncio.gather(*map(self._store.keys, folders))) != self._listed:
+            await self._read_index(listed[0])
+            self._listed = listed
+        watched = [skill for skill in self.skills.values() if skill not in self.outdated]
+        unfinished = [skill for skill in watched if not skill.is_settled]
+        chosen = {
+            *heapq.nlargest(ACTIVE_PER_LOOK, unfinished, key=lambda skill: skill.changed_at),
+            *heapq.nsmallest(UNFINISHED_PER_LOOK, unfinished, key=lambda skill: skill.looked_at),
+            *heapq.nsmallest(COMPLETE_PER_LOOK, watched, key=lambda skill: skill.looked_at),
+        }
+        await in_batches(self.check, list(chosen))
+
+    async def check(self, skill: Skill) -> None:
+        skill.looked_at = time.monotonic()
+        if skill not in self.outdated and await self._listing(skill) != skill.listing:
+            self._outdate(skill)
+
+    async def compute_outdated(self) -> None:
+        while self.outdated:
+            await asyncio.gather(*map(self._compute, list(self.outdated)[-SKILLS_AT_ONCE:]))
+
+    def _outdate(self, skill: Skill) -> None:
+        self.outdated.pop(skill, None)
+        self.outdated[skill], skill.changed_at = None, time.monotonic()
+
+    async def _read_index(self, keys: list[str]) -> None:
+        new = [key for key in keys if key not in self._indexed and layout.RECORD_NAME.fullmatch(layout.name_of(key))]
+        known = self._indexed | await read_records(self._store, new, RunEntry)
+        self._indexed = {key: known[key] for key in keys if key in known}
+        if self._runs_v1 is None:
+            self._runs_v1 = await format_v1.all_runs(self._store)
+        full = history.merged(list(self._indexed.values()), self._runs_v1)
+        entries = full
+        measured = {(entry.skill, part.sampling.agent) for entry in full for part in entry.agents}
+        unrun = await RunFinder(self._store, self._url).unrun_tasks_besides(measured)
+        self.unrun_tasks = [redacted(unmeasured(t)) for t in unrun if self._is_shown(layout.LOCAL_TENANT, t.skill)]
+        changed = self._group([e for e in entries if self._is_shown(e.tenant, e.skill)], {entry.id for entry in full})
+        await in_batches(self._take_stored_results, [skill for skill in changed if not skill.evaluations])
+
+    def _group(self, entries: list[RunEntry], full: set[str]) -> list[Skill]:
+        """Returns the skills whose runs have changed."""
+        groups = history.by_skill(entries)
+        addresses = skill_addresses([SkillKey(e.tenant, e.skill, e.place or e.origin) for e, *_ in groups])
+        skills, changed = {}, []
+        for address, runs in reversed(list(zip(addresses, groups, strict=True))):
+            skills[address] = skill = self.skills.get(address) or Skill(address)
+            if skill.runs != runs:
+                skill.runs, skill.full_runs = runs, [entry for entry in runs if entry.id in full]
+                changed.append(skill)
+                self._outdate(skill)
+        self.skills = dict(sorted(skills.items()))
+        self.runs = {entry.id: (entry, skill) for skill in skills.values() for entry in skill.runs}
+        self.version += 1
+        return changed
+
+    async def _take_stored_results(self, skill: Skill) -> None:
+        newest = skill.newest
+        agents = [part.sampling.agent for entry in newest for part in entry.agents]
+        if len(set(agents)) < len(agents) or any(":" in agent.name for agent in agents):  # A script may hold a secret.
+            return
+        stored = [await self._stored_results(entry) for entry in newest]
+        if all(stored) and not skill.evaluations:
+            skill.evaluations = list(filter(None, stored))
+            self.version += 1
+
+    async def _stored_results(self, entry: RunEntry) -> Evaluated | None:
+        home = layout.home_of(entry.plan_key)
+        keys = await self._store.keys(layout.states_folder(home))
+        state = await read_newest(self._store, layout.state_prefix(home, entry.plan_digest), keys, RunState)
+        if state is None or state.phase != "Complete" or any(result.soundness for result in state.results):
+            return None
+        frozen = Frozen(skill_digest=entry.skill_digest, planned_at=entry.started_at)
+        return Evaluated(skill=entry.skill, run=entry.id, phase="Complete", frozen=frozen, results=state.results)
+
+    async def _compute(self, skill: Skill) -> None:
+        began_with, selector = skill.changed_at, Selector(self._store)
+        listing = await self._listing(skill)
+        runs = await selector.standing(skill.full_runs or skill.runs[:1])
+        evaluations = [redacted(without_trials(self._url, run)) for run in runs]
+        skill.evaluations, skill.listing = evaluations, listing
+        if skill.changed_at == began_with:
+            self.outdated.pop(skill, None)
+        self.version += 1
+
+    async def _listing(self, skill: Skill) -> int:
+        return await listing_of(self._store, skill.newest)
+
+
+async def listing_of(store: Store, entries: Iterable[RunEntry]) -> int:
+    """A hash that changes whenever one of these runs gets a record."""
+    folders = set()
+    for entry in entries:
+        home = layout.home_of(entry.plan_key)
+        folders |= {entry.folder} if home == entry.folder else {entry.folder, layout.states_folder(home)}
+    return hash(tuple(map(tuple, await in_batches(store.keys, sorted(folders)))))
