@@ -1,0 +1,87 @@
+// A result's cases, losers first, each with a chip for each attempt.
+import { hrefOf } from "page/address.js";
+import { counted, signed, toneOf, whole } from "page/format.js";
+import { html } from "page/html.js";
+import { numberColumn, scoreColumns } from "page/parts/columns.js";
+import { Notice } from "page/parts/notices.js";
+import { Choices, Filter, matchesFilter, Table } from "page/parts/table.js";
+
+const MAX_CHIPS = 20;
+
+export const hasTranscript = attempt => Object.values(attempt.trials).some(trial => trial.document);
+
+export function hrefOfCase(place, entry, attempt) {
+  return hrefOf({ ...place, view: "case", caseId: entry.id, attempt: attempt?.attempt });
+}
+
+// The tone of an attempt, and a word or a figure for it.
+export function outcomeOf({ trials, difference }, kind) {
+  const statuses = Object.values(trials).map(trial => trial.status);
+  if (statuses.includes("lost")) return ["unsure", "lost"];
+  if (difference !== undefined) return [toneOf(difference), signed(difference, 0)];
+  const loaded = trials.with?.skillLoaded;
+  if (kind === "triggers" && loaded !== undefined) return ["neutral", loaded ? "loaded" : "not loaded"];
+  return ["neutral", statuses.some(status => status !== "not-run") ? "unscored" : "not run"];
+}
+
+// `place` is the address of the result.
+export function Cases({ detail, place, address, isShared }) {
+  const { cases, casesNotice } = detail;
+  const losers = cases.filter(entry => entry.isLoser);
+  const rows = (address.only === "losers" ? losers : cases).filter(entry => matchesFilter(address, entry.id, ...entry.why));
+  const choices = [[undefined, `All ${whole(cases.length)}`], ["losers", `Losing ${whole(losers.length)}`]];
+  if (!cases.length) return casesNotice && html`<${Notice} ...${casesNotice} />`;
+  return html`
+    <section aria-label="Cases">
+      <div class="section-head">
+        <h2>${counted(cases.length, "case")}${losers.length > 0 && html`, <span class="toned harms">${whole(losers.length)} losing</span>`}</h2>
+        ${losers.length > 0 && html`<${Choices} label="Cases to show" option="only" choices=${choices} chosen=${address.only} />`}
+        <${Filter} label="Filter the cases" address=${address} />
+      </div>
+      ${casesNotice && html`<${Notice} ...${casesNotice} />`}
+      <${Table} label="Cases" columns=${columnsOf(detail, place, isShared)} rows=${rows} address=${address}
+        rowClass=${entry => (entry.isLoser ? "loser" : "")} />
+    </section>
+  `;
+}
+
+function columnsOf({ row: { kind }, armNames }, place, isShared) {
+  const name = entry => html`
+    ${isShared ? html`<bdi>${entry.id}</bdi>` : html`<a href=${hrefOfCase(place, entry)}><bdi>${entry.id}</bdi></a>`}
+    <${CaseMarks} entry=${entry} />
+    ${entry.prompt && html`<small class="excerpt" dir="auto">${plainText(entry.prompt).slice(0, 200)}</small>`}
+    ${entry.why.map(reason => html`<small class="why">${reason}</small>`)}
+  `;
+  const chips = entry => html`
+    <div class="chips">
+      ${entry.attempts.slice(0, MAX_CHIPS).map(attempt => html`
+        <${Chip} key=${attempt.attempt} attempt=${attempt} kind=${kind} href=${hrefOfCase(place, entry, attempt)} />
+      `)}
+      ${entry.attempts.length > MAX_CHIPS && html`<small>and ${whole(entry.attempts.length - MAX_CHIPS)} more</small>`}
+    </div>
+  `;
+  const lift = numberColumn("lift", "Lift", entry => entry.lift, value => html`<b class="toned ${toneOf(value)}">${signed(value)}</b>`);
+  return [
+    { key: "case", heading: "Case", kind: "name", value: entry => entry.id, cell: name },
+    ...(kind === "triggers" ? [] : scoreColumns(armNames.without, armNames.with)),
+    ...(kind === "triggers" || kind === "oracle" ? [] : [lift]),
+    { heading: "Attempts", kind: "wide", cell: chips },
+  ];
+}
+
+function plainText(markup) {
+  return markup.map(node => (typeof node === "string" ? node : `${plainText(node.slice(2))} `)).join("");
+}
+
+export function CaseMarks({ entry }) {
+  if (entry.wronglyLoaded) return html` <span class="badge harms">negative, but loaded the skill</span>`;
+  return entry.negative && html` <span class="badge neutral">negative</span>`;
+}
+
+// The keyboard reaches an attempt through its case, so that one row is one stop.
+function Chip({ attempt, kind, href }) {
+  const [tone, text] = outcomeOf(attempt, kind);
+  const label = `Attempt ${attempt.attempt}: ${text}`;
+  if (!hasTranscript(attempt)) return html`<span class="chip absent ${tone}" title="${label}, with no transcript here">${text}</span>`;
+  return html`<a class="chip ${tone}" href=${href} title=${label} aria-label=${label} tabindex="-1">${text}</a>`;
+}

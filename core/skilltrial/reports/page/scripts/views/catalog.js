@@ -1,0 +1,90 @@
+// All the skills or tasks: what went wrong, how many help, and then each agent's results.
+import { addressOf, amendAddress, hrefOf } from "page/address.js";
+import { counted, dollars, whole } from "page/format.js";
+import { html } from "page/html.js";
+import { Badge, toneOfVerdict } from "page/parts/lift.js";
+import { Notice, Notices } from "page/parts/notices.js";
+import { Choices, Filter, matchesFilter } from "page/parts/table.js";
+import { AgentResults } from "page/views/rankings.js";
+
+const VERDICTS = ["helps", "harms", "no-effect", "inconclusive"];
+const TROUBLES = ["failed", "capped", "lost"];
+
+const isTroubled = row => row.phase !== "Complete" || row.lostTrials > 0;
+
+function isChosen(row, only) {
+  if (only === "troubled") return isTroubled(row);
+  if (only === "unearned") return Boolean(row.unearned);
+  return !only || row.verdict === only;
+}
+
+export function CatalogView({ catalog, address }) {
+  const hrefOfRow = row => hrefOf(addressOf(row, catalog));
+  const agents = [...new Set(catalog.results.map(row => row.agent))];
+  const rows = catalog.results.filter(row => !address.agent || row.agent === address.agent);
+  const matching = rows.filter(row => isChosen(row, address.only) && matchesFilter(address, row.skill));
+  const byAgent = [...Map.groupBy(matching, row => row.agent)];
+  const troubles = catalog.notices.filter(notice => TROUBLES.includes(notice.kind));
+  return html`
+    <h1>${catalog.title}</h1>
+    ${troubles.map(notice => html`<${Trouble} notice=${notice} catalog=${catalog} hrefOfRow=${hrefOfRow} />`)}
+    <${Notices} notices=${catalog.notices.filter(notice => !troubles.includes(notice))} catalog=${catalog} />
+    ${catalog.unreadSkills > 0 && html`<${Notice} title="Still reading ${counted(catalog.unreadSkills, catalog.noun)}." />`}
+    ${catalog.results.length === 0 && !catalog.unreadSkills && html`
+      <${Notice} title="Nothing has been run yet." remedy="A run appears here as it starts." command="skilltrial run PATH" />
+    `}
+    ${rows.some(row => row.kind === "skill") && html`<${Tiles} rows=${rows} catalog=${catalog} only=${address.only} />`}
+    ${catalog.results.length > 0 && html`<${Controls} agents=${agents} rows=${rows} address=${address} />`}
+    ${byAgent.map(([agent, own]) => html`
+      <${AgentResults} key=${agent} agent=${agent} rows=${own} catalog=${catalog} address=${address} hrefOfRow=${hrefOfRow} />
+    `)}
+    ${catalog.results.length > 0 && matching.length === 0 && html`<p class="card empty">Nothing matches.</p>`}
+  `;
+}
+
+function Controls({ agents, rows, address }) {
+  const choices = [[undefined, "All agents"], ...agents.filter(Boolean).map(agent => [agent, agent])];
+  const troubled = rows.filter(isTroubled).length;
+  const only = { troubled: "incomplete results", unearned: "those that do not earn their place" }[address.only] ?? address.only;
+  return html`
+    <div class="controls" role="search">
+      ${choices.length > 2 && html`<${Choices} label="Agent" option="agent" choices=${choices} chosen=${address.agent} />`}
+      ${only && html`<button class="button" onClick=${() => amendAddress({ only: undefined })}>Only ${only}: show all</button>`}
+      ${!only && troubled > 0 && html`
+        <button class="button" onClick=${() => amendAddress({ only: "troubled" })}>List the ${whole(troubled)} incomplete</button>
+      `}
+      <${Filter} label="Filter by name" address=${address} />
+    </div>
+  `;
+}
+
+// A cause of such a notice begins with the name of a skill, whose own page has the remedy.
+function Trouble({ notice, catalog, hrefOfRow }) {
+  const troubled = catalog.results.filter(isTroubled);
+  const causes = notice.causes.map(cause => {
+    const row = troubled.find(each => cause.startsWith(`${each.skill}: `));
+    return row ? html`<a href=${hrefOfRow(row)}><bdi>${row.skill}</bdi></a>${cause.slice(row.skill.length)}` : cause;
+  });
+  return html`<${Notice} ...${notice} causes=${causes} />`;
+}
+
+// A verdict's tile also filters the tables.
+function Tiles({ rows, catalog, only }) {
+  const confirmed = rows.filter(row => row.confirmed).length;
+  const tile = verdict => html`
+    <button class="card tile ${toneOfVerdict(verdict)}" aria-pressed=${only === verdict}
+      onClick=${() => amendAddress({ only: only === verdict ? undefined : verdict })}>
+      <strong>${whole(rows.filter(row => row.verdict === verdict).length)}</strong>
+      <span><${Badge} verdict=${verdict} />${verdict === "helps" && html` <small>${whole(confirmed)} confirmed</small>`}</span>
+    </button>
+  `;
+  return html`
+    <div class="tiles">
+      ${VERDICTS.map(tile)}
+      <div class="card tile">
+        <strong>${catalog.costUsd === undefined ? "Unknown" : dollars(catalog.costUsd)}</strong>
+        <small>spent on measuring</small>
+      </div>
+    </div>
+  `;
+}
