@@ -17,9 +17,12 @@ import aiohttp
 import uvloop
 from measuring import cpu_seconds, medians, quick_model
 
-from skilltrial.cluster.installation import CONTROL_PORT, SANDBOX_PORT
-from skilltrial_gateway.translation import litellm
+from skilltrial.cluster.installation import CONTROL_PORT, SANDBOX_PORT, run_service
+from skilltrial.store.folder import FolderStore
+from skilltrial_gateway.replica import Replica
+from skilltrial_gateway.serving import serving
 
+HOST = "127.0.0.1"
 CHUNKS, REPLIES = 500, 10
 AGENTS, CALLS, CALL_SECONDS = 1000, 3, 5
 SENT_AT = re.compile(rb"at=([\d.]+);")
@@ -29,19 +32,29 @@ def asking(chunks, pause):
     return {"stream": True, "messages": [{"role": "user", "content": f"stream {chunks} chunks, one every {pause} s"}]}
 
 
+class FixedSettings:
+    def __init__(self, model_url):
+        self._model = {"model": "quick", "baseUrl": model_url, "price": {"input": 3, "output": 15}}
+
+    async def document(self):
+        return json.dumps({"models": {"quick": self._model}})
+
+
+async def serve(model_url, folder):
+    async with serving(Replica(FolderStore(Path(folder)), folder, FixedSettings(model_url), HOST), HOST, "secret"):
+        await asyncio.Future()
+
+
 @contextlib.contextmanager
 def gateway(model_url):
-    with tempfile.TemporaryDirectory() as folder:
-        model = {"model": "quick", "baseUrl": model_url, "price": {"input": 3, "output": 15}, "namespaces": ["*"]}
-        unused = {"gatewayHost": "", "judgeUrl": "", "trialNamespace": "", "profiles": {}, "sources": []}
-        settings = unused | {"store": folder, "concurrency": AGENTS, "models": {"quick": model}}
-        Path(folder, "settings").write_text(json.dumps(settings))
-        variables = {"SKILLTRIAL_CONFIG": f"{folder}/settings", "SKILLTRIAL_SECRET": "secret"}
-        with subprocess.Popen([sys.executable, "-m", "skilltrial_gateway"], env=variables) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen([sys.executable, __file__, model_url, folder], env={}) as process,
+    ):
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 @contextlib.asynccontextmanager
@@ -50,7 +63,7 @@ async def tokens(count, calls):
     label = {"case": "c", "agent": {"name": "chat"}, "attempt": 1, "arm": "with"}
     terms = {"trial": label, "model": "quick", "timeoutSeconds": 600, "tokens": 10**9}
     terms["budgets"] = [{"account": "spend", "usd": 10**6}]
-    async with aiohttp.ClientSession(f"http://127.0.0.1:{CONTROL_PORT}", headers={"x-api-key": "secret"}) as http:
+    async with aiohttp.ClientSession(f"http://{HOST}:{CONTROL_PORT}", headers={"x-api-key": "secret"}) as http:
 
         async def control(method, **arguments):
             while True:
@@ -71,7 +84,7 @@ class Agent(asyncio.Protocol):
 
     async def call(self, port, token, body, calls, after=0):
         await asyncio.sleep(after)
-        transport, _ = await asyncio.get_running_loop().create_connection(lambda: self, "127.0.0.1", port)
+        transport, _ = await asyncio.get_running_loop().create_connection(lambda: self, HOST, port)
         head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: a\r\nx-api-key: {token}\r\nContent-Length: {len(body)}"
         for _ in range(calls):
             self.asked_at, self.tail, self.ended = time.monotonic(), b"", asyncio.Event()
@@ -142,7 +155,11 @@ def main(process, model_url, run):
         run(added_delay(process, model_url, rate))
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.argv[1:]:
+    run_service(serve(*sys.argv[1:]))
+elif __name__ == "__main__":
+    from skilltrial_gateway.translation import litellm  # The replica's process does without it.
+
     with quick_model() as url, gateway(url) as served, asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         main(served, url, runner.run)
         runner.run(litellm.close_litellm_async_clients())

@@ -156,6 +156,11 @@ class TokenRequest(Schema):
     conversation: Conversation | None = Field(None, exclude_if=lambda conversation: conversation is None)
 
     @property
+    def models(self) -> list[str]:
+        """Its own, and its simulated user's."""
+        return [model for model in (self.model, self.conversation.user_model if self.conversation else None) if model]
+
+    @property
     def account(self) -> str | None:
         """The narrowest account that pays for it."""
         return self.budgets[0].account if self.budgets else None

@@ -1,44 +1,28 @@
-"""Serves the gateway on a cluster."""
+"""Serves one replica of the gateway on a cluster."""
 
 import asyncio
+import contextlib
 import os
 import signal
 
-from aiohttp import web
-
-from skilltrial.cluster.installation import CONTROL_PORT, SANDBOX_PORT, load_installation, run_service
+from skilltrial.cluster.installation import load_installation, run_service
 from skilltrial.store import open_store
 from skilltrial.util.retry import retry
-from skilltrial_gateway.control_api import control_application
-from skilltrial_gateway.routing import Route
-from skilltrial_gateway.sandbox_api import SandboxApi
-from skilltrial_gateway.service import GatewayService
+from skilltrial_gateway.kube_settings import KubeSettings
+from skilltrial_gateway.replica import Replica
+from skilltrial_gateway.serving import serving
 
 
 async def serve() -> None:
-    installation = load_installation()
+    installation, address = load_installation(), os.environ["SKILLTRIAL_ADDRESS"]
     store = await retry(lambda: open_store(installation.store))
-    service = GatewayService(store, {name: Route(model) for name, model in installation.models.items()})
-    for profile in installation.profiles.values():
-        service.secrets.pass_to_sandboxes(profile.env)
-    applications = {
-        CONTROL_PORT: control_application(service, os.environ["SKILLTRIAL_SECRET"]),
-        SANDBOX_PORT: SandboxApi(service, closed_ports=[CONTROL_PORT]).application(),
-    }
-    runners = [await _listen(application, port) for port, application in applications.items()]
-    stopping = asyncio.Event()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
-    await stopping.wait()
-    await service.drain(installation.drain_seconds)
-    await asyncio.gather(*(runner.cleanup() for runner in runners))
-    await service.shut_down()
-
-
-async def _listen(application: web.Application, port: int) -> web.AppRunner:
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
-    await runner.setup()
-    await web.TCPSite(runner, port=port, backlog=4096).start()
-    return runner
+    async with contextlib.aclosing(KubeSettings.in_cluster(os.environ["SKILLTRIAL_MODELS"])) as settings:
+        replica = Replica(store, installation.store, settings, address)
+        async with serving(replica, address, os.environ["SKILLTRIAL_SECRET"]):
+            stopping = asyncio.Event()
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
+            await stopping.wait()
+            await replica.drain(installation.drain_seconds)
 
 
 if __name__ == "__main__":

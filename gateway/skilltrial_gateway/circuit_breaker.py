@@ -9,13 +9,13 @@ from collections.abc import Callable
 
 MAX_OPEN_SECONDS = 300  # after this, the outage is no longer waited out, and calls fail as usual
 MIN_PROBE_SECONDS = 0.25
-MAX_PROBE_SECONDS = 15
+MAX_PROBE_SECONDS = 4
 PROBE_SHARE = 0.25  # the time between two probes is this share of the outage so far
 
 
 class CircuitBreaker:
     def __init__(self) -> None:
-        self._has_answered = False  # a model that has never answered may simply have a wrong address
+        self.has_answered = False  # a model that has never answered may simply have a wrong address
         self._lock = asyncio.Lock()
         self._reset()
 
@@ -29,7 +29,7 @@ class CircuitBreaker:
     def open_since(self) -> float | None:
         """When the outage began; None while the breaker is closed."""
         began = self._first_failure_at
-        if began is None or not (self._has_answered and self._is_outage):
+        if began is None or not (self.has_answered and self._is_outage):
             return None
         return began if time.monotonic() < began + MAX_OPEN_SECONDS else None
 
@@ -43,7 +43,7 @@ class CircuitBreaker:
 
     def record_success(self, sent_at: float) -> None:
         """Only a call that was sent after the first failure shows that the model is back."""
-        self._has_answered = True
+        self.has_answered = True
         if self._first_failure_at is not None and sent_at > self._first_failure_at:
             self._reset()
 

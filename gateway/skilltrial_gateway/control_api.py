@@ -9,23 +9,26 @@ from pydantic import validate_call
 from pydantic_core import to_json
 
 from skilltrial.ports import SandboxExit, SessionResult, TokenRequest
+from skilltrial_gateway.replica import Replica
 from skilltrial_gateway.sandbox_api import bearer_token, errors_as_statuses
-from skilltrial_gateway.service import GatewayService
 
 LONG_POLL_SECONDS = 30
 
 
-def control_application(service: GatewayService, secret: str) -> web.Application:
+def control_application(replica: Replica, secret: str) -> web.Application:
+    service = replica.service
+
     # The names of the parameters are the keys of the JSON. They must stay: an upgrade mixes old and new services.
-    async def open_token(grant: TokenRequest) -> str | None:
-        return await service.open(grant)
+    async def open_token(grant: TokenRequest, identities: dict[str, str] | None = None) -> str | None:
+        return await replica.open(grant, identities or {})
 
     async def close_session(key: str, ending: SandboxExit | None) -> SessionResult:
         return await service.close(key, ending)
 
     methods: dict[str, Callable[..., Awaitable[object]]] = {
-        "price": validate_call(service.price),
-        "server": validate_call(service.server),
+        "sync": validate_call(replica.sync),
+        "price": validate_call(replica.price),
+        "server": validate_call(replica.server),
         "set_budget": validate_call(service.set_budget),
         "release_budget": validate_call(service.release_budget),
         "open": validate_call(open_token),

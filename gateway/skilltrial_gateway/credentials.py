@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 
 from skilltrial.errors import InputError
 from skilltrial.model.models import Model
@@ -9,12 +10,12 @@ from skilltrial.model.models import Model
 HEADER_VALUE = re.compile(r"[\t -~]+")
 
 
-def own_headers(model: Model, provider: str | None) -> dict[str, str]:
+def own_headers(model: Model, provider: str | None, variables: Mapping[str, str] = os.environ) -> dict[str, str]:
     """The user's headers, with their names in lower case."""
     headers = _anthropic_custom_headers() if provider == "anthropic" else {}
     headers |= model.headers
     for name, variable in model.header_env.items():
-        headers[name] = os.getenv(variable, "").strip()
+        headers[name] = variables.get(variable, "").strip()
         if not HEADER_VALUE.fullmatch(headers[name]):
             raise InputError(
                 f"the variable that should hold the header {name} of {model.model!r} is not set, or is not one line"

@@ -6,7 +6,7 @@ import urllib.request
 import warnings
 from urllib.parse import urlsplit
 
-from skilltrial_gateway.network import ca_bundle
+from skilltrial_gateway.network import ca_bundle, impatient_socket
 
 # Left alone, litellm downloads its tables at import and reads any .env file that it finds.
 os.environ["LITELLM_MODE"] = "PRODUCTION"
@@ -15,12 +15,14 @@ for table in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", 
 
 import litellm  # noqa: E402
 from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER  # noqa: E402
+from litellm.llms.custom_httpx import http_handler  # noqa: E402
 
 __all__ = ["close_clients", "litellm", "share_network"]
 
 warnings.filterwarnings("ignore", module=r"(litellm|pydantic)\.")  # They are about litellm's own types.
 litellm.suppress_debug_info = True
 litellm.telemetry = False
+http_handler.build_aiohttp_keepalive_socket_factory = lambda: impatient_socket  # It has no setting for this.
 logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # Every failure is reported as a fault already.
 
 

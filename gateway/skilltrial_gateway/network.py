@@ -2,8 +2,10 @@
 
 import atexit
 import functools
+import ipaddress
 import os
 import re
+import socket
 import ssl
 import tempfile
 import urllib.request
@@ -11,11 +13,30 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import certifi
+from aiohttp import AddrInfoType
 
 from skilltrial.errors import InputError
 
 EXTRA_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
+UNACKNOWLEDGED_SECONDS = 10
+
+
+def impatient_socket(address: AddrInfoType) -> socket.socket:
+    """It fails when what it sends is not acknowledged.
+
+    TCP doubles its pause between tries, so a request that is sent into an outage would otherwise wait for up to as
+    long again after it. On loopback nothing is lost, and a busy server may be slow to read.
+    """
+    family, kind, protocol, _, (host, *_) = address
+    made = socket.socket(family, kind, protocol)
+    if hasattr(socket, "TCP_USER_TIMEOUT") and not _is_loopback(host):
+        made.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(1000 * UNACKNOWLEDGED_SECONDS))
+    return made
+
+
+def _is_loopback(host: str) -> bool:
+    return ipaddress.ip_address(host).is_loopback
 
 
 def proxy_for(url: str) -> str | None:

@@ -7,7 +7,7 @@ import aiohttp
 from pydantic_core import to_json
 
 from skilltrial_gateway.credentials import key_headers, merged_headers
-from skilltrial_gateway.network import proxy_for, tls_context
+from skilltrial_gateway.network import impatient_socket, proxy_for, tls_context
 from skilltrial_gateway.protocols import CHAT, MESSAGES
 from skilltrial_gateway.request_policy import ModelRequest
 from skilltrial_gateway.settings import without_foreign_fields
@@ -31,7 +31,7 @@ class PassthroughClient:
         tls = tls_context() if base_url.startswith("https:") else True
         self._http = aiohttp.ClientSession(
             # uvicorn drops idle connections at 5 s.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ssl=tls),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ssl=tls, socket_factory=impatient_socket),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=CALL_TIMEOUT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=proxy_for(base_url),  # aiohttp's own look at the environment would take credentials from ~/.netrc.

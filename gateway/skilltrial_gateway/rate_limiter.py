@@ -6,6 +6,7 @@ Calls go in the order in which they came. One that is refused keeps its place, s
 import asyncio
 import contextlib
 import itertools
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from skilltrial.model.models import CallLimits
 from skilltrial_gateway.pace import Pace, Turn
 from skilltrial_gateway.reply_limits import ReplyAllowance
+from skilltrial_gateway.slots import Slots
 
 CONGESTED_SECONDS = 5
 RECHECK_SECONDS = 1  # a wait may shorten meanwhile, when an earlier call uses fewer tokens than expected
@@ -29,8 +31,9 @@ class Permit(NamedTuple):
 
 class RateLimiter:
     def __init__(self, limits: CallLimits) -> None:
-        self._limits = limits
-        self._slots = asyncio.Semaphore(limits.concurrent_calls) if limits.concurrent_calls else None
+        self.limits, self._rate_share = limits, 1.0
+        self.slots = Slots()
+        self.slots.resize(limits.concurrent_calls or math.inf)
         self._next_call_at = 0.0
         self._tokens_paid_off_at = 0.0  # when the rate will have caught up with the tokens counted so far
         self._queued_since: dict[object, float] = {}  # has an entry for each waiting call, oldest first
@@ -42,10 +45,36 @@ class RateLimiter:
         self._refused: dict[int, float | None] = {}  # by place, since when each has been refused as the first
         self._given_up_until = 0.0
 
+    def set_limits(self, limits: CallLimits, rate_share: float, calls: int) -> None:
+        """This process gets that share of the rates, and so many of the concurrent calls.
+
+        What it has used already is paid off at its new rates, so shares that add up to 1 keep the limits.
+        """
+
+        def rescaled(due: float, before: int | None, after: int | None) -> float:
+            if not (before and after) or due <= now:
+                return min(due, now)
+            return now + (due - now) * (before * self._rate_share) / (after * rate_share)
+
+        now, old = time.monotonic(), self.limits
+        self._next_call_at = rescaled(self._next_call_at, old.requests_per_minute, limits.requests_per_minute)
+        self._tokens_paid_off_at = rescaled(self._tokens_paid_off_at, old.tokens_per_minute, limits.tokens_per_minute)
+        self.limits, self._rate_share = limits, rate_share
+        self.slots.resize(calls if limits.concurrent_calls else math.inf)
+
+    @property
+    def calls_waiting(self) -> int:
+        return len(self._queued_since)
+
+    @property
+    def seconds_waited(self) -> float:
+        """By the call that has waited longest."""
+        now = time.monotonic()
+        return now - next(iter(self._queued_since.values()), now)
+
     @property
     def is_congested(self) -> bool:
-        oldest = next(iter(self._queued_since.values()), None)
-        return oldest is not None and time.monotonic() - oldest > CONGESTED_SECONDS
+        return self.seconds_waited > CONGESTED_SECONDS
 
     @contextlib.contextmanager
     def place(self) -> Iterator[int]:
@@ -59,15 +88,12 @@ class RateLimiter:
     @contextlib.asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
         """Hold one of the model's concurrent calls."""
-        if self._slots is None:
-            yield
-            return
         with self._queueing():
-            await self._slots.acquire()
+            await self.slots.acquire()
         try:
             yield
         finally:
-            self._slots.release()
+            self.slots.release()
 
     async def await_turn(self, place: int, expected_tokens: int, is_wanted: Callable[[], bool]) -> Permit | None:
         """Wait until the rates allow one more call. Returns None if it is no longer wanted.
@@ -88,8 +114,9 @@ class RateLimiter:
 
     def count_tokens(self, tokens: int) -> None:
         """A negative count corrects an expectation that was too high."""
-        if per_minute := self._limits.tokens_per_minute:
-            self._tokens_paid_off_at = max(self._tokens_paid_off_at, time.monotonic()) + 60 * tokens / per_minute
+        if per_minute := self.limits.tokens_per_minute:
+            seconds = 60 * tokens / (per_minute * self._rate_share)
+            self._tokens_paid_off_at = max(self._tokens_paid_off_at, time.monotonic()) + seconds
 
     def note_refusal(self, refused: Permit) -> float:
         """Returns for how many seconds the provider has refused this call although no other stood before it."""
@@ -117,10 +144,10 @@ class RateLimiter:
 
     def _permit(self, place: int, expected_tokens: int) -> Permit:
         now = time.monotonic()
-        if per_minute := self._limits.requests_per_minute:
-            self._next_call_at = now + 60 / per_minute
+        if per_minute := self.limits.requests_per_minute:
+            self._next_call_at = now + 60 / (per_minute * self._rate_share)
         # A mere estimate must not hold up the model for more than a minute.
-        counted = min(expected_tokens, self._limits.tokens_per_minute or 0)
+        counted = min(expected_tokens, self.limits.tokens_per_minute or 0)
         self.count_tokens(counted)
         return Permit(place, self._pace.take_turn(now), counted)
 

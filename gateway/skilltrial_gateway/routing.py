@@ -4,7 +4,8 @@ import asyncio
 import importlib
 import os
 import re
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from skilltrial.model.agents import Protocol
 from skilltrial.model.models import Model
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 # The providers whose own protocols are among the gateway's three.
 NATIVE_PROTOCOLS: dict[str, list[Protocol]] = {"anthropic": ["messages"], "openai": ["chat", "responses"]}
 SENDS_TO_ADAPT = 3
+KEY_REFUSED = re.compile(rb"api.?key", re.IGNORECASE)  # Gemini and xAI say so with a 400.
 ASKS_FOR_RESPONSES = re.compile(rb"use /v1/responses|only supported in v1/responses")
 
 
@@ -42,27 +44,43 @@ def server_of(model: Model) -> str | None:
     return redirection(provider, model.litellm, key) if provider else None
 
 
+class Access(NamedTuple):
+    base_url: str | None
+    key: str | None
+    headers: dict[str, str]
+
+
 class Route:
     """The Upstream of a model that is reached over the network."""
 
-    def __init__(self, model: Model) -> None:
-        listing = look_up(model)
+    def __init__(
+        self,
+        model: Model,
+        variables: Mapping[str, str] = os.environ,
+        reload_keys: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """`reload_keys` is awaited when the provider refuses the key, and may call `update`."""
+        self._listing = listing = look_up(model)
         self.model = model
         self.name = listing.name
         self.price = listing.price
         self.max_output_tokens = listing.max_output_tokens
         self.reply_limit = ReplyLimit.of(model)
-        self._translator: Translator | None = None
-        self._client: PassthroughClient | None = None
+        self._reload_keys = reload_keys
         self._native_protocols = _native_protocols(model, listing)
         self._chat_length_field = "max_completion_tokens" if listing.provider == "azure" else "max_tokens"
-        self._key, self._headers = api_key(model), own_headers(model, listing.provider)
-        if listing.provider in NATIVE_PROTOCOLS:
-            self._key = self._key or model.litellm.get("api_key") or key_from_environment(listing.provider)
-        if listing.provider == "anthropic" and not self._key:
-            self._headers = anthropic_token_headers() | self._headers
-        if self._native_protocols:
-            self._client = PassthroughClient(_base_url(listing, model), self.name, self._key, self._headers)
+        self._needs_responses = False
+        self._secrets: set[str] = set()  # all that it has ever sent
+        self._opened: list[PassthroughClient | Translator] = []
+        self._connect(_access(model, listing.provider, variables))
+
+    def update(self, model: Model, variables: Mapping[str, str]) -> None:
+        """Take up another price, limits, address or keys. Calls in flight end as they began."""
+        access = _access(model, self._listing.provider, variables)
+        if model != self.model:
+            self.model, self.price = model, look_up(model).price
+        if access != self._access:
+            self._connect(access)
 
     async def prepare(self, protocol: Protocol) -> None:
         if protocol not in self._native_protocols:
@@ -70,16 +88,30 @@ class Route:
 
     async def send(self, request: ModelRequest, max_tokens: int) -> ModelResponse:
         for _ in range(SENDS_TO_ADAPT):
+            access = self._access
             response = await self._send(request, max_tokens)
+            if self._reload_keys and _refuses_key(response):
+                await self._reload_keys()
+                if access != self._access:
+                    continue
             if response.status != 400 or not await self._adapt_to(response.body):
                 break
         return response if response.status == 200 else self._explained(response)
 
     async def close(self) -> None:
-        if self._client:
-            await self._client.close()
-        if self._translator:
-            await self._translator.close()
+        for client in self._opened:
+            await client.close()
+
+    def _connect(self, access: Access) -> None:
+        self._access = access
+        self._secrets |= {access.headers[name.lower()].rpartition(" ")[2] for name in self.model.header_env}
+        self._secrets |= {access.key} if access.key else set()
+        self._translator: Translator | None = None
+        self._client: PassthroughClient | None = None
+        if self._native_protocols:
+            url = _base_url(self._listing, self.model)
+            self._client = PassthroughClient(url, self.name, access.key, access.headers)
+            self._opened.append(self._client)
 
     async def _send(self, request: ModelRequest, max_tokens: int) -> ModelResponse:
         if self._client and request.dialect.name in self._native_protocols:
@@ -92,6 +124,7 @@ class Route:
             self._chat_length_field = "max_completion_tokens"
         elif ASKS_FOR_RESPONSES.search(refusal):
             (await self._translation()).use_responses()
+            self._needs_responses = True
             self._native_protocols = [protocol for protocol in self._native_protocols if protocol != "chat"]
         else:
             return False
@@ -101,18 +134,32 @@ class Route:
         if self._translator is None:
             # Importing litellm takes seconds, so it waits until it is needed.
             module = await asyncio.to_thread(importlib.import_module, "skilltrial_gateway.translation")
-            self._translator = self._translator or module.Translator(self.model, self._key, self._headers)
+            if self._translator is None:
+                self._translator = module.Translator(self.model, self._access.key, self._access.headers)
+                self._opened.append(self._translator)
+                if self._needs_responses:
+                    self._translator.use_responses()
         return self._translator
 
     def _explained(self, failure: ModelResponse) -> ModelResponse:
         """The failure without the secrets that a server may quote, and with a cause that it may not give."""
-        body = failure.body
-        for header in self.model.header_env:
-            body = without_key(body, self._headers[header.lower()].rpartition(" ")[2])
-        body = without_key(body, self._key)
+        body = without_key(failure.body, *self._secrets)
         if failure.status in (404, 410) and (retired := retirement(self.model)):
             return error_response(failure.status, f"{retired}. {body.decode(errors='replace')}")
         return failure._replace(body=body)
+
+
+def _access(model: Model, provider: str | None, variables: Mapping[str, str]) -> Access:
+    key, headers = api_key(model, variables), own_headers(model, provider, variables)
+    if provider in NATIVE_PROTOCOLS:
+        key = key or model.litellm.get("api_key") or key_from_environment(provider)
+    if provider == "anthropic" and not key:
+        headers = anthropic_token_headers() | headers
+    return Access(model.base_url, key, headers)
+
+
+def _refuses_key(response: ModelResponse) -> bool:
+    return response.status in (401, 403) or (response.status == 400 and KEY_REFUSED.search(response.body) is not None)
 
 
 def _native_protocols(model: Model, listing: Listing) -> list[Protocol]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import functools
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Coroutine
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -20,6 +20,7 @@ from skilltrial_gateway.protocols import DIALECTS, Dialect
 from skilltrial_gateway.proxy import Proxy
 from skilltrial_gateway.service import GatewayService
 from skilltrial_gateway.session import Remedy, Session
+from skilltrial_gateway.upstream import ModelResponse
 
 # The reasons for which a runner may say that it cannot start.
 SETUP_FAULT_REMEDIES: dict[str, Remedy] = {"NotIsolated": "fix", "AgentMissing": "fix", "SetupFailed": "retry"}
@@ -37,6 +38,18 @@ async def errors_as_statuses(request: web.Request, handler: Handler) -> web.Stre
         raise web.HTTPServiceUnavailable(text=str(error)) from error
     except Blocked as error:
         raise web.HTTPFailedDependency(text=str(error)) from error
+
+
+async def _once(session: Session, key: str, call: Callable[[], Coroutine[None, None, ModelResponse]]) -> ModelResponse:
+    """A judge asks again after its own or the operator's restart, and gets the answer that has been paid for."""
+    if key not in session.replies:
+        session.replies[key] = asyncio.create_task(call())
+    reply = session.replies[key]
+    try:
+        return await asyncio.shield(reply)
+    finally:
+        if reply.done() and (reply.exception() or reply.result().status != 200):
+            session.replies.pop(key, None)
 
 
 class SandboxApi:
@@ -181,7 +194,9 @@ class SandboxApi:
                 if session.runs_cli:
                     session.refuse(f"it is not JSON: {error}")
                 raise web.HTTPBadRequest(text=f"the request is not JSON: {error}") from error
-            response = await metering.complete(session, dialect, body, request.headers, forward)
+            call = functools.partial(metering.complete, session, dialect, body, request.headers, forward)
+            key = request.headers.get("Idempotency-Key") if session.job is None else None
+            response = await (_once(session, key, call) if key else call())
         if stream.prepared:
             return stream
         # The gateway has retried already, and this header tells clients not to retry again.

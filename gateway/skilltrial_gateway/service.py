@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -32,8 +31,6 @@ from skilltrial_gateway.upstream import Upstream, error_response
 from skilltrial_gateway.wallets import Wallets
 
 LAST_CALL_SECONDS = 2
-DRAIN_QUIET_SECONDS = 5  # the engine needs a moment to close the last sessions
-DRAIN_POLL_SECONDS = 0.25
 UNKNOWN_SESSION = Fault(
     phase="agent", reason=GATEWAY_RESTARTED, message="the gateway restarted, or the trial's token expired"
 )
@@ -41,19 +38,18 @@ CLOSED_EARLY = Fault(phase="agent", reason="Stopped", message="the trial was clo
 
 
 class GatewayService:
-    def __init__(self, store: Store, upstreams: Mapping[str, Upstream]) -> None:
+    def __init__(self, store: Store, upstreams: Mapping[str, Upstream], token_suffix: str = "") -> None:
         self._store = store
-        self._upstreams = upstreams
+        self._upstreams, self._token_suffix = upstreams, token_suffix
         self._sessions = SessionTable()
         self._gate = CallGate()
         self._wallets = Wallets(store)
         self._archives = ArchiveCache(store)
-        self._rate_limiters: dict[str | None, RateLimiter] = {}  # by model, like the breakers
-        self._breakers: dict[str | None, CircuitBreaker] = defaultdict(CircuitBreaker)
-        self._attachment_costs: dict[str | None, AttachmentCosts] = {}
+        self._rate_limiters: dict[str | None, RateLimiter] = {}  # A redefined model keeps its own.
+        self.breakers: dict[Upstream | None, CircuitBreaker] = defaultdict(CircuitBreaker)
+        self._attachment_costs: dict[Upstream | None, AttachmentCosts] = {}
         self._converter = Converter()
         self.secrets = TrialSecrets(self._archives.get)
-        self._is_draining = False
 
     # The engine calls these, as skilltrial.ports.Gateway describes them.
 
@@ -73,8 +69,6 @@ class GatewayService:
         self._sessions.drop_abandoned(token_request.key)
         session = self._sessions.by_key(token_request.key)
         if session is None:
-            if self._is_draining:
-                raise Unavailable("the gateway is about to restart")
             if token_request.job and await read_record(self._store, token_request.key, Execution):
                 return None
             session = self._sessions.add(await self._admitted_session(token_request))
@@ -112,15 +106,14 @@ class GatewayService:
 
     # The process that hosts the gateway calls these.
 
-    async def drain(self, seconds: float) -> None:
-        """Open no more tokens, and let the trials under way finish. They would otherwise be paid for twice."""
-        self._is_draining = True
-        last_busy_at = time.monotonic()
-        give_up_at = last_busy_at + seconds
-        while self._sessions and time.monotonic() < min(give_up_at, last_busy_at + DRAIN_QUIET_SECONDS):
-            await asyncio.sleep(DRAIN_POLL_SECONDS)
-            if any(session.is_busy for session in self._sessions):
-                last_busy_at = time.monotonic()
+    @property
+    def sessions(self) -> SessionTable:
+        return self._sessions
+
+    def rate_limiter(self, model: str | None) -> RateLimiter:
+        if model not in self._rate_limiters:
+            self._rate_limiters[model] = RateLimiter(self._upstream(model).model.limits if model else CallLimits())
+        return self._rate_limiters[model]
 
     async def settle(self, seconds: float) -> None:
         """Send no more model calls, and wait up to `seconds` for those in flight to finish and be metered.
@@ -200,9 +193,9 @@ class GatewayService:
 
     async def _admitted_session(self, token_request: TokenRequest) -> Session:
         session, conversation = await self._new_session(token_request), token_request.conversation
-        for model in (token_request.model, *([conversation.user_model] if conversation else ())):
+        for model in token_request.models:
             # One more caller would only make the others slower.
-            if model in self._rate_limiters and self._rate_limiters[model].is_congested:
+            if self.rate_limiter(model).is_congested:
                 raise Unavailable(f"the model {model!r} is at its limit of calls or tokens")
         if conversation:
             from skilltrial_gateway.user_turns import UserTurns  # Other gateways start sooner without it.
@@ -218,13 +211,11 @@ class GatewayService:
         protocol = descriptor_of(token_request.job.agent).protocol if token_request.job else CHAT.name
         if upstream and protocol:
             await upstream.prepare(protocol)
-        if model not in self._rate_limiters:
-            self._rate_limiters[model] = RateLimiter(upstream.model.limits if upstream else CallLimits())
+        if upstream not in self._attachment_costs:
             name, price = (upstream.model.model, upstream.price) if upstream else ("", None)
-            self._attachment_costs[model] = AttachmentCosts(name, price, self._converter)
-        rate_limiter = self._rate_limiters[model]
-        breaker, attachment_costs = self._breakers[model], self._attachment_costs[model]
-        return Session(token_request, upstream, rate_limiter, breaker, attachment_costs, self._wallets, self._gate)
+            self._attachment_costs[upstream] = AttachmentCosts(name, price, self._converter)
+        shared = self.rate_limiter(model), self.breakers[upstream], self._attachment_costs[upstream]
+        return Session(token_request, upstream, *shared, self._wallets, self._gate, self._token_suffix)
 
     async def _conclude_without_report(self, session: Session, sandbox_exit: SandboxExit) -> None:
         if session.ended.is_set():

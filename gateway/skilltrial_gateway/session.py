@@ -19,7 +19,7 @@ from skilltrial_gateway.prompt_cuts import PromptCounts
 from skilltrial_gateway.rate_limiter import RateLimiter
 from skilltrial_gateway.reasoning import ReasoningMemory
 from skilltrial_gateway.traffic import Traffic
-from skilltrial_gateway.upstream import Upstream
+from skilltrial_gateway.upstream import ModelResponse, Upstream
 from skilltrial_gateway.wallets import Wallets
 
 if TYPE_CHECKING:
@@ -43,11 +43,12 @@ class Session:
         attachment_costs: AttachmentCosts,
         wallets: Wallets,
         gate: CallGate,
+        token_suffix: str,
     ) -> None:
         self.token_request = token_request
         self.key = token_request.key
         self.job = token_request.job  # a judge has none
-        self.token = f"trial-{secrets.token_urlsafe(24)}"
+        self.token = f"trial-{secrets.token_urlsafe(24)}{token_suffix}"
 
         # These are shared with other sessions.
         self.upstream = upstream
@@ -76,6 +77,7 @@ class Session:
         self.calls_ended = asyncio.Event()
         self.was_called = False
         self.was_answered = False
+        self.replies: dict[str, asyncio.Task[ModelResponse]] = {}  # a judge's, by their idempotency keys
         self.reasoning = ReasoningMemory()
         self.prompt_counts = PromptCounts()
         self.metered = NO_USAGE
@@ -116,9 +118,9 @@ class Session:
 
     @property
     def is_busy(self) -> bool:
-        """Whether a restart of the gateway would cut off an agent or a call."""
-        is_agent_running = self.job is not None and self.started_at is not None and self.is_live
-        return is_agent_running or bool(self.calls_in_flight or self.queue.is_running)
+        """Whether it is storing a report, or has a sandbox at work for an engine that waits for it."""
+        has_sandbox = self.job is not None and self._deadline is not None
+        return self.concluding.locked() or (has_sandbox and self.is_live and self._open_waits > 0)
 
     @property
     def start_up_seconds(self) -> float | None:

@@ -24,11 +24,17 @@ class TrialSecrets:
     def __init__(self, read_archive: Callable[[str], Awaitable[bytes]]) -> None:
         self._read_archive = read_archive
         self._exported = secrets_among(os.environ)
-        self._passed: list[str] = []
+        self._passed: set[str] = set()
+        self._keys: dict[str, set[str]] = {}  # every value that each variable has had
         self._is_mounted: Callable[[str], bool] = lambda _: False
 
     def pass_to_sandboxes(self, variables: Mapping[str, str]) -> None:
-        self._passed += secrets_among(variables)
+        self._passed.update(secrets_among(variables))
+
+    def note_keys(self, variables: Mapping[str, str]) -> None:
+        """These are not in the process's environment. A key that has been replaced may still be valid."""
+        for variable, key in variables.items():
+            self._keys.setdefault(variable, set()).add(key)
 
     def show_to_sandboxes(self, is_mounted: Callable[[str], bool]) -> None:
         """`is_mounted` tells whether the files that the user shows to sandboxes hold a text. It may be slow."""
@@ -36,7 +42,8 @@ class TrialSecrets:
 
     async def clean_fault(self, session: Session, fault: Fault) -> Fault:
         """A fault is never scored and may quote a library's error, so every secret of the process is taken out."""
-        return await _redacted(fault, [session.token, *self._passed, *self._exported])
+        keys = (key for values in self._keys.values() for key in values)
+        return await _redacted(fault, [session.token, *self._passed, *self._exported, *keys])
 
     async def clean_output(self, session: Session, output: AgentOutput) -> AgentOutput:
         """A secret is taken out only if it could have reached the trial, since any change may change a score.
@@ -46,7 +53,7 @@ class TrialSecrets:
         text = to_json(output)
         exported = [secret for secret in self._exported if to_json(secret)[1:-1] in text]
         mounted = [secret for secret in exported if await asyncio.to_thread(self._is_mounted, secret)]
-        model_keys = _keys_of(session.upstream.model) if session.upstream else []
+        model_keys = self._keys_of(session.upstream.model) if session.upstream else []
         known = [session.token, *self._passed, *model_keys, *mounted]
         clean = await _redacted(output, known)
         if clean is output or session.job is None:
@@ -61,6 +68,14 @@ class TrialSecrets:
             known = [secret for secret in known if not is_given(secret)]
         return await asyncio.to_thread(redacted, output, known, is_given, guesses=False)
 
+    def _keys_of(self, model: Model) -> list[str]:
+        """The keys that have been sent to the model's server, which could send them back."""
+        if model.api_key_env:
+            return [os.environ.get(model.api_key_env, "").strip(), *self._keys.get(model.api_key_env, ())]
+        if model.base_url:
+            return []
+        return [(key_from_environment(provider_and_name(model)[0]) or "").strip()]
+
     async def _given(self, job: Job) -> list[bytes]:
         archives = [await self._read_archive(archive.digest) for archive in job.given_archives]
         return [job.prompt.encode(), *archives]
@@ -70,12 +85,3 @@ async def _redacted(document: M, known: Iterable[str]) -> M:
     redact = functools.partial(redacted, document, known, guesses=False)  # A wrong guess would change a score.
     is_small = len(to_json(document)) < MAX_INLINE_SCAN_BYTES
     return redact() if is_small else await asyncio.to_thread(redact)
-
-
-def _keys_of(model: Model) -> list[str]:
-    """The key that is sent to the model's server, which could send it back."""
-    if model.api_key_env:
-        return [os.environ.get(model.api_key_env, "").strip()]
-    if model.base_url:
-        return []
-    return [(key_from_environment(provider_and_name(model)[0]) or "").strip()]

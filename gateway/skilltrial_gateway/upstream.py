@@ -54,10 +54,10 @@ def error_response(status: int, message: str, may_be_billed: bool = False) -> Mo
     return ModelResponse(status, json.dumps(document).encode(), may_be_billed=may_be_billed)
 
 
-def api_key(model: Model) -> str | None:
+def api_key(model: Model, variables: Mapping[str, str] = os.environ) -> str | None:
     if model.api_key_env is None:
         return None
-    if not (key := os.environ.get(model.api_key_env, "").strip()):
+    if not (key := variables.get(model.api_key_env, "").strip()):
         raise InputError(f"the variable that should hold the key of {model.model!r} is not set, or is empty")
     return key
 
@@ -77,8 +77,8 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
     return mktime_tz(date) - time.time() if date else None
 
 
-def without_key(body: bytes, key: str | None) -> bytes:
+def without_key(body: bytes, *keys: str | None) -> bytes:
     """Some servers quote the key in their errors, and litellm may have taken it from any variable."""
-    for secret in sorted(filter(None, [key, *secrets_among(os.environ)]), key=len, reverse=True):
+    for secret in sorted(filter(None, [*keys, *secrets_among(os.environ)]), key=len, reverse=True):
         body = body.replace(os.fsencode(secret), b"[key]")
     return body

@@ -16,7 +16,9 @@ from harness.skills import skill_files, write_files
 from harness.workloads import AGENTS, GREED, MISBEHAVIOUR, figures, mixed_skill, scripted_cases
 from skilltrial_operator.pods.spec import pod_name
 
-SLOTS, CAP = 4, 200
+SLOTS = 4
+# The cap is near the cost of the run, so replicas that kept money from each other would stop it.
+CAP_FOR_FAULTS, CAP_A_TRIAL = 0.5, 0.003
 SHORT = [
     *("kill_the_gateway", "kill_a_ray_replica", "kill_trial_containers", "evict_trial_pods", "run_two_operators"),
     *("take_away_s3", "take_away_the_model", "take_away_the_api_server", "model_answers_401", "model_sends_half"),
@@ -61,7 +63,8 @@ def require_scored_as_their_own(release, team):
 def survive(release, team, pod_changes, laptop, names, trials, seconds, seed=0, misbehaving=False):
     files, before = mixed_skill(trials, "[[sleep: 0.3]]"), release.model_totals()
     agents = [{"name": name, "model": "scripted"} for name in AGENTS]
-    team.submit("run", files, agents=agents, budget={"concurrency": SLOTS, "usd": CAP})
+    cap = CAP_FOR_FAULTS + CAP_A_TRIAL * trials
+    team.submit("run", files, agents=agents, budget={"concurrency": SLOTS, "usd": cap})
     if misbehaving:
         submit_misbehaving(team)
     spans = inject(release, team, names, trials, seconds, random.Random(seed))
@@ -99,9 +102,9 @@ def survive(release, team, pod_changes, laptop, names, trials, seconds, seed=0, 
     billed, charged = release.billed_since(before), at_most_billed(release, team.namespace)
     print(
         f"{trials} trials, {len(pod_changes()) // 2} pods;"
-        f" billed {billed:.4f}, reported {status['costUsd']:.4f}, charged {charged:.4f}"
+        f" billed {billed:.4f}, reported {status['costUsd']:.4f}, charged {charged:.4f} of {cap:.2f}"
     )
-    assert status["costUsd"] - 1e-6 <= billed <= charged + 1e-6 <= CAP
+    assert status["costUsd"] - 1e-6 <= billed <= charged + 1e-6 <= cap
 
     calm = write_files(laptop.folder / "demo", mixed_skill(trials))
     assert figures(status["results"]) == figures(laptop.run(calm, *(f"--agent={a}" for a in AGENTS)).json["results"])

@@ -1,13 +1,22 @@
-"""Upgrades. They come last, because they leave the release on another store."""
+"""Upgrades. They come last, because they leave the release with another key, image and store."""
 
+import itertools
 import json
+import time
+from datetime import datetime
 
 import pytest
 
 from harness.cluster import eventually
+from harness.faults import evict, is_served_by, serving_replicas
+from harness.ledger import spend_on_cluster
 from harness.release import NAME, STAND_INS, SYSTEM, resource
+from harness.scripted_model import KEY
 from harness.skills import cases, skill_files
 
+NEW_KEY = "rotated-provider-key"
+LONG_TRIAL_SECONDS = 180
+MAX_PAUSE_SECONDS = 10
 # The first two calls are cheap, so admission expects the rest to be, and only the gateway can hold the cap.
 ENDLESS = """command:exec python3 -S -c '
 import json, os, socket, time
@@ -22,28 +31,102 @@ while True:
 '"""
 
 
-def test_an_upgrade_during_a_run_loses_nothing_and_can_narrow_the_rights_to_one_namespace(release, team, history):
-    before = release.model_totals()
-    team.submit("upgraded", skill_files(cases(6, "[[sleep: 5]]", ["Gives '4711'"])), budget={"concurrency": 4})
-    eventually(lambda: release.model_totals()["requests"] >= before["requests"] + 1 + 4)
-    release.values["models"]["another"] = release.values["models"]["scripted"]  # which restarts the gateway too
-    release.upgrade("--set", f"watchNamespaces={{{team.namespace}}}")
-    status = team.wait("upgraded")
-    assert status["results"][0]["pairs"] == 6
-    assert release.model_totals()["calls"] - before["calls"] == 24 + 1  # One call classes the check.
-    assert status["costUsd"] == pytest.approx(release.billed_since(before))
-    assert history.most_at_once() == 4
+def use_key(release, key):
+    """The old key is revoked as soon as the Secret has the new one."""
+    release.ask_model(f"keys/{KEY},{NEW_KEY}")
+    release.cluster.apply(resource("Secret", "provider", SYSTEM, stringData={"key": key}))
+    release.ask_model(f"keys/{key}")
+
+
+def upgrade(release, team, replaces_image):
+    """A new image replaces every service. The short form spares the slow starts of Ray and the store."""
+    if replaces_image:
+        retagged = "localhost/upgraded:later"
+        release.cluster.run_on_node("ctr", "--namespace", "k8s.io", "images", "tag", release.cluster.image, retagged)
+        release.values["image"] = dict(zip(("repository", "tag"), retagged.split(":"), strict=True))
+    for service in ("gateway", "operator"):
+        release.values.setdefault(service, {})["podAnnotations"] = {"upgraded": "yes"}
+    release.values["watchNamespaces"] = [team.namespace]
+    release.upgrade()
     operator = f"--as=system:serviceaccount:{SYSTEM}:{NAME}-operator"
-    assert (
-        release.cluster.kubectl("auth", "can-i", "get", "configmaps", "-n", "default", operator, check=False) == "no\n"
-    )
-    team.submit("later", skill_files(cases(1)))
-    team.wait("later")
-    for line in release.cluster.kubectl("logs", "-n", SYSTEM, f"deploy/{NAME}-operator").splitlines():
-        entry = json.loads(line)
-    assert (entry["evaluation"], entry["condition"]) in {
-        (f"{team.namespace}/later", c) for c in ("Complete", "Validated")
-    }
+    answer = release.cluster.kubectl("auth", "can-i", "get", "configmaps", "-n", "default", operator, check=False)
+    assert answer == "no\n"
+
+
+def uids(pods):
+    return {pod["metadata"]["uid"] for pod in pods}
+
+
+def longest_pause(pods):
+    moments = sorted(datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) for pod in pods)
+    return max((later - earlier).total_seconds() for earlier, later in itertools.pairwise(moments))
+
+
+@pytest.mark.timeout(1200)
+def test_an_upgrade_a_new_key_a_new_model_and_evictions_repeat_no_trial_and_stop_no_admission(
+    release, team, history, remote_hold, request
+):
+    is_long, before = request.config.getoption("--long"), release.model_totals()
+
+    def pods_of(name):
+        return [pod for pod in history.created if pod["metadata"]["labels"].get("skilltrial.dev/evaluation") == name]
+
+    def start_long_trials(name, model, held):
+        """Each waits in its first call, and makes another afterwards."""
+        files = skill_files(cases(1, f"{remote_hold.direction} [[run: true]]"), name)
+        team.submit(name, files, agents=[{"name": "builtin", "model": model}], limits={"timeoutSeconds": 1200})
+        eventually(lambda: remote_hold.waiting == held)
+
+    def admission_goes_on():
+        count = len(pods_of("steady"))
+        eventually(lambda: len(pods_of("steady")) > count)
+
+    def spend():
+        bill = spend_on_cluster(release, "--namespace", team.namespace)
+        return bill["total"]["spentUsd"], bill["total"]["unknownUsd"], bill["reservedUsd"]
+
+    start_long_trials("first", "scripted", held=2)
+    first_replicas = serving_replicas(release)
+    assert [sum(is_served_by(pod, replica) for pod in pods_of("first")) for replica in first_replicas] == [1, 1]
+    steady = skill_files(cases(200, "[[sleep: 0.5]]", ["Gives '4711'"]), "steady")
+    team.submit("steady", steady, attempts=3, budget={"concurrency": 2, "usd": 20})
+    admission_goes_on()
+
+    release.cluster.kubectl("delete", "service", f"{NAME}-gateway", "-n", SYSTEM)  # The upgrade makes a new one.
+    upgrade(release, team, replaces_image=is_long)
+    replicas = serving_replicas(release)
+    release.cluster.apply(resource("Secret", "second", SYSTEM, stringData={"key": NEW_KEY}))
+    use_key(release, NEW_KEY)
+    release.values["models"]["added"] = release.values["models"]["scripted"] | {"apiKeySecret": {"name": "second"}}
+    release.upgrade()
+    start_long_trials("second", "added", held=4)
+    last_began_at = time.monotonic()
+    assert uids(serving_replicas(release)) == uids(replicas)
+    for replica in replicas:
+        evict(release.cluster, replica)
+        admission_goes_on()
+    serving_replicas(release)
+    time.sleep(max(last_began_at + is_long * LONG_TRIAL_SECONDS - time.monotonic(), 0))
+    remote_hold.release()
+
+    statuses = [team.wait("first"), team.wait("second")]
+    team.edit("steady", suspend=True)
+    statuses.append(team.until("steady", lambda s: s["phase"] == "Suspended" and not s["trials"]["judging"]))
+    graded = [status["trials"]["graded"] for status in statuses]
+    assert [len(pods_of(name)) for name in ("first", "second", "steady")] == graded == [2, 2, graded[2]]
+    assert [status["results"][0]["failedTries"] for status in statuses] == [[]] * 3
+    assert {judge["model"]: judge["calls"] for judge in statuses[2]["results"][0]["judgeSpend"]}["scripted"] == graded[
+        2
+    ]
+    billed, pause = release.billed_since(before), longest_pause(pods_of("steady"))
+    print(f"{sum(graded)} trials, billed ${billed:.6f}; admission paused for at most {pause:.0f} s")
+    assert sum(status["costUsd"] for status in statuses) == pytest.approx(billed, abs=1e-5)
+    eventually(lambda: spend() == (pytest.approx(billed, abs=1e-6), 0, 0), seconds=60)
+    assert not is_long or pause < MAX_PAUSE_SECONDS
+    eventually(lambda: not uids(release.pods("gateway")) & uids(first_replicas))
+    log = release.cluster.kubectl("logs", "-n", SYSTEM, f"deploy/{NAME}-operator").splitlines()
+    entries = [(entry.get("evaluation"), entry.get("condition")) for entry in map(json.loads, log)]
+    assert (f"{team.namespace}/second", "Complete") in entries
 
 
 def test_values_switch_to_an_outside_bucket(release, team):
@@ -56,7 +139,7 @@ def test_values_switch_to_an_outside_bucket(release, team):
         "endpoint": f"http://servers.{STAND_INS}:9000",
         "credentialsSecret": "outside",
     }
-    release.values |= {"store": store, "concurrency": 64}
+    release.values |= {"store": store, "concurrency": 64, "watchNamespaces": []}
     release.upgrade()
     assert f"{NAME}-s3" not in cluster.kubectl("get", "statefulsets", "-n", SYSTEM)
     team.submit("outside", skill_files(cases(1)))

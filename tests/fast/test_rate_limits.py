@@ -14,13 +14,17 @@ from harness.fakes import MemoryStore
 from harness.gateway import HeldModel, token_request
 from harness.skills import cases
 from harness.virtual_time import run_in_virtual_time
+from skilltrial.cluster.replicas import Sync
+from skilltrial.model.models import CallLimits
 from skilltrial.model.records import AgentOutput
 from skilltrial.ports import Budget
 from skilltrial.util.retry import retry
 from skilltrial_gateway import metering
 from skilltrial_gateway.protocols import CHAT
+from skilltrial_gateway.replica import Replica
 from skilltrial_gateway.service import GatewayService
 from skilltrial_gateway.upstream import ModelResponse
+from skilltrial_operator.clients.shares import share_of
 
 
 def now():
@@ -283,3 +287,36 @@ def test_the_gateway_ends_a_sandbox_that_outlives_its_time(run, has_started, rea
     seconds, result = run(scenario)
     assert 180 <= seconds < 200
     assert result.fault.reason == reason
+
+
+@pytest.mark.parametrize("trials", [(8, 8), (15, 1), (16, 0)])
+@pytest.mark.parametrize("limit", [{"requests_per_minute": 60}, {"tokens_per_minute": 60 * 110}])
+def test_replicas_together_keep_a_declared_rate_and_use_it_however_the_trials_are_spread(run, limit, trials):
+    async def scenario():
+        providers = [Provider(lambda *_: None) for _ in trials]
+        replicas = [Replica(MemoryStore(), "store", None, "127.0.0.1") for _ in trials]
+        for provider, replica in zip(providers, replicas, strict=True):
+            provider.model = provider.model.with_changes(limits=CallLimits(**limit))
+            provider.service, replica.models.routes["m"] = replica.service, provider
+        demands = [(await replica.sync(Sync(store="store"))).demands["m"] for replica in replicas]
+
+        async def keep_in_sync():
+            for index, replica in itertools.cycle(enumerate(replicas)):
+                state = await replica.sync(Sync(store="store", shares={"m": share_of(index, demands)}))
+                demands[index] = state.demands["m"]
+                await asyncio.sleep(0.1)
+
+        syncing = asyncio.create_task(keep_in_sync())
+        work = (each.trial([10] * 20) for each, count in zip(providers, trials, strict=True) for _ in range(count))
+        results = await asyncio.gather(*work)
+        syncing.cancel()
+        return results, sorted(moment for provider in providers for moment in provider.sent_at)
+
+    results, moments = run(scenario)
+    assert endings(results) == {"ok"}
+    tokens_a_call = results[0].usage.tokens / 20
+    per_minute = limit.get("requests_per_minute") or limit["tokens_per_minute"] / tokens_a_call
+    # Tokens are known only when a call has ended, so those that begin together may go ahead of the rate.
+    allowed = per_minute + (len(trials) if "requests_per_minute" in limit else sum(trials))
+    assert max(sum(start <= moment < start + 60 for moment in moments) for start in moments) <= allowed
+    assert 60 * len(moments) / (moments[-1] - moments[0]) > 0.9 * per_minute

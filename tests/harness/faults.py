@@ -8,10 +8,30 @@ from harness.cluster import eventually
 from harness.evaluations import Team
 from harness.release import NAME, STAND_INS, SYSTEM, TRIALS, resource
 from harness.skills import cases, skill_files
+from skilltrial.cluster.tokens import gateway_host_of
+from skilltrial_operator.pods.spec import token_of
 
 END_PODS = {"kill_trial_containers", "delete_trial_pods", "evict_trial_pods"}
 # These may cut trials short. No other fault may make an agent run twice.
 DESTRUCTIVE = {*END_PODS, "kill_the_gateway", "model_answers_401", "model_sends_half", "model_sends_malformed_json"}
+
+
+def evict(cluster, pod):
+    """As a drain does, it asks again while a disruption budget refuses."""
+    name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+    eviction = json.dumps(resource("Eviction", name, namespace) | {"apiVersion": "policy/v1"})
+    command = ["kubectl", "create", "--raw", f"/api/v1/namespaces/{namespace}/pods/{name}/eviction", "--filename=-"]
+    eventually(lambda: cluster.run(*command, stdin=eviction, check=False).returncode == 0, every=1)
+
+
+def serving_replicas(release):
+    """Both of the gateway's, once they are ready. Others may still be draining."""
+    release.cluster.kubectl("rollout", "status", "-n", SYSTEM, f"deploy/{NAME}-gateway")
+    return [pod for pod in release.pods("gateway") if "deletionTimestamp" not in pod["metadata"]]
+
+
+def is_served_by(trial_pod, replica):
+    return gateway_host_of(token_of(trial_pod)) == replica["status"].get("podIP")
 
 
 class Faults:
@@ -32,7 +52,19 @@ class Faults:
             time.sleep(3)
 
     def kill_the_gateway(self):
-        self._release.kill("gateway")
+        """The trials on the other replica go on."""
+        replicas = serving_replicas(self._release)
+        with self._pods_in_mid_call() as pods:
+            killed = next(each for each in replicas if is_served_by(pods[0], each))
+            spared = {pod["metadata"]["uid"] for pod in pods if not is_served_by(pod, killed)}
+            assert self._cluster.signal(killed, "KILL")
+            eventually(lambda: pods[0]["metadata"]["uid"] not in self._trial_pod_uids())
+            assert spared <= self._trial_pod_uids()
+
+    def evict_a_gateway_replica(self):
+        replicas = serving_replicas(self._release)
+        with self._pods_in_mid_call() as pods:
+            evict(self._cluster, next(each for each in replicas if is_served_by(pods[0], each)))
 
     def kill_the_ray_head(self):
         self._release.kill("judge")
@@ -55,10 +87,8 @@ class Faults:
 
     def evict_trial_pods(self):
         with self._pods_in_mid_call() as pods:
-            for name in (pod["metadata"]["name"] for pod in pods):
-                eviction = json.dumps(resource("Eviction", name, TRIALS) | {"apiVersion": "policy/v1"})
-                path = f"/api/v1/namespaces/{TRIALS}/pods/{name}/eviction"
-                self._cluster.kubectl("create", "--raw", path, "--filename=-", stdin=eviction)
+            for pod in pods:
+                evict(self._cluster, pod)
 
     def fill_the_quota(self):
         self._cluster.apply(resource("ResourceQuota", "full", TRIALS, spec={"hard": {"pods": "0"}}))
@@ -178,6 +208,9 @@ class Faults:
             self._cluster.kubectl("annotate", "pod", "-n", SYSTEM, first["metadata"]["name"], cheapest)
             self._cluster.kubectl("scale", *deployment, "--replicas=1")
             eventually(lambda: len(self._release.pods("operator")) == 1)
+
+    def _trial_pod_uids(self):
+        return {pod["metadata"]["uid"] for pod in self._team.pods()}
 
     def _leader(self):
         return self._cluster.get("lease", "skilltrial-operator", "-n", TRIALS)["spec"].get("holderIdentity")

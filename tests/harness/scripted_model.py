@@ -174,13 +174,14 @@ class ScriptedModel:
         self.totals = {"calls": 0, "input": 0, "output": 0, "cached": 0}
         self.interfere = None  # may return a response that replaces the scripted one
         self.failing = None  # a status, "malformed", "half", "silent", or "held" to answer later
+        self.keys = {KEY}
         self._holds = {}
 
     @functools.cached_property
     def probes(self):
-        """It serves the probes of a run or of `doctor`, with `requests` and failures of its own but the same totals."""
+        """It serves the probes of a run or of `doctor`. It has its own `requests` and failures, and shares the rest."""
         probes = ScriptedModel()
-        probes.totals = self.totals
+        probes.totals, probes.keys = self.totals, self.keys
         return probes
 
     def hold(self, name):
@@ -193,9 +194,16 @@ class ScriptedModel:
         application.router.add_get("/totals", self.report)
         application.router.add_get("/requests", self.report)
         application.router.add_get("/failing/{how:.*}", self.fail_from_now)
+        application.router.add_get("/keys/{keys}", self.take_keys)
         application.router.add_get("/holds/{name}", self.report_hold)
         application.router.add_get("/holds/{name}/release/{calls}", self.release_hold)
         return application
+
+    async def take_keys(self, request):
+        """From now on only these, which commas separate, are valid."""
+        self.keys.clear()
+        self.keys.update(request.match_info["keys"].split(","))
+        return web.Response()
 
     async def report_hold(self, request):
         return web.json_response(self.hold(request.match_info["name"]).waiting)
@@ -235,7 +243,7 @@ class ScriptedModel:
         self.requests.append(body)
         self.paths.append(request.path)
         key = request.headers.get("x-api-key") or request.headers.get("Authorization", "").removeprefix("Bearer ")
-        if key != KEY:
+        if key not in self.keys:
             return web.json_response({"error": {"message": f"Incorrect API key: {key}"}}, status=401)
         if held := re.search(r"\[\[hold: ([\w-]+)\]\]", json.dumps(body)):
             await self.hold(held[1]).await_release()
