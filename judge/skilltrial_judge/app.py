@@ -15,8 +15,11 @@ from ray import serve
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from skilltrial.cluster.installation import SANDBOX_PORT
+from skilltrial.cluster.tokens import gateway_host_of
 from skilltrial.grading.grader import Grader
 from skilltrial.ports import Submission
+from skilltrial.util.schema import fingerprint
 from skilltrial_judge.checks import CHECKS
 
 MAX_REQUESTS_PER_REPLICA = 256  # Serve's default of 5 would leave replicas idle: judging is mostly waiting
@@ -27,7 +30,7 @@ GATEWAY_TIMEOUT_SECONDS = 3000
 class JudgeReplica:
     def __init__(self) -> None:
         self._authorization = f"Bearer {os.environ['SKILLTRIAL_SECRET']}".encode()
-        self._completions_url = f"{os.environ['SKILLTRIAL_GATEWAY']}/v1/chat/completions"
+        self._gateway_url = os.environ["SKILLTRIAL_GATEWAY"]  # for a token that names no replica
         self._http: aiohttp.ClientSession | None = None
         self._grader = Grader(self._complete)
 
@@ -71,9 +74,10 @@ class JudgeReplica:
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=GATEWAY_TIMEOUT_SECONDS, sock_connect=10),
         )
-        headers = {"Authorization": f"Bearer {token}"}
+        url = f"http://{host}:{SANDBOX_PORT}" if (host := gateway_host_of(token)) else self._gateway_url
+        headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": fingerprint(body)}
         try:
-            async with self._http.post(self._completions_url, json=body, headers=headers) as response:
+            async with self._http.post(f"{url}/v1/chat/completions", json=body, headers=headers) as response:
                 return response.status, await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             return 503, f"the gateway did not answer: {error}".encode()

@@ -10,7 +10,7 @@ import kopf
 import prometheus_client
 from kubernetes.aio import client, config
 
-from skilltrial.cluster.installation import CONTEXT_PORT, CONTROL_PORT, SANDBOX_PORT, load_installation, run_service
+from skilltrial.cluster.installation import CONTEXT_PORT, load_installation, run_service
 from skilltrial.cluster.kinds import EVALUATION, GROUP, SWEEP, VERSION
 from skilltrial.engine.scheduler import Engine
 from skilltrial.store import open_store
@@ -18,8 +18,10 @@ from skilltrial.util.retry import retry
 from skilltrial_operator.builds.contexts import ContextServer
 from skilltrial_operator.builds.jobs import BuildJobs
 from skilltrial_operator.clients.completions import RemoteCompletions
+from skilltrial_operator.clients.gateway import RemoteGateway
 from skilltrial_operator.clients.ray_judge import RayJudge
-from skilltrial_operator.clients.services import RemoteGateway, Service
+from skilltrial_operator.clients.replicas import Replicas
+from skilltrial_operator.clients.services import Service
 from skilltrial_operator.context import Context
 from skilltrial_operator.controller import Controller
 from skilltrial_operator.kube.api import Kube
@@ -58,17 +60,19 @@ async def operate() -> None:
     installation = load_installation()
     config.load_incluster_config()
     store = await retry(lambda: open_store(installation.store))
-    gateway_url, fence = f"http://{installation.gateway_host}:{CONTROL_PORT}", Fence()
-    gateway = Service("gateway", gateway_url, os.environ["SKILLTRIAL_SECRET"], 90, fence)
+    fence = Fence()
+    control = Service("gateway", None, os.environ["SKILLTRIAL_SECRET"], 90, fence)
     judge = Service("judge", installation.judge_url, os.environ["SKILLTRIAL_JUDGE_SECRET"], 3600, fence)
     async with client.ApiClient() as api, contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
-        stack.push_async_callback(gateway.close)
+        stack.push_async_callback(control.close)
         stack.push_async_callback(judge.close)
         pods = Pods(Kube(api, installation.watch_namespaces, fence), installation)
         lease = Lease(await stack.enter_async_context(client.ApiClient()), pods.namespace, fence)
         stack.push_async_callback(lease.hand_over)
-        engine = Engine(store, RemoteGateway(gateway), RayJudge(judge), installation.concurrency)
-        completions = RemoteCompletions(f"http://{installation.gateway_host}:{SANDBOX_PORT}")
+        replicas = Replicas(control, pods.kube, os.environ["SKILLTRIAL_POD"], installation.store)
+        gateway = RemoteGateway(replicas, lambda: installation.models)
+        engine = Engine(store, gateway, RayJudge(judge), installation.concurrency)
+        completions = RemoteCompletions()
         jobs = None
         if builds := installation.builds:
             contexts = ContextServer(store, builds.context_url, os.environ["SKILLTRIAL_SECRET"])
@@ -80,7 +84,7 @@ async def operate() -> None:
         async def lead() -> None:
             await lease.is_ours.wait()
             prometheus_client.REGISTRY.register(Metrics(controller, engine.cluster, context.namespaces.scopes))
-            await asyncio.gather(pods.watch(), controller.run())
+            await asyncio.gather(pods.watch(), gateway.run(pods), controller.run())
 
         prometheus_client.start_http_server(METRICS_PORT)
         background = [tasks.create_task(lease.keep()), tasks.create_task(lead())]

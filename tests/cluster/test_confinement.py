@@ -16,9 +16,10 @@ def address(cluster, namespace, service):
 
 def test_a_pod_holds_no_secret_and_reaches_only_the_gateway(release, team, history):
     cluster = release.cluster
+    replica = release.pods("gateway")[0]["status"]["podIP"]
     targets = {
-        "gateway": (address(cluster, SYSTEM, f"{NAME}-gateway"), 8080),
-        "control": (address(cluster, SYSTEM, f"{NAME}-gateway"), 8082),
+        "gateway": (replica, 8080),
+        "control": (replica, 8082),
         "store": (address(cluster, SYSTEM, f"{NAME}-s3"), 9000),
         "model": (address(cluster, STAND_INS, "servers"), 8000),
     }
@@ -63,8 +64,9 @@ for url in sys.argv[1:]:
         print(urllib.request.urlopen(url, b"{}" if "s3" not in url else None).status)
     except urllib.error.HTTPError as error:
         print(error.code)"""
-    urls = [f"gateway.{SYSTEM}:8082/price", f"gateway.{SYSTEM}:8080/v1/chat/completions", f"judge.{SYSTEM}:8000/"]
-    urls = [f"http://{NAME}-{url}" for url in (*urls, f"s3.{SYSTEM}:9000/skilltrial")]
+    replica = release.pods("gateway")[0]["status"]["podIP"]
+    urls = [f"http://{replica}:8082/price", f"http://{replica}:8080/v1/chat/completions"]
+    urls += [f"http://{NAME}-{url}" for url in (f"judge.{SYSTEM}:8000/", f"s3.{SYSTEM}:9000/skilltrial")]
     assert release.on_servers(PYTHON, "-c", script, *urls).split() == ["401", "401", "401", "403"]
 
 

@@ -242,7 +242,7 @@ class Release:
     def kill(self, component):
         """End a component's process as a crash would, with no chance to clean up."""
         if self.cluster.is_nested:
-            eventually(lambda: self.cluster.signal(*self.pods(component), "KILL"))
+            eventually(lambda: self.cluster.signal(self.pods(component)[0], "KILL"))
         else:
             self.restart(component, "--grace-period=0", "--force")
 
@@ -254,9 +254,9 @@ class Release:
 
     def usage(self, component):
         """CPU seconds and peak megabytes, each summed over its processes."""
-        (pod,) = self.pods(component)
         script = "cat /proc/[0-9]*/stat; grep -hs VmHWM /proc/[0-9]*/status; true"
-        output = self.cluster.kubectl("exec", "-n", SYSTEM, pod["metadata"]["name"], "--", "sh", "-c", script)
+        names = [pod["metadata"]["name"] for pod in self.pods(component)]
+        output = "".join(self.cluster.kubectl("exec", "-n", SYSTEM, name, "--", "sh", "-c", script) for name in names)
         lines = [line.rpartition(")")[2].split() for line in output.splitlines()]
         ticks = sum(int(fields[11]) + int(fields[12]) for fields in lines if fields[0] != "VmHWM:")
         return ticks / 100, sum(int(fields[1]) for fields in lines if fields[0] == "VmHWM:") * 1024 / 1e6

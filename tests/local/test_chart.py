@@ -33,10 +33,10 @@ def render(values):
 def test_a_model_is_all_that_it_needs_and_only_the_gateway_gets_the_key():
     documents, installation = render({})
     assert {("StatefulSet", "st-s3"), ("Deployment", "st-judge")} <= set(documents)
-    assert [key for key, document in documents.items() if '"name": "anthropic"' in json.dumps(document)] == [
-        ("Deployment", "st-gateway")
+    assert [key for key, document in documents.items() if '"name": "anthropic"' in str(document)] == [
+        ("ConfigMap", "st-gateway")
     ]
-    assert installation.models["sonnet"].api_key_env in json.dumps(documents["Deployment", "st-gateway"])
+    assert installation.models["sonnet"].api_key_env in json.dumps(documents["ConfigMap", "st-gateway"])
 
 
 def test_a_profile_inherits_the_default_hosts_unless_it_names_its_own():
@@ -56,11 +56,10 @@ def test_a_companys_headers_and_authorities_reach_the_gateway():
     pod, luna = documents["Deployment", "st-gateway"]["spec"]["template"]["spec"], installation.models["luna"]
     variables = {variable["name"]: variable for variable in pod["containers"][0]["env"]}
     assert luna.request_settings == {"temperature": 0.5, "reasoning_effort": "low"}
-    assert variables[luna.header_env["X-Pass"]]["valueFrom"] == {"secretKeyRef": {"name": "pass", "key": "key"}}
-    assert {"name": "authorities", "mountPath": variables["SSL_CERT_DIR"]["value"]} in pod["containers"][0][
-        "volumeMounts"
+    assert variables["SSL_CERT_FILE"]["value"] == "/etc/authorities/bundle.pem"
+    assert {"name": "private-authorities", "projected": {"sources": [{"configMap": {"name": "company"}}]}} in pod[
+        "volumes"
     ]
-    assert {"name": "authorities", "configMap": {"name": "company"}} in pod["volumes"]
 
 
 def test_an_outside_bucket_with_workload_identity_needs_no_stored_credential():

@@ -136,12 +136,6 @@ securityContext:
 SKILLTRIAL_KEY_{{ sha256sum . | trunc 12 | upper }}
 {{- end }}
 
-{{/* Takes what a key is for, and its Secret. */}}
-{{- define "skilltrial.secretVariable" -}}
-{{- $secret := dict "name" (last .).name "key" ((last .).key | default "key") }}
-{{- dict "name" (include "skilltrial.keyVariable" (first .)) "valueFrom" (dict "secretKeyRef" $secret) | toJson }}
-{{- end }}
-
 {{/* The components whose pods the chart itself keeps running, as JSON. */}}
 {{- define "skilltrial.services" -}}
 {{- $optional := dict "judge" (not .Values.judge.kuberay.enabled) "s3" (empty .Values.store.url) "records" (.Values.records).enabled }}

@@ -12,8 +12,7 @@ metadata:
   labels: {pod-security.kubernetes.io/enforce: {{ $level }}}
 {{- end }}
 ---
-# Each trial checks this policy by calling the gateway's control port. Do not shield that port with an ingress
-# policy: the check would then pass whether or not this one is in force.
+# Each trial checks this policy by trying the gateway's port 8081.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata: {name: gateway-only, namespace: {{ $namespace }}}

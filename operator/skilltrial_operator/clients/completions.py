@@ -4,6 +4,8 @@ from typing import Any
 
 import aiohttp
 
+from skilltrial.cluster.installation import SANDBOX_PORT
+from skilltrial.cluster.tokens import gateway_host_of
 from skilltrial.evaluation.classifying import CALL_SECONDS
 from skilltrial.model.agents import Protocol
 
@@ -11,12 +13,10 @@ PATHS: dict[Protocol, str] = {"chat": "chat/completions", "messages": "messages"
 
 
 class RemoteCompletions:
-    def __init__(self, gateway_url: str) -> None:
-        self._url = gateway_url
-
     async def call(self, protocol: Protocol, token: str, body: dict[str, Any]) -> tuple[int, bytes]:
         timeout = aiohttp.ClientTimeout(total=CALL_SECONDS, sock_connect=10)
-        url, headers = f"{self._url}/v1/{PATHS[protocol]}", {"Authorization": f"Bearer {token}"}
+        url = f"http://{gateway_host_of(token)}:{SANDBOX_PORT}/v1/{PATHS[protocol]}"
+        headers = {"Authorization": f"Bearer {token}"}
         try:
             async with aiohttp.request("POST", url, json=body, headers=headers, timeout=timeout) as response:
                 return response.status, await response.read()

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import logging
 import re
-import socket
 import time
 from collections.abc import Iterator
 
 from skilltrial.cluster.installation import Installation, Profile
+from skilltrial.cluster.tokens import gateway_host_of
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.ports import Launch, SandboxExit
 from skilltrial.util.retry import retry
@@ -30,7 +30,6 @@ class Pods:
     def __init__(self, kube: Kube, installation: Installation) -> None:
         self.kube, self.namespace = kube, installation.trial_namespace
         self._gateway_host = installation.gateway_host
-        self._gateway_address: str | None = None
         self._followers: dict[str, Updates] = {}
         self._warnings: dict[str, str] = {}  # by uid
         self._warnings_due = 0.0
@@ -70,15 +69,9 @@ class Pods:
                 }
         return self._warnings.get(uid)
 
-    async def gateway_address(self) -> str:
-        """Pods are given an address, not a name, so that they need no DNS: it would be a way out."""
-        if self._gateway_address is None:
-            try:
-                family, *_, address = (await asyncio.get_running_loop().getaddrinfo(self._gateway_host, None))[0]
-            except socket.gaierror as error:
-                raise Unavailable(f"cannot resolve {self._gateway_host}: {error}") from error
-            self._gateway_address = f"[{address[0]}]" if family == socket.AF_INET6 else str(address[0])
-        return self._gateway_address
+    def gateway_address(self, token: str) -> str:
+        """Pods are given an address, so that they need no DNS. A token that has none belongs to a pod that exists."""
+        return gateway_host_of(token) or self._gateway_host
 
 
 class PodSandbox:
@@ -138,7 +131,7 @@ class PodSandbox:
         await self._kube.delete_pod(self._namespace, pod_name(key))
 
     async def _create_or_adopt(self, name: str, launch: Launch) -> Json:
-        wanted = trial_pod(launch, self._profile, self._image, self._owner, await self._pods.gateway_address())
+        wanted = trial_pod(launch, self._profile, self._image, self._owner, self._pods.gateway_address(launch.token))
         if time.monotonic() < self._pods.without_user_namespaces_until.get(self._name, 0):
             wanted["spec"].pop("hostUsers", None)
         while True:

@@ -4,8 +4,9 @@ import uuid
 
 from kubernetes.utils import parse_quantity
 
-from skilltrial.cluster.installation import CONTROL_PORT, SANDBOX_PORT, Profile
+from skilltrial.cluster.installation import SANDBOX_PORT, Profile
 from skilltrial.cluster.kinds import as_label
+from skilltrial.cluster.replicas import PROBE_PORT
 from skilltrial.model.agents import descriptor_of, kind_name
 from skilltrial.model.containers import IMAGE_WORKDIR, ROOT_CAPABILITIES
 from skilltrial.model.limits import MAX_QUEUED_SECONDS
@@ -87,7 +88,7 @@ def trial_pod(launch: Launch, profile: Profile, image: str | None, owner: dict[s
         "LANG": "C.UTF-8",
     }
     if profile.network != "open":
-        environment["SKILLTRIAL_PROBE_PORT"] = str(CONTROL_PORT)
+        environment["SKILLTRIAL_PROBE_PORT"] = str(PROBE_PORT)
     mounts = {"work" if path == job.workdir else f"scratch-{n}": path for n, path in enumerate(job.writable_folders)}
     if image:
         mounts["runtime"] = RUNTIME
