@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import skilltrial
 from harness.layouts import LAYOUTS, passes, read, staged
 from harness.scripted_model import KEY
-from harness.skills import KNOWS_FACT, cases
+from harness.skills import KNOWS_FACT, cases, manifest
 from skilltrial.errors import InputError
 
 GOOD = {"id": "good", "prompt": "Q", "assertions": ["A"]}
@@ -135,6 +135,36 @@ def test_a_trigger_files_expectation_may_be_a_word(tmp_path):
         tmp_path, {"evals/trigger.json": [{"prompt": "A", "expect": "trigger"}, {"prompt": "B", "expect": "no"}]}
     )
     assert [(case.should_load, case.checks) for case in suite.cases] == [(True, []), (False, [])]
+
+
+def test_a_folder_of_cases_for_several_skills_gives_each_only_its_own(tmp_path):
+    files = {
+        "../../evals/prompts/demo.json": GOOD | {"id": "by name"},
+        "../../evals/prompts/a.json": GOOD | {"id": "by address", "skill_url": "https://example.com/demo/SKILL.md"},
+        "../../evals/prompts/b.json": GOOD | {"skill_url": "https://example.com/other/SKILL.md"},
+        "../other/SKILL.md": manifest("other"),
+    }
+    assert [case.id for case in read(tmp_path, files).cases] == ["by address", "by name"]
+
+
+def test_prompts_without_checks_and_triggers_yield_to_cases_with_checks(tmp_path):
+    files = {
+        "test-prompts.json": [{"prompt": "Only a prompt"}],
+        "../../suites/demo/trigger-eval.json": [{"query": "A trigger", "should_trigger": True}],
+        "../../suites/demo/evals/evals.json": {"skill_name": "demo", "evals": [GOOD]},
+    }
+    assert [case.id for case in read(tmp_path, files).cases] == ["good"]
+
+
+def test_checks_and_fixtures_are_found_under_other_names(tmp_path):
+    entries = [
+        {"prompt": "Q", "judge": [{"check": "A", "weight": 0.3}], "scaffold": "app"},
+        GOOD | {"fixture": "suites/shop"},
+        GOOD | {"id": "described", "fixture": "suites"},
+    ]
+    suite = dataset(tmp_path, entries, **{"templates/app/a.txt": "a", "../../suites/shop/b.txt": "b"})
+    assert [(check.text, check.weight) for check in suite.cases[0].checks] == [("A", 0.3)]
+    assert [case.inputs for case in suite.cases] == [["a.txt"], ["b.txt"], []]
 
 
 def test_no_dataset_is_chosen_among_alternatives(tmp_path):

@@ -59,6 +59,7 @@ SOUGHT_TYPES = {
     **dict.fromkeys(("regex_match", "pattern"), "pattern"),
     "file_exists": "file",
 }
+OF_CHECKS = re.compile(r"judge|criteri|rubric|check|assert|verif|validat|evaluat|grad(?:e|ing)|评分|检查|验收")
 OF_ANSWER = re.compile(r"^(?:(?:final|answer|response|reply|text)_)+(?=.*(?:regex|contains|matches))")
 NEGATION = re.compile(r"(?:^|_)(?:not|absent|no)(?=_|$)")
 # These types say only whether a `phrase` or `pattern` must be absent.
@@ -99,6 +100,12 @@ def read_checks(case: Fields, unread: list[str]) -> list[Attempt]:
     if (script := case.text("expected_script")) and script.strip().lower() not in NO_SCRIPT:
         checks.append(_script_check(script))
     return checks
+
+
+def checks_under_other_names(case: Fields, unread: list[str]) -> list[Attempt]:
+    """For a case with nothing else to grade, any list with a name such as `judge` or `evaluation_points`."""
+    keys = [key for key, value in case.rest().items() if isinstance(value, list) and OF_CHECKS.search(plain_key(key))]
+    return attempted(case.items(*keys), partial(_checks, unread=unread))
 
 
 def _script_check(script: str) -> Check:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from skilltrial.errors import InputError
 from skilltrial.model.cases import Case, Check
 from skilltrial.suite import own_checks
-from skilltrial.suite.assertions import TRIGGER_KEY, read_checks
+from skilltrial.suite.assertions import TRIGGER_KEY, checks_under_other_names, read_checks
 from skilltrial.suite.case_pointers import fixtures_of, with_pointers_followed
 from skilltrial.suite.check_kinds import Attempt
 from skilltrial.suite.conversations import read_conversation
@@ -97,7 +97,7 @@ def read_case(entry: Entry, number: int, reading: Reading) -> WrittenCase:
     fields = Fields(fields.rest(), fields.where)  # An `expected` that was a label is no check.
     reference, attempts = _reference(fields), [*entry.checks, *read_checks(fields, unread)]
     if not (reference or attempts):
-        attempts = own_checks.expected_sentences(fields)
+        attempts = own_checks.expected_sentences(fields) or checks_under_other_names(fields, unread)
     if not (reference or attempts or entry.grader or stated is not None or fields.present(*EXPECTED_SKILL_KEYS)):
         attempts = own_checks.expected_values(fields)
     checks = _usable(attempts, fields.where)
@@ -122,7 +122,7 @@ def read_case(entry: Entry, number: int, reading: Reading) -> WrittenCase:
         tool_choice=choice if isinstance(choice, str) else fields.child("tool_choice").written or None,
         timeout_seconds=seconds and math.ceil(seconds),
     )
-    files = _files(fields, entry)
+    files = _files(fields, entry, reading)
     reading.unread += [*unread, *fields.unread(*NOTES)]
     left_out = [Omission.of("check", fault, entry.file, entry.where, name) for fault in faults]
     return WrittenCase(case, files, written.written, entry, left_out)
@@ -237,9 +237,9 @@ def _tool(item: object, where: str) -> dict[str, Any]:
     return {"type": "function", "function": {key: value for key, value in function.written.items() if key != "type"}}
 
 
-def _files(fields: Fields, entry: Entry) -> tuple[InputEntry, ...] | None:
+def _files(fields: Fields, entry: Entry, reading: Reading) -> tuple[InputEntry, ...] | None:
     files = [*(entry.files or ()), *(each for item in fields.items(*FILE_KEYS) for each in _input_entries(*item))]
-    files += fixtures_of(fields, entry)
+    files += fixtures_of(fields, entry, reading)
     if isinstance(workspace := fields.peek("workspace"), str) and workspace.strip():
         files.append(InputEntry(fields.required_text("workspace").strip(), place="."))
     return tuple(files) if files or entry.files is not None or fields.present(*FILE_KEYS) else None

@@ -25,16 +25,30 @@ def with_pointers_followed(fields: Fields, entry: Entry, reading: Reading) -> Fi
     return Fields(fields.rest() | changes, fields.where) if changes else fields
 
 
-def fixtures_of(fields: Fields, entry: Entry) -> list[InputEntry]:
+def fixtures_of(fields: Fields, entry: Entry, reading: Reading) -> list[InputEntry]:
     """A folder is the working folder. Fixtures that are only described stay unread."""
     files = []
-    for key in fields.present("fixture", "fixtures"):
+    for key in fields.present("fixture", "fixtures", "scaffold"):
         names = value if isinstance(value := fields.peek(key), list) else [value]
-        paths = [f"{entry.file.parent}/{name}" for name in names if isinstance(name, str) and name.strip(" ./")]
-        if len(paths) == len(names) and all(map(os.path.exists, paths)):
-            places = ("." if os.path.isdir(path) else None for path in paths)  # noqa: PTH112 (it takes any text)
-            files += [InputEntry(name, place=place) for name, place in zip(fields.texts(key), places, strict=True)]
+        found = [each for name in names if isinstance(name, str) and (each := _fixture(name, entry, reading))]
+        if len(found) == len(names):
+            fields.get(key)
+            files += found
     return files
+
+
+def _fixture(name: str, entry: Entry, reading: Reading) -> InputEntry | None:
+    home = entry.file.parent
+    above = [folder for folder in home.parents if folder.is_relative_to(reading.root)]
+    places = [f"{home}/", *(f"{base}/{within}/" for base in (home, *above) for within in ("fixtures", "templates"))]
+    if "/" in name.strip("/"):  # A single word could be any folder of the repository by chance.
+        places += [f"{base}/" for base in above]
+    for path in (place + name for place in places if name.strip(" ./")):
+        if os.path.isdir(path):  # noqa: PTH112 (it takes any text)
+            return InputEntry(os.path.relpath(path, home), place=".")
+        if path.startswith(f"{home}/") and os.path.isfile(path):  # noqa: PTH113
+            return InputEntry(os.path.relpath(path, home))
+    return None
 
 
 def _text_of(fields: Fields, entry: Entry, reading: Reading, *keys: str) -> str | None:

@@ -1,5 +1,6 @@
 """Chooses and reads the datasets of a suite, keeps their files from the agent, and names those that are not run."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -37,7 +38,9 @@ class DatasetChoice:
         self._ownerless: list[Path] = []  # These do not say which skill they test.
         strays = strays_of(folder, root)
         if not paths:
-            self.datasets = self._first_with_cases(likely) or self._shared() or self._first_stray(strays, likely)
+            self.datasets = self._first_with_cases(likely)
+            if not any(map(_expects_something, self.datasets)):  # A skill's own data may hold prompts too.
+                self.datasets = self._shared() or self._first_stray(strays, likely) or self.datasets
         used = {path for dataset in self.datasets for path in (dataset.path, *dataset.reading.sources)}
         used |= {omission.file for omission in suite.left_out}
         if strays:  # A folder of cases is in use if one of its files is.
@@ -109,7 +112,7 @@ class DatasetChoice:
             try:
                 dataset = self._read(path, is_shared)
                 if dataset.reading.is_one_case and (folder := _folder_of_cases(path)) != self._folder:
-                    dataset = self._read(folder, is_shared)
+                    dataset = self._read(folder, is_shared or self._is_of_several_skills(folder, path))
             except InputError as error:
                 self._name_unusable(path, [Omission.of("dataset", error, path, "")], is_shared)
                 continue
@@ -127,6 +130,15 @@ class DatasetChoice:
             else:
                 self._name_unusable(path, dataset.reading.left_out, is_shared)
         return []
+
+    def _is_of_several_skills(self, folder: Path, case: Path) -> bool:
+        """Where one case is named after the skill and its folder is not, the others there may be for other skills."""
+        names = (self._suite.skill.name.lower(), self._folder.name.lower())
+        if folder.is_relative_to(self._folder) or dataset_files.is_only_skill(self._folder, self._root):
+            return False
+        return case.relative_to(folder).as_posix().lower().startswith(names) and not folder.name.lower().startswith(
+            names
+        )
 
     def _name_unusable(self, path: Path, omissions: list[Omission], is_shared: bool) -> None:
         if is_shared:  # Such a file is more likely a result that names every skill.
@@ -152,9 +164,10 @@ class DatasetChoice:
         """A plugin is not given the cases of one of its skills."""
         failed = {*tried, *(omission.file for omission in self._suite.left_out)}
         own = (stray for stray in strays if stray.sign and self._folder in stray.skills and stray.path not in failed)
-        ordered = sorted(own, key=lambda stray: ("trigger" in stray.path.name.lower(), stray.path.is_dir()))
-        for sign in ("path", "field"):
-            paths = [stray.path for stray in ordered if stray.sign == sign]
+        ordered = sorted(own, key=lambda stray: stray.path.is_dir())
+        for of_triggers, sign in itertools.product((False, True), ("path", "field")):
+            alike = (stray.path for stray in ordered if stray.sign == sign)
+            paths = [path for path in alike if ("trigger" in path.name.lower()) == of_triggers]
             if datasets := self._first_with_cases(paths, is_shared=sign == "field"):
                 self._suite.problems.append(f"its cases are taken from {self._shown(datasets[0].path)}")
                 return datasets
@@ -182,6 +195,10 @@ class DatasetChoice:
 
     def _shown(self, path: Path) -> str:
         return shown_path(path, self._folder, self._root)
+
+
+def _expects_something(dataset: Dataset) -> bool:
+    return any(written.case.checks or written.case.should_load is not None for written in dataset.cases)
 
 
 def _folder_of_cases(case: Path) -> Path:

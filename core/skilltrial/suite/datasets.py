@@ -14,6 +14,7 @@ from skilltrial.suite.reading import MAX_CASES, Entry, Reading, name_in
 __all__ = ["PLACEHOLDER", "Dataset", "read_dataset"]
 
 OWNER_KEYS = frozenset({"skill", "skills", "skillname", "expectedskill", "expectedskills", "targetskill"})
+MANIFEST_PATH = re.compile(r"(?<![\w-])([\w-]++)/SKILL\.md")
 NAMED_IN_PROMPT = re.compile(r"\A\s*[/$]([\w:-]+)|\bskills/([\w-]+)/SKILL\.md")
 
 
@@ -61,9 +62,12 @@ def _of_skill(reading: Reading) -> list[Entry]:
 
 def _naming_skill(reading: Reading) -> list[Entry]:
     names = {reading.name.lower(), reading.folder.name.lower()}
-    return [
-        entry for entry in reading.entries if not names.isdisjoint(owner.strip().lower() for owner in owners_of(entry))
-    ]
+
+    def is_own(entry: Entry) -> bool:
+        owners = owners_of(entry) or [entry.file.stem, entry.file.parent.name]
+        return not names.isdisjoint(owner.strip().lower() for owner in owners)
+
+    return list(filter(is_own, reading.entries))
 
 
 def owners_of(entry: Entry) -> list[str]:
@@ -71,6 +75,7 @@ def owners_of(entry: Entry) -> list[str]:
     fields = _fields(entry)
     values = (value if isinstance(value, list) else [value] for key, value in fields.items() if key in OWNER_KEYS)
     stated = [name for names in values for name in names if isinstance(name, str)]
+    stated += [name for key, value in fields.items() if "skill" in key for name in MANIFEST_PATH.findall(str(value))]
     in_prompt = ["".join(found) for found in NAMED_IN_PROMPT.findall(str(fields.get("prompt")))]
     return [name.rpartition(":")[2] for name in stated or entry.owners or in_prompt]
 

@@ -8,12 +8,14 @@ from skilltrial.suite.reading import Entry, InputEntry, Reading
 
 REQUEST_PAGE = re.compile(r"(?i)(?:prompt|task|query|request)\.(?:md|txt)")
 EXPECTED_FILE = re.compile(
-    r"(?i)(?:expected(?:[-_](?:output|answer|behaviou?r))?|expectations|assertions|checks|criteria|rubric)"
+    r"(?i)(?:expected(?:[-_](?:output|answer|behaviou?r))?|expectations|assertions|checks|criteria|rubric|scenario)"
     r"\.(?:md|txt|json|ya?ml)"
 )
 PROSE_SUFFIXES = (".md", ".txt")
 # Each folder of inputs, with its place in the working folder.
-INPUTS = {"input": "input", "inputs": "inputs", "files": ".", "fixture": ".", "fixtures": ".", "workspace": "."}
+INPUTS = {"input": "input", "inputs": "inputs"} | dict.fromkeys(
+    ("files", "fixture", "fixtures", "workspace", "context"), "."
+)
 
 
 def is_case(names: Sequence[str]) -> bool:

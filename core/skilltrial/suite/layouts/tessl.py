@@ -22,7 +22,7 @@ def read(folder: Path, name: str, reading: Reading) -> None:
         scenario = Fields(reading.document(settings) if settings.exists() else {})
         if (folder / "capability.txt").exists():  # It says what the scenario tests.
             reading.source(folder / "capability.txt")
-        checks = attempted(criteria.items("checklist"), _checks)
+        checks = attempted(criteria.items("checklist", "criteria"), _checks)
         files = (*_fixtures(scenario, folder), *_setup(scenario, folder, reading))
         reading.entries.append(Entry({"id": name, "prompt": prompt.strip()}, file, "", checks, files))
         reading.notes.append("each item of a checklist passes or fails; Tessl may give a part of its score")
@@ -35,7 +35,7 @@ def read(folder: Path, name: str, reading: Reading) -> None:
 def _checks(item: object, where: str) -> list[Check]:
     fields = Fields(item, where)
     name, description = fields.text("name"), fields.required_text("description", "name")
-    weight = fields.number("max_score", 1e-6, MAX_WEIGHT) or 1.0
+    weight = fields.number("max_score", 1e-6, MAX_WEIGHT) or fields.number("weight", 1e-6, MAX_WEIGHT) or 1.0
     return [Check(text=f"{name}: {description}" if name and name != description else description, weight=weight)]
 
 
