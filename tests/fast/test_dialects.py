@@ -102,6 +102,10 @@ def test_the_checks_of_skillevaluator(tmp_path):
             [{"avoids": "a fixed top margin"}, {"avoids": "a second page"}],
         ),
         ({"assertions": [{"id": "a", "type": "max_words", "limit": 80}]}, [{"type": "max_words", "limit": 80}]),
+        (
+            {"expected": {"a": 1}, "failure_conditions": ["invents a total"]},
+            [{"a": 1}, {"failure_conditions": "invents a total"}],
+        ),
         ({"expected_mode": "brief", "owner": "docs"}, [{"expected_mode": "brief"}]),
     ],
 )
@@ -118,6 +122,11 @@ def test_the_judge_is_not_asked_what_it_cannot_see(tmp_path, check):
     suite = dataset(tmp_path, [{"prompt": "Q", "assertions": ["A", check]}])
     assert [check.text for check in suite.cases[0].checks] == ["A"]
     assert [(each.kind, each.is_fault) for each in suite.left_out] == [("check", False)]
+
+
+def test_the_judge_gets_the_description_of_a_check_whose_text_is_a_word(tmp_path):
+    suite = dataset(tmp_path, [{"prompt": "Q", "assertions": [{"text": "ruff", "description": "Names the linter"}]}])
+    assert suite.cases[0].checks[0].text == "Names the linter (ruff)"
 
 
 def test_a_file_of_checks_that_names_no_case_changes_nothing(tmp_path):

@@ -146,6 +146,11 @@ LAYOUTS = {
     "among the repository's tests": {
         "../../tests/evals.json": [{"id": "one", "prompt": PROMPT, "assertions": ["Gives 4711"]}]
     },
+    "among the fixtures of those tests": {
+        "../../tests/fixtures/demo/evals/behaviour.json": [
+            {"id": "one", "prompt": PROMPT, "assertions": ["Gives 4711"]}
+        ]
+    },
     "beside SKILL.md": {
         "test-cases.json": {"testCases": [{"id": "one", "query": PROMPT, "expectedBehavior": ["Gives 4711"]}]}
     },

@@ -183,6 +183,8 @@ def _judged(spelled: str, fields: Fields, text: str | None) -> Check:
         details = {str(key): fields.get(key) for key in fields.rest() if plain_key(key) not in OF_ANY_CHECK}
         return as_written({"type": spelled} | ({"text": text} if text else {}) | details)
     value = fields.text("value")
+    if text and not (value or is_sentence(text)) and is_sentence(fields.peek("description")):
+        text, value = fields.text("description"), text  # The text is what is sought, and the description says why.
     statement = (
         f"{text} ({value})"
         if text and value

@@ -100,6 +100,8 @@ def read_case(entry: Entry, number: int, reading: Reading) -> WrittenCase:
         attempts = own_checks.expected_sentences(fields) or checks_under_other_names(fields, unread)
     if not (reference or attempts or entry.grader or stated is not None or fields.present(*EXPECTED_SKILL_KEYS)):
         attempts = own_checks.expected_values(fields)
+    if reference or attempts:
+        attempts += own_checks.further_sentences(fields)
     checks = _usable(attempts, fields.where)
     if any(check.text.startswith(own_checks.OPENING) for check in checks):
         reading.notes.append(own_checks.NOTE)

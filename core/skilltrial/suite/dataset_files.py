@@ -23,6 +23,7 @@ TESTS_FOLDER = re.compile(rf"{EVALS_FOLDER.pattern}|_*tests?_*", re.IGNORECASE)
 # Runs leave such files, and they quote the cases.
 RESULTS_NAME = re.compile(
     r"result|report|benchmark|grading|summary|baseline|ledger|history|metadata|schema|template|\.example"
+    r"|^(?:session|transcript|trace|raw|run|events)$"
 )
 MAIN_NAME = re.compile(r"evals?|dataset|promptfooconfig")
 CASES_NAME = re.compile(r"cases|prompts|scenarios|evals?|tests")

@@ -16,6 +16,7 @@ NOT_FOR_JUDGE = re.compile(
     r"|cost|usd|turns|calls|score|threshold)(?:_|$)"
 )
 EXPECTING = ("expect", "forbid", "must", "required", "预期", "期望")
+FAILING = ("anti", "fail", "unexpected", "redflag")
 
 
 def is_sentence(value: object) -> bool:
@@ -56,6 +57,13 @@ def expected_sentences(case: Fields) -> list[Attempt]:
         if plain_key(key).startswith(("expect", "预期", "期望")) and all(map(is_sentence, items)):
             checks += [Check(text=text.strip()) for text in case.texts(key)]
     return checks
+
+
+def further_sentences(case: Fields) -> list[Attempt]:
+    """Lists of sentences under names such as `failure_conditions`, which add to a case's other checks."""
+    lists = {key: value for key, value in case.rest().items() if isinstance(value, list) and value}
+    keys = [key for key in lists if plain_key(key).startswith((*EXPECTING, *FAILING)) and is_for_judge(key)]
+    return [as_written({key: item}) for key in keys if all(map(is_sentence, lists[key])) for item in case.get(key)]
 
 
 def expected_values(case: Fields) -> list[Attempt]:

@@ -12,6 +12,7 @@ from skilltrial.suite import dataset_files, layouts
 from skilltrial.suite.evaluator_files import ARM_FOLDER
 from skilltrial.suite.files import is_private
 from skilltrial.suite.own_outputs import is_own_output
+from skilltrial.suite.skills import manifest_of
 
 MAX_FILES_OPENED = 2_000
 OF_TESTS = re.compile(r"(?<![a-z])eval|promptfoo|trigger|cases|scenario|test.?prompts|benchmark|-workspace")
@@ -53,6 +54,7 @@ class _Survey:
             else:
                 children[:] = [] if "task.toml" in names else _searched(folder, children)
                 place = parent.removeprefix(str(self.root))
+                yield from _among_fixtures(folder)
                 data_files = (name for name in sorted(names) if name.lower().endswith(layouts.SUFFIXES))
                 yield from (folder / name for name in data_files if OF_TESTS.search(f"{place}/{name}".lower()))
 
@@ -73,8 +75,13 @@ class _Survey:
         for place in itertools.takewhile(lambda place: place not in self._above_skills, (path, *path.parents)):
             name = (place.stem if place.is_file() else place.name).lower()
             same = self._skills.get(name) or self._skills.get(AFTER_NAME.sub("", name, count=1))
+            is_beside_evals = place == path.parent.parent and dataset_files.EVALS_FOLDER.fullmatch(path.parent.name)
             # Far above the cases, a folder such as docs/ may have a skill's name by chance.
-            is_near = place in (path, path.parent) or OF_TESTS.search(str(place.relative_to(self.root)).lower())
+            is_near = (
+                place in (path, path.parent)
+                or is_beside_evals
+                or OF_TESTS.search(str(place.relative_to(self.root)).lower())
+            )
             if same and is_near and not USUAL_NAME.fullmatch(name):
                 return _nearest(same, path)
         return []
@@ -96,6 +103,13 @@ def _searched(folder: Path, children: list[str]) -> list[str]:
     """The latest of skill-creator's iterations comes first."""
     names = (name for name in children if name.lower() not in SKIPPED_FOLDERS and not ARM_FOLDER.fullmatch(name))
     return sorted((name for name in names if not is_private(folder / name)), key=lambda name: (-_iteration(name), name))
+
+
+def _among_fixtures(folder: Path) -> Iterator[Path]:
+    """Fixtures are not searched, but a repository's tests may keep each skill's cases in fixtures/SKILL/evals/."""
+    if dataset_files.TESTS_FOLDER.fullmatch(folder.name):
+        files = (path for path in sorted(folder.glob("fixtures/*/evals/*")) if path.suffix.lower() in layouts.SUFFIXES)
+        yield from (path for path in files if not manifest_of(path.parent.parent))
 
 
 def _iteration(name: str) -> int:
