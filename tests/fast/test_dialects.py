@@ -69,6 +69,7 @@ def test_cases_are_known_by_what_they_hold(tmp_path, document):
         ({"assertions": [{"type": "contains_any", "values": ["a", "b"]}]}, "b", "c"),
         ({"assertions": [{"type": "not_contains", "value": ["a", "b"]}]}, "c", "b"),
         ({"assertions": [{"contains": "osprey"}]}, "OSPREY", "HERON"),
+        ({"forbidden_regex": ["^a"]}, "ba", "ab"),
         ({"must_contain_any": ["a", "b"]}, "b", "c"),
         ({"assertions": [{"kind": "final_regex", "pattern": "^a"}]}, "ab", "ba"),
         ({"expected": {"mustNotContain": ["heron"]}}, "OSPREY", "HERON"),
@@ -127,6 +128,29 @@ def test_the_judge_is_not_asked_what_it_cannot_see(tmp_path, check):
 def test_the_judge_gets_the_description_of_a_check_whose_text_is_a_word(tmp_path):
     suite = dataset(tmp_path, [{"prompt": "Q", "assertions": [{"text": "ruff", "description": "Names the linter"}]}])
     assert suite.cases[0].checks[0].text == "Names the linter (ruff)"
+
+
+def test_a_turns_checks_say_which_reply_they_are_on(tmp_path):
+    turns = [{"prompt": "A", "expectations": ["Asks for the date"]}, {"prompt": "B"}]
+    suite = dataset(tmp_path, [{"turns": turns}])
+    assert [check.text for check in suite.cases[0].checks] == ["In its reply to message 1: Asks for the date"]
+    assert suite.problems == []
+
+
+def test_a_cases_own_file_is_no_input(tmp_path):
+    case = GOOD | {"prompt": "Which of these two plans is the cheaper one?"}
+    files = {"evals/own.json": case, "evals/other.json": GOOD}
+    suite = dataset(tmp_path, [case | {"files": list(files)}], **files)
+    assert suite.cases[0].inputs == ["input/other.json"]
+    assert "evals.json: a file that holds a case with its checks is given to no agent as an input" in suite.problems
+
+
+def test_vallys_conversations_and_negative_cases_are_found(tmp_path):
+    others = {"type": "skill-invocation", "config": {"disallowed": ["demo"], "required": ["other"]}}
+    suite = read(
+        tmp_path, {"../../evals/demo/deploy-eval.yaml": {"stimuli": [{"turns": ["A", "B"], "graders": [others]}]}}
+    )
+    assert [(case.prompt, case.turns, case.should_load) for case in suite.cases] == [("A", ["B"], False)]
 
 
 def test_a_file_of_checks_that_names_no_case_changes_nothing(tmp_path):

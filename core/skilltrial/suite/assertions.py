@@ -46,8 +46,8 @@ PHRASE_LISTS = {
 }
 ANY_PHRASE_LISTS = ("must_contain_any", "should_contain_any", "contains_any", "must_include_any", "any_of")
 PATTERN_LISTS = {
-    False: ("must_match", "expected_patterns", "required_patterns"),
-    True: ("must_not_match", "forbidden_patterns"),
+    False: ("must_match", "expected_patterns", "required_patterns", "required_regex"),
+    True: ("must_not_match", "forbidden_patterns", "forbidden_regex"),
 }
 # An assertion's `type`, with the field that holds its value if it has neither a `phrase` nor a `pattern`.
 SOUGHT_TYPES = {
@@ -102,6 +102,23 @@ def read_checks(case: Fields, unread: list[str]) -> list[Attempt]:
     return checks
 
 
+def checks_of_turns(case: Fields, unread: list[str]) -> list[Attempt]:
+    """A turn may have checks of its own. The judge sees the whole conversation, so each says which reply it is on."""
+    turns = case.peek("turns")
+    checks: list[Attempt] = []
+    for number, turn in enumerate(turns if isinstance(turns, list) else (), 1):
+        fields = Fields(turn if type(turn) is dict else {}, f"{case.place('turns')}[{number - 1}]")
+        keys = [
+            key
+            for key in fields.present(*LISTS)
+            if isinstance(listed := fields.peek(key), list) and all(map(is_sentence, listed))
+        ]
+        checks += [Check(text=f"In its reply to message {number}: {text.strip()}") for text in fields.texts(*keys)]
+        read = {f"turns.{plain_key(key)}" for key in keys}
+        unread[:] = [name for name in unread if plain_key(name) not in read]
+    return checks
+
+
 def checks_under_other_names(case: Fields, unread: list[str]) -> list[Attempt]:
     """For a case with nothing else to grade, any list with a name such as `judge` or `evaluation_points`."""
     keys = [key for key, value in case.rest().items() if isinstance(value, list) and OF_CHECKS.search(plain_key(key))]
@@ -113,6 +130,8 @@ def _script_check(script: str) -> Check:
 
 
 def _introduced(opening: str, item: object, where: str) -> list[Check]:
+    if isinstance(item, dict) and not Fields(item, where).present(*TEXT_KEYS):
+        return [as_written({opening: item})]
     text = Fields(item, where).required_text(*TEXT_KEYS) if isinstance(item, dict) else as_text(item, where)
     return [Check(text=f"{opening}: {text}")]
 
@@ -137,7 +156,11 @@ def _checks(item: object, where: str, unread: list[str]) -> list[Attempt]:
     if not fields.present(*CHECK_KEYS) or isinstance(fields.peek("criteria"), list):
         return _grouped(fields, unread)
     spelled = re.sub(r"[-\s]", "_", (fields.text("type", "kind") or "").strip().lower())
-    if spelled.startswith("output_") and "contains" in spelled and not fields.present("phrase", *VALUE_KEYS):
+    if (
+        spelled.startswith("output_")
+        and "contains" in spelled
+        and fields.present("phrase", "text", *VALUE_KEYS) == ["text"]
+    ):
         # In SkillEvaluator's checks, `text` is what is sought.
         fields = Fields({"phrase": fields.get("text"), "case_sensitive": True} | fields.rest(), where)
     text = fields.text(*TEXT_KEYS)

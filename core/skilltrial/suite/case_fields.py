@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from skilltrial.errors import InputError
 from skilltrial.model.cases import Case, Check
 from skilltrial.suite import own_checks
-from skilltrial.suite.assertions import TRIGGER_KEY, checks_under_other_names, read_checks
+from skilltrial.suite.assertions import TRIGGER_KEY, checks_of_turns, checks_under_other_names, read_checks
 from skilltrial.suite.case_pointers import fixtures_of, with_pointers_followed
 from skilltrial.suite.check_kinds import Attempt
 from skilltrial.suite.conversations import read_conversation
@@ -93,9 +93,9 @@ def read_case(entry: Entry, number: int, reading: Reading) -> WrittenCase:
     prompt, turns, user = read_conversation(fields, _request(fields, reading), unread)
     if prompt is None:
         raise InputError(f"{fields.place('prompt')}: is required, and none of its fields is a request")
-    stated = _stated_trigger(fields, entry)
+    stated, of_turns = _stated_trigger(fields, entry), checks_of_turns(fields, unread)
     fields = Fields(fields.rest(), fields.where)  # An `expected` that was a label is no check.
-    reference, attempts = _reference(fields), [*entry.checks, *read_checks(fields, unread)]
+    reference, attempts = _reference(fields), [*entry.checks, *of_turns, *read_checks(fields, unread)]
     if not (reference or attempts):
         attempts = own_checks.expected_sentences(fields) or checks_under_other_names(fields, unread)
     if not (reference or attempts or entry.grader or stated is not None or fields.present(*EXPECTED_SKILL_KEYS)):

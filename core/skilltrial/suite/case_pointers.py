@@ -45,6 +45,8 @@ def _fixture(name: str, entry: Entry, reading: Reading) -> InputEntry | None:
         places += [f"{base}/" for base in above]
     for path in (place + name for place in places if name.strip(" ./")):
         if os.path.isdir(path):  # noqa: PTH112 (it takes any text)
+            if os.path.isfile(f"{path}/setup.sh"):  # noqa: PTH113
+                reading.notes.append("a fixture's setup.sh is given to the agent as a file, and is not run")
             return InputEntry(os.path.relpath(path, home), place=".")
         if path.startswith(f"{home}/") and os.path.isfile(path):  # noqa: PTH113
             return InputEntry(os.path.relpath(path, home))

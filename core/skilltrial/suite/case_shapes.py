@@ -17,7 +17,7 @@ TABLE_SUFFIXES = frozenset({".csv", ".tsv"})
 # Names are compared in lower case, without `_`, `-` and spaces.
 REQUEST = re.compile(
     r"(?:user|test|eval)?(?:prompt|question|query|task|input|request|message|utterance|instruction|scenario)"
-    r"|prompts|queries|vars|提示词|问题|输入"
+    r"|prompts|queries|stimuli|vars|提示词|问题|输入"
 )
 EXPECTATION = re.compile(
     r"expect\w*|assert(?:ions?|s)?|toolassertions|checks|(?:success|pass|grading|acceptance)?criteria|rubrics?"

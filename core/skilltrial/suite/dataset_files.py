@@ -29,7 +29,9 @@ MAIN_NAME = re.compile(r"evals?|dataset|promptfooconfig")
 CASES_NAME = re.compile(r"cases|prompts|scenarios|evals?|tests")
 AFTER_SKILL_NAME = re.compile(r"(?:[-_.](?:evals?|tests?|cases|prompts|scenarios|triggers?|promptfoo))*")
 # Outside a folder of evals, a file with only an `input` is more likely to test a script.
-PLAIN_REQUEST = re.compile(rb"(?i)\b(?:user_?)?(?:prompts?|query|queries|question|instruction|tasks?)\b|trigger")
+PLAIN_REQUEST = re.compile(
+    rb"(?i)\b(?:user_?)?(?:prompts?|query|queries|question|instruction|tasks?|stimuli)\b|trigger"
+)
 
 
 def find_datasets(folder: Path, root: Path, chosen: Sequence[str | Path]) -> tuple[list[Path], list[Path]]:

@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from skilltrial.errors import InputError
-from skilltrial.suite.case_shapes import AnswerKey
-from skilltrial.suite.files import File, InputQuota, Tree, confine, is_private, read_tree
+from skilltrial.suite.case_shapes import AnswerKey, Shape, shape_of
+from skilltrial.suite.documents import MAX_BYTES
+from skilltrial.suite.files import File, InputQuota, Tree, confine, is_private, read_file, read_tree
 from skilltrial.suite.omissions import shown_path
 from skilltrial.suite.reading import InputEntry, Reading
 from skilltrial.suite.repositories import history_of, repositories_in
@@ -97,6 +98,9 @@ class InputReader:
         if source == manifest_of(folder):  # Like any of the skill's text, it is then kept from the baseline.
             return read_tree(confine(source, root), root, is_private)
         found = read_tree(source, root, self._is_withheld)
+        if "" in found and self._repeats_case(source, found[""]):
+            self.reading.notes.append("a file that holds a case with its checks is given to no agent as an input")
+            return {}
         # A file that the case names on its own has no name here, and is the author's choice.
         datasets = {name for name, file in found.items() if name and self.answer_key.is_dataset(name, file.data)}
         files = {name: file for name, file in found.items() if name not in datasets}
@@ -105,6 +109,11 @@ class InputReader:
             if not holds_cases and not any(name.startswith(prefix) for name in datasets):  # Its history would too.
                 files |= {prefix + name: file for name, file in history_of(work_tree).items()}
         return files
+
+    def _repeats_case(self, path: Path, file: File) -> bool:
+        if shape_of(path.name, file.data) is not Shape.CASES:
+            return False
+        return AnswerKey([read_file(self.file, MAX_BYTES).data]).has_request_in(file.data)
 
     def _is_withheld(self, path: Path) -> bool:
         """Whether the file is the skill's own instructions, or holds or checks the answers."""

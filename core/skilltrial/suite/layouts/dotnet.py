@@ -45,7 +45,8 @@ def _entry(case: Fields, config: Fields, shared: Fields, path: Path, reading: Re
     files = [*_files(shared, path, reading), *_files(own, path, reading)]
     files += setup_entry([*shared.texts("commands"), *own.texts("commands")])
     fields: dict[str, object] = {"id": case.text("name"), "timeout_seconds": _seconds(case) or _seconds(config)}
-    if not {"*", *reading.members}.isdisjoint(limits.texts("reject_skills")):
+    is_disallowed = any(isinstance(check, Check) and check.kind == "skill_loaded" and check.negated for check in checks)
+    if is_disallowed or not {"*", *reading.members}.isdisjoint(limits.texts("reject_skills")):
         fields["should_trigger"] = False
     installed = [Path(name.removesuffix("/SKILL.md")).name for name in (*shared.texts("skills"), *own.texts("skills"))]
     owners = limits.texts("expect_skills") or installed
@@ -101,8 +102,10 @@ def _checks(item: object, where: str, is_vally: bool, reading: Reading) -> list[
         checks = [check_kinds.pattern_check("anything", r"\S")]
     elif kind == "prompt":  # Without words of its own, it stands for the case's rubric.
         checks = [Check(text=text.strip()) for text in config.texts("prompt")]
-    elif kind == "skill-invocation" and {*config.texts("required", "disallowed")} <= {*reading.members}:
-        checks = [check_kinds.loaded_check(negated=not config.texts("required"))]
+    elif kind == "skill-invocation" and not {*reading.members}.isdisjoint(config.texts("required", "disallowed")):
+        checks = [check_kinds.loaded_check(negated={*reading.members}.isdisjoint(config.texts("required")))]
+        if not {*config.texts("required", "disallowed")} <= {*reading.members}:
+            reading.notes.append("only this skill is installed, so the use of the others is not checked")
     else:
         raise NoEquivalent(where, f"the grader {kind!r}")
     reading.skip(config, "name", "description", "weight", prefix="graders.")

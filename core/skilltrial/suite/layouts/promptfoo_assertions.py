@@ -64,7 +64,8 @@ class Context(NamedTuple):
         kind, negated = written.removeprefix("not-"), written.startswith("not-")
         if weight == 0:  # It always passes there, and counts for nothing.
             return []
-        if kind == "assert-set" and "threshold" not in assertion:
+        if kind == "assert-set":
+            self.reading.skip(assertion, "assert", "metric", "description", prefix="assert.")
             return sharing(weight, attempted(assertion.items("assert"), self.checks))
         check = self._check(kind, negated, assertion)
         if check is None:
