@@ -30,4 +30,50 @@ def spend(**given: Any) -> int:
     return spend_command(**given)
 
 
-COMMANDS = [spend]
+@click.command()
+@flags.options(
+    click.option(
+        "--older-than",
+        type=click.IntRange(1, 100_000),
+        default=90,
+        show_default=True,
+        metavar="DAYS",
+        help="Keep all that has changed in so many days.",
+    ),
+    click.option(
+        "--keep",
+        type=click.IntRange(1),
+        default=2,
+        show_default=True,
+        metavar="N",
+        help="Keep so many revisions of each skill, however old.",
+    ),
+    click.option("--apply", "applies", is_flag=True, help="Delete. Without this, it only says what would go."),
+    flags.STORE,
+)
+def prune(**given: Any) -> int:
+    """Delete old results. The bill, blessed runs and those of existing resources always stay."""
+    from skilltrial_cli.commands.upkeep import prune_command
+
+    return prune_command(**given)
+
+
+@click.command()
+@flags.options(click.argument("destination"), flags.STORE)
+def backup(**given: Any) -> int:
+    """Copy what is new in the store to DESTINATION, a folder or s3://bucket/folder. Trials may go on meanwhile."""
+    from skilltrial_cli.commands.upkeep import backup_command
+
+    return backup_command(**given)
+
+
+@click.command()
+@flags.options(click.argument("backup"), flags.STORE)
+def restore(**given: Any) -> int:
+    """Copy from BACKUP what the store lacks. Its newer records stay."""
+    from skilltrial_cli.commands.upkeep import restore_command
+
+    return restore_command(**given)
+
+
+COMMANDS = [spend, prune, backup, restore]

@@ -14,8 +14,8 @@ from skilltrial.errors import Blocked, Unavailable
 from skilltrial.ports import Budget, Store
 from skilltrial.store import layout
 from skilltrial.store.ledger import periods
-from skilltrial.store.ledger.accounts import ROUNDING_USD, Account
-from skilltrial.store.ledger.pages import Claim
+from skilltrial.store.ledger.accounts import Account
+from skilltrial.store.ledger.pages import ROUNDING_USD, Claim
 from skilltrial.store.ledger.writing import Ledger
 from skilltrial.util.retry import retry
 
@@ -132,10 +132,7 @@ class Wallet:
             await account.refresh()
             if budget.opening_usd > account.charged_usd + ROUNDING_USD:
                 account.restate(budget.opening_usd)
-                if budget.period:
-                    await account.store_opening()
-        self._budget = budget.with_changes(opening_usd=0.0)  # It is not owed again in the next period.
-        self._account, self._is_loaded = account, True
+        self._budget, self._account, self._is_loaded = budget, account, True
 
     async def _refresh(self) -> None:
         account = self._account

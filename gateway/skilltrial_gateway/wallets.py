@@ -1,18 +1,13 @@
 """A call is paid from several wallets at once: its evaluation's, its sweep's and its namespace's."""
 
-import asyncio
-import logging
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
-from skilltrial.errors import Blocked, Unavailable
 from skilltrial.model.records import Usage
 from skilltrial.ports import Budget, Store, TokenRequest
 from skilltrial.store.ledger.pages import figures_of, purpose_of, tenant_of_account
-from skilltrial.store.ledger.writing import Ledger
+from skilltrial.store.ledger.writing import Ledger, Ledgers
 from skilltrial_gateway.wallet import Wallet
-
-log = logging.getLogger(__name__)
 
 
 class Hold:
@@ -52,7 +47,7 @@ class Wallets:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._ledgers: dict[str, Ledger] = {}
+        self._ledgers = Ledgers(store)
         # A released wallet lives on for as long as a call uses it, so that no account ever has two.
         self._wallets: WeakValueDictionary[str, Wallet] = WeakValueDictionary()
         self._unreleased: dict[str, Wallet] = {}
@@ -91,7 +86,7 @@ class Wallets:
     async def close(self) -> None:
         for wallet in self._wallets.values():
             wallet.give_back()
-        await asyncio.gather(*map(_close, self._ledgers.values()))
+        await self._ledgers.close()
 
     def _wallet(self, budget: Budget) -> Wallet:
         wallet = self._wallets.get(budget.account)
@@ -101,14 +96,4 @@ class Wallets:
         return wallet
 
     def _ledger(self, account: str) -> Ledger:
-        tenant = tenant_of_account(account)
-        if tenant not in self._ledgers:
-            self._ledgers[tenant] = Ledger(self._store, tenant)
-        return self._ledgers[tenant]
-
-
-async def _close(ledger: Ledger) -> None:
-    try:
-        await ledger.close()
-    except (Unavailable, Blocked) as error:
-        log.warning("the last charges could not be written, and count as unknown: %s", error)
+        return self._ledgers.of(tenant_of_account(account))

@@ -1,6 +1,5 @@
 """Prometheus metrics. Totals are gauges of what the store holds, so a restart loses nothing."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from prometheus_client.core import GaugeMetricFamily
@@ -11,12 +10,13 @@ from skilltrial.model.agents import kind_name
 from skilltrial.model.records import PROBE_SUFFIX
 from skilltrial.scoring.results import Result
 from skilltrial_operator.controller import Controller
+from skilltrial_operator.gauges import Sample, gauges_of
 
 EVALUATION = ("namespace", "evaluation")
 SWEEP = ("namespace", "sweep")
 RESULT = (*EVALUATION, "skill", "agent", "model")
 GAUGES = {
-    "cost_usd": ("Dollars spent on models.", (*RESULT, "role")),
+    "cost_usd": ("Dollars that the evaluation's recorded trials have cost.", (*RESULT, "role")),
     "tokens": ("Tokens used.", (*RESULT, "role", "direction")),
     "lift": ("Skill Lift, from -1 to 1.", RESULT),
     "lift_low": ("Lower end of the 95% interval of the lift.", RESULT),
@@ -34,7 +34,6 @@ GAUGES = {
     "sweep_skills": ("Skills of the sweep's current run, by state.", (*SWEEP, "state")),
     "sweep_cost_usd": ("Dollars spent by the sweep's current run.", SWEEP),
     "sweep_budget_usd": ("The sweep's money cap.", SWEEP),
-    "namespace_spent_usd": ("Dollars charged to the namespace in the current period.", ("namespace",)),
     "namespace_budget_usd": ("The namespace's money cap for a period.", ("namespace",)),
     "queue_trials": ("Trials waiting for a slot, in all active evaluations.", ()),
     "unjudged_trials": ("Trials that are executed and await their grade.", ()),
@@ -42,7 +41,6 @@ GAUGES = {
     "slots_used": ("Trials that hold a pod.", ()),
 }
 PARTS_OF_STATES = ("waiting", "stored")  # These trials are also counted as running, or as graded.
-Sample = tuple[str, tuple[str, ...], float | None]
 
 
 class Metrics(Collector):
@@ -50,18 +48,7 @@ class Metrics(Collector):
         self._controller, self._cluster, self._namespaces = controller, cluster, namespaces
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        families = {
-            name: GaugeMetricFamily(f"skilltrial_{name}", text, labels=labels)
-            for name, (text, labels) in GAUGES.items()
-        }
-        # Samples are added up, because one judge may serve an agent on two models.
-        sums: dict[tuple[str, tuple[str, ...]], float] = defaultdict(float)
-        for name, labels, value in self._samples():
-            if value is not None:
-                sums[name, labels] += value
-        for (name, labels), value in sums.items():
-            families[name].add_metric(labels, value)
-        yield from families.values()
+        return gauges_of(GAUGES, self._samples())
 
     def _samples(self) -> Iterator[Sample]:
         evaluations = list(self._controller.evaluations.values())
@@ -71,7 +58,6 @@ class Metrics(Collector):
         yield "unjudged_trials", (), self._cluster.judging
         yield "queue_trials", (), sum(trials.queued for trials in active)
         for namespace, scope in list(self._namespaces.items()):
-            yield "namespace_spent_usd", (namespace,), scope.spent if scope.budget else None
             yield "namespace_budget_usd", (namespace,), scope.cap
         for sweep in list(self._controller.sweeps.values()):
             labels = sweep.identity.namespace, sweep.identity.name

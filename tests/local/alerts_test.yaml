@@ -16,7 +16,24 @@ tests:
       - {series: 'skilltrial_waiting_trials{namespace="b"}', values: 2x60}
       - {series: 'skilltrial_trials{namespace="b",state="graded"}', values: 0+1x60}
       - {series: skilltrial_unjudged_trials, values: 300x20}
+      - {series: skilltrial_store_capacity_bytes, values: 1638400x30}
+      - {series: skilltrial_store_bytes, values: 1000000x9 1392640x9 0x10}
+      - {series: skilltrial_store_objects, values: 10x19 45x10}
+      - {series: 'skilltrial_ledger_lost_usd{namespace="a"}', values: 0x9 2x9}
     alert_rule_test:
+      - {alertname: SkilltrialStoreNearlyFull, eval_time: 5m}
+      - alertname: SkilltrialStoreNearlyFull
+        eval_time: 15m
+        exp_alerts: &nearly-full
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The store is about 90% full. Prune it, or give it more room."}
+      - {alertname: SkilltrialStoreNearlyFull, eval_time: 25m, exp_alerts: *nearly-full}
+      - {alertname: SkilltrialSpendLost, eval_time: 5m}
+      - alertname: SkilltrialSpendLost
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: a}
+            exp_annotations: {summary: The store has lost records of a. Its cap still holds. Restore a backup.}
       - {alertname: SkilltrialOperatorDown, eval_time: 70m}
       - alertname: SkilltrialOperatorDown
         eval_time: 85m

@@ -15,13 +15,12 @@ from skilltrial.reports.tables import csv_of
 from skilltrial.store import layout, open_store
 from skilltrial.store.ledger import periods
 from skilltrial.store.ledger.bills import Bill, Dimension, read_bill, sum_of, tenants_of
-from skilltrial.store.ledger.pages import Amounts
+from skilltrial.store.ledger.pages import SECONDS_IN_AN_HOUR, Amounts
 from skilltrial.store.ledger.periods import Days
 from skilltrial_cli.exit_codes import EXIT_BLOCKED
 from skilltrial_cli.output.layout import plain, show, table_of
 from skilltrial_local.options import StoreOptions
 
-SECONDS_IN_AN_HOUR = 3600
 HEADINGS = {
     "calls": ("Calls", "{:,}"),
     "inputTokens": ("Tokens in", "{:,}"),

@@ -6,11 +6,13 @@ import errno
 import os
 import secrets
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 from skilltrial.errors import Blocked
 from skilltrial.store.errors import StoreFull
 from skilltrial.store.layout import TOP_FOLDERS
+from skilltrial.store.objects import StoredObject
 
 MAX_OPEN_FILES = 64
 DEFAULT_STORE = ".skilltrial"
@@ -123,3 +125,21 @@ class FolderStore:
     async def folders(self, folder: str) -> list[str]:
         _, names, _ = next(os.walk(f"{self._root}/{folder}"), ("", [], []))
         return sorted(f"{folder}/{name}" for name in names if not name.startswith("."))
+
+    async def objects(self, folder: str) -> list[StoredObject]:
+        found = []
+        for key in await self.keys(folder):
+            with contextlib.suppress(FileNotFoundError):
+                status = os.stat(f"{self._root}/{key}")
+                found.append(StoredObject(key, status.st_size, datetime.fromtimestamp(status.st_mtime, UTC)))
+        return found
+
+    async def delete(self, key: str) -> None:
+        """Folders that this leaves empty go too, except the top ones."""
+        try:
+            Path(self._root, key).unlink(missing_ok=True)
+        except OSError as error:
+            raise Blocked(f"cannot delete {self._root}/{key}: {error.strerror}") from error
+        with contextlib.suppress(OSError):
+            for folder in Path(key).parents[:-2]:
+                (self._root / folder).rmdir()

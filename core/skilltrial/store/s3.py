@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from typing import TypeVar
 
 import boto3
@@ -13,6 +14,7 @@ from botocore.config import Config
 
 from skilltrial.errors import Blocked, InputError, Unavailable
 from skilltrial.store.errors import StoreFull
+from skilltrial.store.objects import StoredObject
 
 T = TypeVar("T")
 CONNECTIONS = 16
@@ -37,7 +39,7 @@ class S3Store:
         self._prefix = f"{folder.strip('/')}/" if folder.strip("/") else ""
         try:
             session = botocore.session.get_session()
-            # No date is ever read, and parsing them is most of the cost of a listing.
+            # botocore's own parsing of dates would be most of the cost of a listing.
             session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
             self._client = boto3.Session(botocore_session=session).client("s3", config=CONFIG)
         except (exceptions.BotoCoreError, ValueError) as error:
@@ -79,14 +81,27 @@ class S3Store:
         return await self._call(list_all) or []
 
     async def sizes(self, prefix: str = "", limit: int | None = None) -> dict[str, int]:
-        def list_all() -> dict[str, int]:
+        return {found.key: found.size for found in await self._list(prefix, limit)}
+
+    async def objects(self, folder: str) -> list[StoredObject]:
+        return await self._list(f"{folder}/", None)
+
+    async def delete(self, key: str) -> None:
+        # Deleting many at once needs a checksum, on whose kind the servers differ.
+        await self._call(lambda: self._client.delete_object(Bucket=self._bucket, Key=self._prefix + key))
+
+    async def _list(self, prefix: str, limit: int | None) -> list[StoredObject]:
+        def list_all() -> list[StoredObject]:
             pages = self._client.get_paginator("list_objects_v2").paginate(
                 Bucket=self._bucket, Prefix=self._prefix + prefix, PaginationConfig={"MaxItems": limit} if limit else {}
             )
-            items = (item for page in pages for item in page.get("Contents", []))
-            return {item["Key"].removeprefix(self._prefix): item["Size"] for item in items}
+            items = ((i["Key"], i["Size"], str(i["LastModified"])) for page in pages for i in page.get("Contents", []))
+            return [
+                StoredObject(key.removeprefix(self._prefix), size, datetime.fromisoformat(modified))
+                for key, size, modified in items
+            ]
 
-        return await self._call(list_all) or {}
+        return await self._call(list_all) or []
 
     async def _call(self, request: Callable[[], T], expected: str | None = None) -> T | None:
         """The request's result, or None if it failed with the expected code."""
@@ -98,6 +113,8 @@ class S3Store:
                 return None
             if code in FULL_CODES or status == 507:
                 raise StoreFull(self._url) from error
+            if code == "IncompleteBody":
+                raise Blocked(f"{self._url} took only part of an object, as when its disk is nearly full") from error
             transient = code in TRANSIENT_CODES or status == 429 or (status >= 500 and status != 501)
             raise (Unavailable if transient else Blocked)(f"{self._url}: {error}") from error
         except (exceptions.NoCredentialsError, exceptions.ParamValidationError) as error:

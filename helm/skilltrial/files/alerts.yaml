@@ -42,3 +42,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The judges are so far behind that new trials are held back.
+      - alert: SkilltrialStoreNearlyFull
+        # MinIO takes two blocks and two inodes for each object, and ext4 has one inode for every 16 KiB.
+        expr: |
+          (skilltrial_store_bytes + 8192 * skilltrial_store_objects) / skilltrial_store_capacity_bytes > 0.8
+          or 32768 * skilltrial_store_objects / skilltrial_store_capacity_bytes > 0.8
+        labels: {severity: warning}
+        annotations:
+          summary: "The store is about {{ $value | humanizePercentage }} full. Prune it, or give it more room."
+      - alert: SkilltrialSpendLost
+        expr: skilltrial_ledger_lost_usd > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The store has lost records of {{ $labels.namespace }}. Its cap still holds. Restore a backup."

@@ -1,51 +1,72 @@
 {{- if not .Values.store.url }}
 {{- $self := list . "s3" }}
+{{- $bundled := .Values.store.bundled }}
+{{- $name := printf "%s-s3" .Release.Name }}
+{{- $claimName := printf "data-%s-0" $name }}
+{{- $claim := lookup "v1" "PersistentVolumeClaim" .Release.Namespace $claimName }}
+{{- $claimSpec := dict "accessModes" (list "ReadWriteOnce") }}
+{{- with $bundled.storageClass }}{{ $_ := set $claimSpec "storageClassName" . }}{{ end }}
+{{- $template := merge (dict "resources" (dict "requests" (dict "storage" "20Gi"))) $claimSpec }}
+{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace $name }}
+{{- $template = (first .spec.volumeClaimTemplates).spec }}
+{{- end }}
+{{- if or (not $claim) (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $claim) }}
+# The claim is a resource of its own, because a StatefulSet's template can never grow. It outlives the release.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: {{ $claimName }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "skilltrial.allLabels" $self | nindent 4 }}
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec: {{ merge (dict "resources" (dict "requests" (dict "storage" $bundled.size))) $claimSpec | toJson }}
+---
+{{- else if not (has (toString $bundled.size) (list $claim.spec.resources.requests.storage $template.resources.requests.storage)) }}
+{{- $claimed := printf "-n %s persistentvolumeclaim %s" .Release.Namespace $claimName }}
+{{- $owner := printf "meta.helm.sh/release-name=%s meta.helm.sh/release-namespace=%s" .Release.Name .Release.Namespace }}
+{{- $steps := printf "kubectl label %s app.kubernetes.io/managed-by=Helm && kubectl annotate %s %s" $claimed $claimed $owner }}
+{{- fail (printf "store.bundled.size: Helm does not own this claim yet. Hand it over once, and try again: %s" $steps) }}
+{{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {{- include "skilltrial.metadata" $self | nindent 2 }}
 spec:
-  serviceName: {{ .Release.Name }}-s3
+  serviceName: {{ $name }}
   selector:
     matchLabels: {{- include "skilltrial.labels" $self | nindent 6 }}
   template:
-    metadata:
-      labels: {{- include "skilltrial.labels" $self | nindent 8 }}
+    metadata: {{- include "skilltrial.podMetadata" $self | nindent 6 }}
     spec:
       automountServiceAccountToken: false
-      {{- include "skilltrial.podDefaults" . | nindent 6 }}
+      {{- include "skilltrial.pod" $self | nindent 6 }}
       containers:
         - name: minio
-          {{- include "skilltrial.containerDefaults" . | nindent 10 }}
+          {{- include "skilltrial.container" $self | nindent 10 }}
           # On a single drive, a top-level folder is a bucket.
           command: [sh, -c, "mkdir -p /data/minio/skilltrial && exec minio server --quiet /data/minio"]
           env:
-            - {name: HOME, value: /tmp}
             - {name: MINIO_UPDATE, value: "off"}
             - {name: MINIO_BROWSER, value: "off"}
             - {name: MINIO_ROOT_USER, value: skilltrial}
             {{- include "skilltrial.secretEnv" (list . "MINIO_ROOT_PASSWORD" "s3") | nindent 12 }}
+            {{- include "skilltrial.env" $self | nindent 12 }}
           ports:
             - {name: s3, containerPort: 9000}
           readinessProbe:
             httpGet: {path: /minio/health/ready, port: s3}
             periodSeconds: 2
             timeoutSeconds: 10
-          resources: {{- toYaml .Values.store.bundled.resources | nindent 12 }}
           volumeMounts:
             - {name: data, mountPath: /data}
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        - {name: tmp, emptyDir: {}}
-  # The claim, and so the results, outlive the release.
+            {{- include "skilltrial.volumeMounts" $self | nindent 12 }}
+      volumes: {{- include "skilltrial.volumes" $self | nindent 8 }}
+  # This only leads to the claim of that name. It may never change, so an earlier release's is repeated as it stands.
   volumeClaimTemplates:
     - metadata: {name: data}
-      spec:
-        accessModes: [ReadWriteOnce]
-        {{- with .Values.store.bundled.storageClass }}
-        storageClassName: {{ . | quote }}
-        {{- end }}
-        resources:
-          requests: {storage: {{ .Values.store.bundled.size }}}
+      spec: {{ toJson $template }}
 ---
 apiVersion: v1
 kind: Service

@@ -10,13 +10,12 @@ from pydantic import ValidationError
 from skilltrial.ports import Budget, Store
 from skilltrial.store import layout
 from skilltrial.store.ledger import periods
-from skilltrial.store.ledger.pages import FIRST_RELEASE
+from skilltrial.store.ledger.pages import FIRST_RELEASE, RECALLED
 from skilltrial.store.ledger.writing import Ledger
 from skilltrial.store.records import read_newest, write_record
 from skilltrial.util.schema import Record
 
 log = logging.getLogger(__name__)
-ROUNDING_USD = 1e-9
 DRAW_NAME = re.compile(r"[0-9]{9}\.json")
 
 
@@ -81,8 +80,9 @@ class Account:
             if (line := page.accounts.get(name)) and page_id.day >= since:
                 if page_id.writer == FIRST_RELEASE:
                     earlier += line.spent_usd + line.unknown_usd
-                else:
+                elif page_id.writer != RECALLED:
                     charged += line.spent_usd + line.unknown_usd
+        charged += sum(usd for day, usd in reader.lost_usd(name).items() if day >= since)
         claimants = [claimant for claimant in reader.claimants() if name in claimant.page.claims]
         charged += sum(c.page.claims[name].usd for c in claimants if not c.is_alive and c.id.day >= since)
         claims = [claimant.page.claims[name] for claimant in claimants if claimant.is_alive]

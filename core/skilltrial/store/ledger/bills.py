@@ -38,6 +38,9 @@ class Bill(NamedTuple):
     reserved_usd: dict[str, float]  # by namespace, at this moment
     damaged: list[str]  # What these pages held is missing.
 
+    def within(self, days: Days) -> "Bill":
+        return self._replace(lines=[line for line in self.lines if days.includes(line.day)])
+
     def sums(self, by: Sequence[Dimension]) -> dict[Labels, Amounts]:
         groups: dict[Labels, list[Line]] = defaultdict(list)
         for line in self.lines:
@@ -80,6 +83,8 @@ async def read_bill(store: Store, tenants: Sequence[str], days: Days) -> Bill:
 def bill_of(tenant: str, reader: PageReader[Page], days: Days) -> Bill:
     """From what the reader has read so far."""
     lines, reserved = list(_lines(reader.pages, days)), 0.0
+    lost = reader.lost_usd(layout.namespace_account(tenant))
+    lines += (Line(day, tenant, None, None, None, Amounts(spent_usd=lost[day])) for day in lost if days.includes(day))
     for page_id, page, is_alive in reader.claimants():
         if days.includes(page_id.day) and is_alive:
             reserved += page.claimed_usd

@@ -10,9 +10,11 @@ from skilltrial.model.records import Execution, FailedTry, Grade, Usage
 from skilltrial.ports import Store
 from skilltrial.store import layout
 from skilltrial.store.ledger import periods
-from skilltrial.store.ledger.accounts import ROUNDING_USD, first_release_ceiling
+from skilltrial.store.ledger.accounts import first_release_ceiling
 from skilltrial.store.ledger.pages import (
     FIRST_RELEASE,
+    RECALLED,
+    ROUNDING_USD,
     Charged,
     Figures,
     Page,
@@ -49,12 +51,14 @@ async def is_copied(store: Store, tenant: str) -> bool:
     return await store.read(copied_key(tenant)) is not None
 
 
-async def copy_into_ledger(store: Store, tenant: str) -> None:
-    """After this, the bill needs none of the first release's trials."""
-    if not await is_copied(store, tenant) and (pages := await pages_of(store, tenant)):
-        for page_id, page in pages.items():
-            await store.replace(page_id.key, page.as_stored())
+async def copy_into_ledger(store: Store, tenant: str, is_final: bool = True) -> bool:
+    """Returns whether it has written any page. After a final copy, the bill needs none of that release's trials."""
+    pages = {} if await is_copied(store, tenant) else await pages_of(store, tenant)
+    for page_id, page in pages.items():
+        await store.replace(page_id.key, page.as_stored())
+    if pages and is_final:
         await write_record(store, copied_key(tenant), Copied())
+    return bool(pages)
 
 
 async def pages_of(store: Store, tenant: str) -> dict[PageId, Page]:
@@ -62,7 +66,7 @@ async def pages_of(store: Store, tenant: str) -> dict[PageId, Page]:
     homes = await _homes(store, tenant)
     sums: dict[date, dict[Purpose, Figures]] = defaultdict(lambda: defaultdict(dict))
     # An evaluation that outlives the upgrade goes on in its old folder, and those trials are in the ledger.
-    ledger_began = await _ledger_began(store, tenant) if homes else None
+    ledger_began = await _ledger_began(store, tenant) if homes and tenant != layout.LOCAL_TENANT else None
     for entries in await in_batches(lambda home: _entries(store, home), homes, 4):
         for entry in entries:
             if entry.usage.calls and (ledger_began is None or entry.at < ledger_began):
@@ -87,7 +91,7 @@ async def _ledger_began(store: Store, tenant: str) -> datetime | None:
     for folder in await store.folders(f"{layout.LEDGER}/{tenant}"):
         if day_named(layout.name_of(folder)):
             pages = filter(None, map(PageId.of, await store.keys(folder)))
-            keys = [page.key for page in pages if page.writer != FIRST_RELEASE]
+            keys = [page.key for page in pages if page.writer not in (FIRST_RELEASE, RECALLED)]
             if heads := await read_records(store, keys, PageHead):
                 return min(head.opened_at for head in heads.values())
     return None

@@ -15,7 +15,11 @@ from skilltrial.util.schema import Record, Schema
 
 Role = Literal["agent", "judge", "user", "classing", "probe"]
 Figures = dict[str, float]  # These are amounts to add, by the names of Amounts' fields.
+ROUNDING_USD = 1e-9
+SECONDS_IN_AN_HOUR = 3600
 FIRST_RELEASE = "first-release"  # This stands for the writer of what was spent before there was a ledger.
+# This stands for the writer of a page that says how much a day's earlier pages held, after the store has lost some.
+RECALLED = "recalled"
 PAGE_KEY = re.compile(rf"{layout.LEDGER}/([^/]+)/([0-9-]{{10}})/([0-9a-z-]+)\.([0-9]{{6,}})\.json")
 
 

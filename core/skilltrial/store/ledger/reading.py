@@ -8,7 +8,7 @@ from skilltrial.ports import Store
 from skilltrial.store import layout
 from skilltrial.store.holders import is_locked_here
 from skilltrial.store.ledger import periods
-from skilltrial.store.ledger.pages import PageHead, PageId, day_named
+from skilltrial.store.ledger.pages import RECALLED, ROUNDING_USD, PageHead, PageId, day_named
 from skilltrial.store.ledger.periods import ONE_DAY, Days
 from skilltrial.store.records import read_records
 from skilltrial.util.batches import in_batches
@@ -74,7 +74,12 @@ class PageReader(Generic[P]):
                 is_silent = record.is_closed or record.renewed_at < expired_at
                 yield Claimant(page, record, not is_silent and is_locked_here(page.writer) is not False)
 
-    def forget_before(self, day: date) -> None:
-        self.pages = {page: record for page, record in self.pages.items() if page.day >= day}
-        self._changeable.intersection_update(self.pages)
-        self._past_days = {past for past in self._past_days if past >= day}
+    def lost_usd(self, account: str) -> dict[date, float]:
+        """By day, what the account is known to have spent on pages that are gone. A restore brings it back to 0."""
+        recalled = {page.day: self.pages[page] for page in sorted(p for p in self.pages if p.writer == RECALLED)}
+        lost = {day: page.accounts[account].spent_usd for day, page in recalled.items() if account in page.accounts}
+        for page, record in self.pages.items() if lost else ():
+            is_covered = page.day in lost and record.opened_at < recalled[page.day].opened_at
+            if is_covered and page.writer != RECALLED and account in record.accounts:
+                lost[page.day] -= record.accounts[account].spent_usd
+        return {day: usd for day, usd in lost.items() if usd > ROUNDING_USD}

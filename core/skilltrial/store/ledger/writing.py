@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 TICK_SECONDS = 1
 RENEWAL = timedelta(seconds=10)
 LINES_ON_A_PAGE = 256
+PAGE_LIFE = timedelta(hours=1)
 SLOW_WRITE = timedelta(seconds=5)  # The store's client may by then have sent the request a second time.
 
 
@@ -175,7 +176,8 @@ class Ledger:
             page_id, opened_at = PageId(self.tenant, now.date(), self._writer, 0), now
         else:
             page_id, opened_at = self._newest[0], self._newest[1].opened_at
-            if self._is_sealed or page_id.day < now.date() or len(self._on_page) >= LINES_ON_A_PAGE:
+            is_old = page_id.day < now.date() or now > opened_at + PAGE_LIFE
+            if self._is_sealed or is_old or len(self._on_page) >= LINES_ON_A_PAGE:
                 page_id = page_id._replace(day=max(page_id.day, now.date()), number=page_id.number + 1)
                 self._on_page, opened_at = Sums(), now
         self._on_page.add(self._unwritten)
@@ -201,3 +203,25 @@ class Ledger:
             with contextlib.suppress(OSError):  # Others then learn of a kill from the page's date.
                 self._lock.acquire()
                 weakref.finalize(self, path.unlink, missing_ok=True)
+
+
+class Ledgers:
+    """One process's ledgers, by tenant."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._open: dict[str, Ledger] = {}
+
+    def of(self, tenant: str) -> Ledger:
+        if tenant not in self._open:
+            self._open[tenant] = Ledger(self._store, tenant)
+        return self._open[tenant]
+
+    async def close(self) -> None:
+        async def close(ledger: Ledger) -> None:
+            try:
+                await ledger.close()
+            except (Unavailable, Blocked) as error:
+                log.warning("the last charges could not be written: %s", error)
+
+        await asyncio.gather(*map(close, self._open.values()))

@@ -1,0 +1,41 @@
+"""Each namespace's recent totals, kept in the cluster, so that a store that is emptied does not renew the caps."""
+
+import logging
+import uuid
+from datetime import date
+
+from pydantic import AwareDatetime, Field, ValidationError
+
+from skilltrial.util.schema import Record
+from skilltrial_operator.kube.api import Json, Kube
+
+log = logging.getLogger(__name__)
+LEASE = "skilltrial-spend"  # It is a Lease only because the operator may write those, and no tenant can read them.
+ANNOTATION = "skilltrial.dev/spend"
+
+
+class Remembered(Record):
+    installation: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    inventory_at: AwareDatetime | None = None  # A store without an inventory so new has lost records.
+    spent_usd: dict[str, dict[date, float]] = {}
+
+
+class SpendMemory:
+    def __init__(self, kube: Kube, namespace: str) -> None:
+        self._kube, self._namespace = kube, namespace
+
+    async def load(self) -> Remembered:
+        text = (await self._read())["metadata"].get("annotations", {}).get(ANNOTATION, "{}")
+        try:
+            return Remembered.model_validate_json(text)
+        except ValidationError:
+            log.warning("the Lease %s is damaged, and is written anew", LEASE)
+            return Remembered()
+
+    async def save(self, remembered: Remembered) -> None:
+        lease = await self._read()
+        lease["metadata"].setdefault("annotations", {})[ANNOTATION] = remembered.model_dump_json()
+        await self._kube.write_lease(self._namespace, lease)
+
+    async def _read(self) -> Json:
+        return await self._kube.read_lease(self._namespace, LEASE) or {"metadata": {"name": LEASE}}
