@@ -15,6 +15,7 @@ from skilltrial.cluster.kinds import EVALUATION, GROUP, SWEEP, VERSION
 from skilltrial.engine.scheduler import Engine
 from skilltrial.store import open_store
 from skilltrial.util.retry import retry
+from skilltrial_operator.bookkeeping.bookkeeper import Bookkeeper
 from skilltrial_operator.builds.contexts import ContextServer
 from skilltrial_operator.builds.jobs import BuildJobs
 from skilltrial_operator.clients.completions import RemoteCompletions
@@ -79,12 +80,15 @@ async def operate() -> None:
             await stack.enter_async_context(contexts.serving(None, CONTEXT_PORT))
             jobs = BuildJobs(pods.kube, builds, contexts)
         context = Context.of(installation, engine, pods, judge, completions.call, os.environ["SKILLTRIAL_POD"], jobs)
-        controller = Controller(context)
+        stack.push_async_callback(context.namespaces.ledgers.close)
+        controller, bookkeeper = Controller(context), Bookkeeper(context, os.environ.get("SKILLTRIAL_STORE_CAPACITY"))
 
         async def lead() -> None:
             await lease.is_ours.wait()
             prometheus_client.REGISTRY.register(Metrics(controller, engine.cluster, context.namespaces.scopes))
-            await asyncio.gather(pods.watch(), gateway.run(pods), controller.run())
+            prometheus_client.REGISTRY.register(bookkeeper)
+            await bookkeeper.start()
+            await asyncio.gather(pods.watch(), gateway.run(pods), controller.run(), bookkeeper.run())
 
         prometheus_client.start_http_server(METRICS_PORT)
         background = [tasks.create_task(lease.keep()), tasks.create_task(lead())]
