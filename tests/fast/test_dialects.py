@@ -107,6 +107,7 @@ def test_the_checks_of_skillevaluator(tmp_path):
             {"expected": {"a": 1}, "failure_conditions": ["invents a total"]},
             [{"a": 1}, {"failure_conditions": "invents a total"}],
         ),
+        ({"assertions": [{"check": "plain_text", "signal": "asks"}]}, [{"type": "plain_text", "signal": "asks"}]),
         ({"expected_mode": "brief", "owner": "docs"}, [{"expected_mode": "brief"}]),
     ],
 )
@@ -128,6 +129,13 @@ def test_the_judge_is_not_asked_what_it_cannot_see(tmp_path, check):
 def test_the_judge_gets_the_description_of_a_check_whose_text_is_a_word(tmp_path):
     suite = dataset(tmp_path, [{"prompt": "Q", "assertions": [{"text": "ruff", "description": "Names the linter"}]}])
     assert suite.cases[0].checks[0].text == "Names the linter (ruff)"
+
+
+def test_a_bare_name_is_not_put_to_the_judge(tmp_path):
+    nested = {"prompt": "Q", "evaluation_modes": ["routing"], "execution": {"assertions": ["B"]}}
+    suite = dataset(tmp_path, [GOOD | {"expected_checks": ["quality_criteria"]}, nested])
+    assert [[check.text for check in case.checks] for case in suite.cases] == [["A"], ["B"]]
+    assert [each.cause for each in suite.left_out] == ["a check that is only a name has no equivalent"]
 
 
 def test_a_turns_checks_say_which_reply_they_are_on(tmp_path):

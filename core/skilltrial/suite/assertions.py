@@ -60,6 +60,9 @@ SOUGHT_TYPES = {
     "file_exists": "file",
 }
 OF_CHECKS = re.compile(r"judge|criteri|rubric|check|assert|verif|validat|evaluat|grad(?:e|ing)|评分|检查|验收")
+IDENTIFIER = re.compile(r"[a-z0-9]+(?:_[a-z0-9]+)*")
+# In such a list, a word or two name a check that the author's own program holds. A judge could only guess at it.
+SHORT_NAME, LIST_OF_NAMES = re.compile(r"[a-z]+(?:_[a-z]+)?"), re.compile(r"(?:checks|graders|criteria)\[\d+\]$")
 OF_ANSWER = re.compile(r"^(?:(?:final|answer|response|reply|text)_)+(?=.*(?:regex|contains|matches))")
 NEGATION = re.compile(r"(?:^|_)(?:not|absent|no)(?=_|$)")
 # These types say only whether a `phrase` or `pattern` must be absent.
@@ -122,6 +125,7 @@ def checks_of_turns(case: Fields, unread: list[str]) -> list[Attempt]:
 def checks_under_other_names(case: Fields, unread: list[str]) -> list[Attempt]:
     """For a case with nothing else to grade, any list with a name such as `judge` or `evaluation_points`."""
     keys = [key for key, value in case.rest().items() if isinstance(value, list) and OF_CHECKS.search(plain_key(key))]
+    keys = [key for key in keys if all(isinstance(item, dict) or is_sentence(item) for item in case.peek(key))]
     return attempted(case.items(*keys), partial(_checks, unread=unread))
 
 
@@ -151,11 +155,14 @@ def _pattern(negated: bool, item: object, where: str) -> list[Check]:
 
 def _checks(item: object, where: str, unread: list[str]) -> list[Attempt]:
     if not isinstance(item, dict):
-        return [Check(text=as_text(item, where).strip())]
+        if SHORT_NAME.fullmatch(statement := as_text(item, where).strip()) and LIST_OF_NAMES.search(where):
+            raise NoEquivalent(where, "a check that is only a name")
+        return [Check(text=statement)]
     fields = Fields(item, where)
     if not fields.present(*CHECK_KEYS) or isinstance(fields.peek("criteria"), list):
         return _grouped(fields, unread)
-    spelled = re.sub(r"[-\s]", "_", (fields.text("type", "kind") or "").strip().lower())
+    type_keys = ("type", "kind", *(["check"] if IDENTIFIER.fullmatch(str(fields.peek("check") or "")) else []))
+    spelled = re.sub(r"[-\s]", "_", (fields.text(*type_keys) or "").strip().lower())
     if (
         spelled.startswith("output_")
         and "contains" in spelled
@@ -163,7 +170,7 @@ def _checks(item: object, where: str, unread: list[str]) -> list[Attempt]:
     ):
         # In SkillEvaluator's checks, `text` is what is sought.
         fields = Fields({"phrase": fields.get("text"), "case_sensitive": True} | fields.rest(), where)
-    text = fields.text(*TEXT_KEYS)
+    text = fields.text(*(key for key in TEXT_KEYS if key not in type_keys))
     if spelled in TOOL_CHECKS:
         rule = _tool_rule(spelled, fields)
         described = " ".join(filter(None, (spelled, rule.name, rule.argument, rule.equals, rule.pattern)))

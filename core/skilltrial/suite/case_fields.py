@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from skilltrial.errors import InputError
 from skilltrial.model.cases import Case, Check
 from skilltrial.suite import own_checks
-from skilltrial.suite.assertions import TRIGGER_KEY, checks_of_turns, checks_under_other_names, read_checks
+from skilltrial.suite.assertions import LISTS, TRIGGER_KEY, checks_of_turns, checks_under_other_names, read_checks
 from skilltrial.suite.case_pointers import fixtures_of, with_pointers_followed
 from skilltrial.suite.check_kinds import Attempt
 from skilltrial.suite.conversations import read_conversation
@@ -139,10 +139,19 @@ def _flattened(fields: Fields) -> Fields:
     if key:
         inner = fields.child(key).written
         return _flattened(Fields(fields.rest() | inner, fields.where))
+    if group := _group_of_checks(fields):
+        inner = fields.child(group).written
+        return _flattened(Fields(fields.rest() | inner, fields.where))
     if messages and "turns" not in fields:
         turns = fields.get(messages)
         return Fields(fields.rest() | {"turns": turns}, fields.where)
     return fields
+
+
+def _group_of_checks(fields: Fields) -> str | None:
+    """The field, such as `execution`, that holds the checks of a case which has none at its top."""
+    groups = [key for key, value in fields.written.items() if type(value) is dict and "assertions" in value]
+    return groups[0] if groups and not fields.present(*LISTS, *REFERENCE_KEYS) else None
 
 
 def _request(fields: Fields, reading: Reading) -> str | None:
