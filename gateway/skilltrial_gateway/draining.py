@@ -18,10 +18,21 @@ LAST_CALLS_SECONDS = 60  # The pod's grace period allows for these two.
 async def drain(service: GatewayService, seconds: float) -> None:
     """No new session may be opened meanwhile."""
     log.info("stopping once %d sessions have ended", len(service.sessions))
-    give_up_at = time.monotonic() + seconds
+    await _await_sessions(service, time.monotonic() + seconds)
+    # A call that has been sent is billed, even if its session has ended. So it is read to its end, for its cost.
+    await service.settle(LAST_CALLS_SECONDS)
+    for session in service.sessions:
+        _interrupt(session, f"the gateway's replica stopped after {seconds:g} s: raise gateway.drainSeconds")
+    give_up_at = time.monotonic() + CLOSING_SECONDS
+    while service.sessions and time.monotonic() < give_up_at:
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def _await_sessions(service: GatewayService, give_up_at: float) -> None:
+    """Returns when each has been closed, or has been idle for too long."""
     activity: dict[Session, tuple[float, float]] = {}  # its seconds in calls, and when it was last at work
     while (now := time.monotonic()) < give_up_at:
-        is_anyone_awaited = False
+        is_any_awaited = False
         for session in service.sessions:
             seconds_calling, at_work_at = activity.get(session, (0.0, now))
             if session.is_busy or session.calling.seconds != seconds_calling:
@@ -29,21 +40,11 @@ async def drain(service: GatewayService, seconds: float) -> None:
             activity[session] = session.calling.seconds, at_work_at
             if now > at_work_at + IDLE_SECONDS:
                 _interrupt(session, "the gateway's replica stopped while this was waiting")
-            is_anyone_awaited |= now <= at_work_at + IDLE_SECONDS + CLOSING_SECONDS
-        if not is_anyone_awaited:
+            else:
+                is_any_awaited = True
+        if not is_any_awaited:
             return
         await asyncio.sleep(POLL_SECONDS)
-    await _cut_off(service, seconds)
-
-
-async def _cut_off(service: GatewayService, seconds: float) -> None:
-    """A call that has been sent is billed, so it is read to its end, and its cost is kept."""
-    await service.settle(LAST_CALLS_SECONDS)
-    for session in service.sessions:
-        _interrupt(session, f"the gateway's replica stopped after {seconds:g} s: raise gateway.drainSeconds")
-    for _ in range(int(CLOSING_SECONDS / POLL_SECONDS)):
-        if service.sessions:
-            await asyncio.sleep(POLL_SECONDS)
 
 
 def _interrupt(session: Session, message: str) -> None:

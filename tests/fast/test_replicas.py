@@ -98,6 +98,32 @@ async def test_a_drain_that_runs_out_reads_a_paid_call_to_its_end_and_keeps_its_
         await asyncio.gather(calling, evicted)
 
 
+async def test_a_call_that_outlives_its_trial_is_still_metered_before_the_replica_ends(cluster, tmp_path, model):
+    async with cluster.running(tmp_path, replicas=1):
+        token, hold = await cluster.open("stopped", budgets=[Budget(account="spend/team", usd=5)]), model.hold("late")
+        calling = asyncio.create_task(cluster.call(token, hold.direction))
+        await until(lambda: hold.waiting)
+        await cluster.gateway.close("stopped", None)
+        draining_replica = asyncio.create_task(cluster.pods[0].replica.drain(3600))
+        await cluster.taking_sessions(0)
+        assert not draining_replica.done()
+        hold.release()
+        await asyncio.gather(calling, draining_replica)
+
+
+async def test_a_trial_on_the_first_releases_gateway_is_adopted_and_no_other_goes_there(cluster, tmp_path):
+    async with cluster.running(tmp_path, replicas=1):
+        old = await cluster.add_first_release()
+        token = await old.replica.service.open(token_request("running", "m"))
+        cluster.add_trial_pod("running", token)
+        await cluster.restart_operator()
+        assert await cluster.gateway.open(token_request("running", "m")) == token
+        await asyncio.gather(*(cluster.open(key) for key in "abc"))
+        assert old.keys == {"running"}
+        assert (await cluster.gateway.close("running", None)).fault.reason == "Stopped"
+        assert old.keys == set()
+
+
 async def test_a_killed_replica_loses_only_its_own_unfinished_trials(cluster, tmp_path):
     async with cluster.running(tmp_path):
         tokens = {key: await cluster.open(key) for key in "abcd"}

@@ -14,12 +14,14 @@ from aiohttp.test_utils import TestServer
 from harness.fakes import MemoryStore
 from harness.gateway import ASK, token_request, until
 from harness.scripted_model import KEY
+from skilltrial.cluster.replicas import Sync
 from skilltrial.cluster.tokens import gateway_host_of
 from skilltrial.model.models import Model
 from skilltrial.util.retry import retry
 from skilltrial_gateway import draining, live_models
 from skilltrial_gateway.kube_settings import KubeSettings
 from skilltrial_gateway.replica import Replica
+from skilltrial_gateway.service import GatewayService
 from skilltrial_gateway.serving import serving
 from skilltrial_operator.clients import replicas
 from skilltrial_operator.clients.gateway import RemoteGateway
@@ -32,17 +34,19 @@ STORE_URL = "s3://skilltrial/results"
 
 
 class ReplicaPod:
-    def __init__(self, cluster):
+    def __init__(self, cluster, store_url=STORE_URL):
         # Replicas have fixed ports, so each needs an address that no other test uses.
         self.address = ".".join(map(str, [127, *random.SystemRandom().choices(range(2, 255), k=3)]))
         self._cluster = cluster
         self.pod = {"metadata": {"uid": self.address}, "status": {"phase": "Running", "podIP": self.address}}
-
-    async def start(self, store_url=STORE_URL):
-        self.replica = Replica(self._cluster.store, store_url, self._cluster.settings, self.address)
+        self.replica = Replica(cluster.store, store_url, cluster.settings, self.address)
         self._serving = contextlib.AsyncExitStack()
+
+    async def start(self):
         await self._serving.enter_async_context(serving(self.replica, self.address, "secret"))
+        self._cluster.pods.append(self)
         self.report(is_ready=True)
+        return self
 
     async def stop(self):
         await self._serving.aclose()
@@ -99,9 +103,21 @@ class ReplicaCluster:
                 await asyncio.gather(*(pod.stop() for pod in self.pods))
 
     async def add_replica(self, **options):
-        await (pod := ReplicaPod(self)).start(**options)
-        self.pods.append(pod)
-        return pod
+        return await ReplicaPod(self, **options).start()
+
+    async def add_first_release(self):
+        """Its tokens name no address, and it knows no sync."""
+
+        async def not_found(sync: Sync):
+            raise web.HTTPNotFound
+
+        pod = ReplicaPod(self)
+        pod.replica.sync, pod.replica.service = not_found, GatewayService(self.store, pod.replica.models.routes)
+        return await pod.start()
+
+    def add_trial_pod(self, key, token):
+        containers = [{"env": [{"name": "SKILLTRIAL_TOKEN", "value": token}]}]
+        self.trial_pods.append({"metadata": {"annotations": {spec.KEY: key}}, "spec": {"containers": containers}})
 
     async def restart_operator(self):
         await self._operator.aclose()
@@ -117,8 +133,7 @@ class ReplicaCluster:
         """A trial whose pod exists and whose agent has started, or a judge."""
         token = await retry(lambda: self.gateway.open(token_request(key, model, **terms)))
         if not terms.get("is_judge"):
-            containers = [{"env": [{"name": "SKILLTRIAL_TOKEN", "value": token}]}]
-            self.trial_pods.append({"metadata": {"annotations": {spec.KEY: key}}, "spec": {"containers": containers}})
+            self.add_trial_pod(key, token)
             assert await self.send(token, "POST /trial/start") == 204
         return token
 

@@ -16,6 +16,9 @@ spec:
     metadata: {{- include "skilltrial.podMetadata" (append $self $annotations) | nindent 6 }}
     spec:
       serviceAccountName: {{ $name }}
+      automountServiceAccountToken: true
+      # A container's first process ignores SIGTERM until it has a handler, and would then outlive its stop by hours.
+      shareProcessNamespace: true
       # The 90 s are for the calls that are still in flight after a drain, and for the last records.
       terminationGracePeriodSeconds: {{ add .Values.gateway.drainSeconds 90 }}
       {{- include "skilltrial.pod" $self | nindent 6 }}

@@ -2,7 +2,10 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Iterable
+
+from pydantic import ValidationError
 
 from skilltrial.cluster.installation import CONTROL_PORT
 from skilltrial.cluster.replicas import Demand, ReplicaState, Share, Sync
@@ -14,6 +17,7 @@ from skilltrial_operator.clients.services import Declined, Service
 from skilltrial_operator.clients.shares import share_of
 from skilltrial_operator.kube.api import Json, Kube
 
+log = logging.getLogger(__name__)
 INSTANCE = "app.kubernetes.io/instance"
 SYNC_SECONDS = 1
 BUSY_SYNC_SECONDS = 0.2  # This applies while calls wait for their share.
@@ -130,18 +134,23 @@ class Replicas:
 
     async def _keep_in_sync(self, replica: Replica) -> None:
         while True:
-            try:
-                async with asyncio.timeout(SYNC_TIMEOUT_SECONDS):
-                    await self._sync(replica)
-                replica.problem = None
-            except (Unavailable, Blocked) as error:
-                replica.problem = error
-            except TimeoutError:
-                replica.problem = Unavailable("the gateway does not answer")
+            was_answering, replica.problem = replica.is_answering, await self._try_sync(replica)
+            if was_answering and replica.problem and not replica.is_terminating:
+                log.warning("the gateway's replica at %s gets no new work: %s", replica.host, replica.problem)
             replica.was_asked.set()
             await self._are_all_asked.wait()  # No share is granted before all that are held are known.
             is_busy = any(demand.waiting for each in self.live for demand in each.demands.values())
             await asyncio.sleep(BUSY_SYNC_SECONDS if is_busy else SYNC_SECONDS)
+
+    async def _try_sync(self, replica: Replica) -> Exception | None:
+        try:
+            async with asyncio.timeout(SYNC_TIMEOUT_SECONDS):
+                await self._sync(replica)
+        except (Unavailable, Blocked, ValidationError) as error:
+            return error
+        except TimeoutError:
+            return Unavailable("the gateway does not answer")
+        return None
 
     async def _sync(self, replica: Replica) -> None:
         answered = {identity for each in self.live if each.state for identity in each.state.answered}
