@@ -19,8 +19,51 @@ def demands(draw, idle=False):
     namespaces = st.sampled_from(draw(st.lists(scopes_at("namespace", idle), min_size=1, max_size=2)))
     own = st.builds(Scopes, scopes_at("evaluation", idle), scopes_at("sweep", idle), namespaces, st.just(cluster))
     waiting = st.just(False) if idle else st.booleans()
-    one = st.builds(Demand, own, st.integers(1, 2), st.integers(0, 3), st.booleans(), waiting)
+    one = st.builds(Demand, own, st.integers(1, 2), st.integers(0, 3), st.booleans(), waiting, st.just(0))
     return draw(st.lists(one, min_size=1, max_size=4))
+
+
+@st.composite
+def teams_with_gpus(draw):
+    """Each demand is of one of two namespaces, which have few GPUs or none."""
+    cluster = Scope("cluster", draw(st.integers(1, 12)))
+    namespaces = st.sampled_from([Scope("namespace", gpus=draw(st.integers(0, 5))) for _ in range(2)])
+    needs = st.tuples(namespaces, st.integers(0, 3), st.integers(1, 2))
+    return [
+        demand(cluster, team, trials=n, gpus=gpus) for team, gpus, n in draw(st.lists(needs, min_size=1, max_size=5))
+    ]
+
+
+def hold(wanted, trials):
+    for scope in wanted.scopes:
+        scope.running += trials
+        scope.gpus_held += trials * wanted.gpus
+
+
+@given(teams_with_gpus(), st.lists(st.none() | st.integers(0, 99), max_size=40))
+def test_no_order_of_starts_and_ends_exceeds_a_namespaces_gpus_and_what_fits_is_never_left_idle(wanted, steps):
+    running = []
+    for ending in steps:
+        if ending is not None and running:
+            hold(running.pop(ending % len(running)), -1)
+        elif (index := admit(wanted)) is not None:
+            chosen = wanted[index]
+            assert chosen.width > 0
+            hold(chosen, chosen.width)
+            running += [chosen] * chosen.width
+        else:
+            assert running or all(each.gpus > each.scopes.namespace.gpus for each in wanted)
+        for team in {each.scopes.namespace for each in wanted}:
+            assert sum(each.gpus for each in running if each.scopes.namespace is team) <= team.gpus
+
+
+def test_only_trials_without_gpus_overtake_a_pair_that_waits_for_its_namespaces_gpus():
+    cluster, team = Scope("cluster", 20, 1), Scope("namespace", running=1, gpus=4, gpus_held=1)
+    waiting, smaller = demand(cluster, team, gpus=2), demand(cluster, team, 1, gpus=1)
+    assert admit([waiting, smaller]) is None
+    assert admit([waiting, smaller, demand(cluster, team, 2)]) == 2
+    assert admit([waiting, smaller, demand(cluster, Scope("namespace", running=9), gpus=8)]) == 2
+    assert admit([demand(cluster, team, gpus=5), smaller]) == 1
 
 
 def demand(cluster, namespace, running=0, trials=2, **changes):

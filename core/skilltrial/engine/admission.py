@@ -21,19 +21,25 @@ class Demand(NamedTuple):
     trial_cost: float  # One trial is expected to cost so many dollars, judging included.
     cost_is_measured: bool
     peers_are_unplaced: bool = False  # Other trials that need the same nodes and models have yet to be placed.
+    gpus: int = 0  # Each trial holds so many.
 
     @property
     def width(self) -> int:
-        """Both arms start together, unless a budget of one slot makes them take turns."""
-        return min(self.trials, *(scope.slots for scope in self.scopes))
+        """Both arms start together, unless a budget holds only one of them. It is 0 if a budget holds none."""
+        width = min(self.trials, *(scope.slots for scope in self.scopes))
+        return min(width, self.scopes.namespace.gpus // self.gpus) if self.gpus else width
 
 
 def admit(demands: Sequence[Demand]) -> int | None:
     """The index of the demand to serve: of the namespace, then the sweep, with the fewest slots; then the first."""
     full_scopes: set[Scope] = set()
+    out_of_gpus: set[Scope] = set()
     for index in sorted(range(len(demands)), key=lambda index: _slots_held(demands[index].scopes)):
         demand = demands[index]
-        if full_scopes.intersection(demand.scopes) or short_of_money(demand) or _must_yield(demand):
+        if full_scopes.intersection(demand.scopes) or short_of_money(demand) or _must_yield(demand) or not demand.width:
+            continue
+        if demand.gpus and (demand.scopes.namespace in out_of_gpus or _lacks_gpus(demand)):
+            out_of_gpus.add(demand.scopes.namespace)  # Only trials that need no GPU overtake it.
             continue
         full = next((scope for scope in demand.scopes if not has_room(demand, scope)), None)
         if full is None:
@@ -56,6 +62,11 @@ def short_of_money(demand: Demand) -> Scope | None:
         if scope.refuses(demand.scopes) or not (demand.trials * demand.trial_cost <= left or (probes and left > 0)):
             return scope
     return None
+
+
+def _lacks_gpus(demand: Demand) -> bool:
+    namespace = demand.scopes.namespace
+    return namespace.gpus_held + demand.width * demand.gpus > namespace.gpus
 
 
 def _slots_held(scopes: Scopes) -> tuple[int, int]:

@@ -17,6 +17,7 @@ class Reservation:
         self.stage: Literal["running", "judging", "released"] = "running"
         for scope in run.scopes:
             scope.running += 1
+            scope.gpus_held += run.gpus
             scope.reserved_usd += self._expected_usd
         self.await_place()
 
@@ -38,6 +39,7 @@ class Reservation:
         self.stage = "judging"
         for scope in self._run.scopes:
             scope.running -= 1
+            scope.gpus_held -= self._run.gpus
             scope.judging += 1
 
     def release(self) -> None:

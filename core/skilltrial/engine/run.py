@@ -37,10 +37,12 @@ class Run:
         group: Group,
         observer: RunObserver,
         position: int = 0,
+        gpus: int = 0,
     ) -> None:
-        """`position` is its turn among the runs of the group."""
+        """`position` is its turn among the runs of the group. Each of its sandboxes holds so many `gpus`."""
         self.ref, self.plan, self.progress, self.batches = ref, ref.plan, progress, batches
         self.sandbox, self.prices, self.group, self.observer = sandbox, prices, group, observer
+        self.gpus = gpus
         self.scope = Scope("evaluation")
         self.scopes = Scopes(self.scope, group.scope, group.namespace, group.cluster)
         # Trials with the same needs wait for the same nodes and models.
@@ -137,6 +139,11 @@ class Run:
         if self.suspended:
             return "Suspended"
         return "Capped" if self.capped_by else "Pending"
+
+    @property
+    def is_working(self) -> bool:
+        """Whether stopping it now could waste paid work. Trials that wait for a node or a service have none."""
+        return self.scope.running + self.scope.judging > max(len(self.waiting), self.scope.unplaced)
 
     @property
     def at_rest(self) -> bool:

@@ -10,7 +10,8 @@ from skilltrial.engine.reservation import Reservation
 from skilltrial.engine.run import Run
 from skilltrial.engine.run_queue import RunQueue
 from skilltrial.engine.scopes import Group, Scope
-from skilltrial.engine.trials import Claims, Executed, TrialSteps
+from skilltrial.engine.trial_grading import Executed
+from skilltrial.engine.trials import Claims, TrialSteps
 from skilltrial.errors import Blocked
 from skilltrial.model.cells import Trial
 from skilltrial.model.records import Fault, Grade
@@ -125,7 +126,9 @@ class Engine:
     def _demand(self, run: Run) -> Demand | None:
         if not (trials := run.trials_ready):
             return None
-        return Demand(run.scopes, trials, *run.trial_cost, peers_are_unplaced=self._unplaced[run.needs] > 0)
+        return Demand(
+            run.scopes, trials, *run.trial_cost, peers_are_unplaced=self._unplaced[run.needs] > 0, gpus=run.gpus
+        )
 
     def _start(self, run: Run, trial: Trial) -> None:
         reservation = Reservation(run, trial, self._unplaced, self._admit)
@@ -142,7 +145,7 @@ class Engine:
             if isinstance(outcome, Executed):
                 steps.reservation.free_slot()
                 self._reschedule(run)
-                outcome = await steps.grade(outcome)
+                outcome = await steps.grading.grade(outcome)
             if isinstance(outcome, Fault) and outcome.remedy == "retry":
                 await steps.give_up(outcome)
         except Exception as error:

@@ -19,13 +19,15 @@ MAX_SKILLS_REFUSED = 3
 
 @dataclass(eq=False)
 class Scope:
-    """One budget of slots and money, and how much of it is in use."""
+    """One budget of slots, GPUs and money, and how much of it is in use."""
 
     level: BudgetLevel
     slots: int = sys.maxsize
     running: int = 0  # These trials hold a slot.
     unplaced: int = 0  # These running trials have a sandbox with no node yet.
     judging: int = 0
+    gpus: int = sys.maxsize
+    gpus_held: int = 0  # A trial holds its GPUs for as long as its slot.
     budget: Budget | None = None
     account: str | None = None  # This is the budget's account for the period in which it was set.
     spent: float = 0.0

@@ -193,6 +193,7 @@ class Rating(Record):
 
 
 GATEWAY_RESTARTED = "GatewayRestarted"
+EVICTED, POD_DELETED = "Evicted", "PodDeleted"  # The cluster, or one of its administrators, took the sandbox away.
 TRIES = 3  # A trial is given up after so many failures that were not the agent's.
 
 
