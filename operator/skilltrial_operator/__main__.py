@@ -2,16 +2,12 @@
 
 import asyncio
 import contextlib
-import itertools
 import os
-from typing import Any
 
-import kopf
 import prometheus_client
 from kubernetes.aio import client, config
 
 from skilltrial.cluster.installation import CONTEXT_PORT, load_installation, run_service
-from skilltrial.cluster.kinds import EVALUATION, GROUP, SWEEP, VERSION
 from skilltrial.engine.scheduler import Engine
 from skilltrial.store import open_store
 from skilltrial.util.retry import retry
@@ -27,34 +23,13 @@ from skilltrial_operator.context import Context
 from skilltrial_operator.controller import Controller
 from skilltrial_operator.kube.api import Kube
 from skilltrial_operator.kube.fence import Fence
-from skilltrial_operator.kube.lease import Lease
+from skilltrial_operator.kube.lease import CALL_SECONDS, Lease
 from skilltrial_operator.metrics import Metrics
 from skilltrial_operator.pods.sandbox import Pods
+from skilltrial_operator.watching import after_each_outage, watching_resources
 
 METRICS_PORT = 9090
-LIVENESS = "http://0.0.0.0:8081/healthz"
-
-
-def handlers(controller: Controller, lease: Lease) -> kopf.OperatorRegistry:
-    """Event handlers only: kopf's other kinds write annotations and finalizers, and the store is the only state."""
-    registry = kopf.OperatorRegistry()
-    kopf.on.login(registry=registry)(kopf.login_with_service_account)
-
-    @kopf.on.startup(registry=registry)
-    async def configure(settings: kopf.OperatorSettings, **_: Any) -> None:
-        settings.posting.enabled = False
-        settings.scanning.disabled = True  # It would need the right to watch every CRD.
-        settings.networking.error_backoffs = itertools.repeat(3)  # By default it gives up within a minute.
-        settings.watching.server_timeout = 300
-        settings.watching.client_timeout = 330
-
-    @kopf.on.event(GROUP, VERSION, SWEEP.plural, registry=registry)
-    @kopf.on.event(GROUP, VERSION, EVALUATION.plural, registry=registry)
-    async def on_event(event: kopf.RawEvent, **_: Any) -> None:
-        if lease.is_ours.is_set():  # On taking over, it lists everything.
-            await controller.handle(dict(event["object"]), is_deleted=event["type"] == "DELETED")
-
-    return registry
+JUDGING_SECONDS = 10  # An operator that is told to stop waits so long for the judge, and admits trials meanwhile.
 
 
 async def operate() -> None:
@@ -68,11 +43,12 @@ async def operate() -> None:
         stack.push_async_callback(control.close)
         stack.push_async_callback(judge.close)
         pods = Pods(Kube(api, installation.watch_namespaces, fence), installation)
-        lease = Lease(await stack.enter_async_context(client.ApiClient()), pods.namespace, fence)
+        lease_api = await stack.enter_async_context(client.ApiClient())
+        lease = Lease(Kube(lease_api, [], None, CALL_SECONDS), pods.namespace, fence)
         stack.push_async_callback(lease.hand_over)
         replicas = Replicas(control, pods.kube, os.environ["SKILLTRIAL_POD"], installation.store)
-        gateway = RemoteGateway(replicas, lambda: installation.models)
-        engine = Engine(store, gateway, RayJudge(judge), installation.concurrency)
+        gateway, ray_judge = RemoteGateway(replicas, lambda: installation.models), RayJudge(judge)
+        engine = Engine(store, gateway, ray_judge, installation.concurrency)
         completions = RemoteCompletions()
         jobs = None
         if builds := installation.builds:
@@ -87,21 +63,19 @@ async def operate() -> None:
             await lease.is_ours.wait()
             prometheus_client.REGISTRY.register(Metrics(controller, engine.cluster, context.namespaces.scopes))
             prometheus_client.REGISTRY.register(bookkeeper)
+            pods.owner = lease.as_owner
             await bookkeeper.start()
-            await asyncio.gather(pods.watch(), gateway.run(pods), controller.run(), bookkeeper.run())
+            watching = after_each_outage(lease, pods, controller)
+            await asyncio.gather(watching, gateway.run(pods), controller.run(), bookkeeper.run())
 
         prometheus_client.start_http_server(METRICS_PORT)
         background = [tasks.create_task(lease.keep()), tasks.create_task(lead())]
-        # Trials are left running on exit: the next operator adopts their pods.
-        await kopf.operator(
-            registry=handlers(controller, lease),
-            standalone=True,
-            clusterwide=not installation.watch_namespaces,
-            namespaces=installation.watch_namespaces,
-            liveness_endpoint=LIVENESS,
-        )
-        for task in background:
-            task.cancel()
+        async with watching_resources(controller, lease, installation.watch_namespaces) as stopping:
+            await stopping.wait()
+            await ray_judge.drain(JUDGING_SECONDS if lease.is_ours.is_set() else 0)
+            for task in background:
+                task.cancel()
+            await lease.hand_over()  # Trials are left running: the next operator adopts their pods.
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ class Controller:
         self.evaluations: dict[str, EvaluationReconciler] = {}
         self.sweeps: dict[str, SweepReconciler] = {}
         self._survivors: dict[str, set[str]] = defaultdict(set)
-        self._has_listed = asyncio.Event()
+        self._has_listed, self._resync_is_due = asyncio.Event(), asyncio.Event()
 
     async def handle(self, body: Json, is_deleted: bool) -> None:
         await self._has_listed.wait()
@@ -38,10 +38,15 @@ class Controller:
         with contextlib.suppress(Blocked):
             await retry(self._context.namespaces.recall)
         while True:
-            await asyncio.sleep(RESYNC_SECONDS)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._resync_is_due.wait(), RESYNC_SECONDS)
+            self._resync_is_due.clear()
             await self._resync()
             with contextlib.suppress(Unavailable, Blocked):
                 await self._context.namespaces.begin_new_periods()
+
+    def resync_soon(self) -> None:
+        self._resync_is_due.set()
 
     def _observe(self, body: Json) -> None:
         metadata, uid = body["metadata"], body["metadata"]["uid"]
@@ -83,9 +88,14 @@ class Controller:
         self._context.engine.begin()
 
     async def _resync(self) -> None:
-        """kopf does not report what was deleted while its watch was down."""
+        """kopf does not report what was deleted while its watch was down, and takes a minute to notice a silent one."""
         known = {*self.sweeps, *self.evaluations}
-        for uid in known - {body["metadata"]["uid"] for body in await self._list()}:
+        listed = {body["metadata"]["uid"]: body for body in await self._list()}
+        forgotten_meanwhile = known - {*self.sweeps, *self.evaluations}
+        for uid, body in listed.items():
+            if uid not in forgotten_meanwhile:
+                self._observe(body)
+        for uid in known - listed.keys():
             await self._forget(uid)
 
     async def _list(self) -> list[Json]:

@@ -1,6 +1,7 @@
 """The judge, as the engine reaches it on a cluster."""
 
 import asyncio
+import contextlib
 
 from pydantic import TypeAdapter
 
@@ -12,6 +13,7 @@ Waiting = tuple[Submission, asyncio.Future[Judgement | None]]
 
 LINE = TypeAdapter(tuple[int, Judgement])
 GATHER_SECONDS = 0.05
+STORING_SECONDS = 0.5  # The engine needs a moment to store the last grades.
 MAX_TOGETHER = 32
 MAX_SHARING_BYTES = 2**20  # Many submissions with large files would make one request too large to hold.
 
@@ -23,8 +25,27 @@ class RayJudge:
         self._service = service
         self._gathering: list[Waiting] = []
         self._requests: set[asyncio.Task[None]] = set()
+        self._under_way, self._is_draining = 0, False
 
     async def grade(self, submission: Submission) -> Judgement:
+        if self._is_draining:
+            raise Unavailable("the operator is about to be replaced")
+        self._under_way += 1
+        try:
+            return await self._grade(submission)
+        finally:
+            self._under_way -= 1
+
+    async def drain(self, seconds: float) -> None:
+        """Takes no more submissions, and waits for those under way. The next operator would pay for them again."""
+        self._is_draining = True
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._under_way:
+                    await asyncio.sleep(GATHER_SECONDS)
+        await asyncio.sleep(STORING_SECONDS)
+
+    async def _grade(self, submission: Submission) -> Judgement:
         if sum(file.size for file in (*submission.inputs, *submission.report.files)) > MAX_SHARING_BYTES:
             return await self._ask_alone(submission)
         if len(self._gathering) in (0, MAX_TOGETHER):

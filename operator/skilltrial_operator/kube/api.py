@@ -13,7 +13,8 @@ from skilltrial.errors import Blocked, Unavailable
 from skilltrial_operator.kube.fence import Fence
 
 Json = dict[str, Any]
-SECONDS = 30
+# A server that went away without closing its connections holds a call so long, even after its return.
+SECONDS, LIST_SECONDS = 8, 60
 WATCH_SECONDS = 300
 # A full or new quota, a namespace that has yet to get its service account, and a server that has yet to read its roles.
 PASSING_REFUSAL = re.compile(r"exceeded quota|unknown for quota|looking up service account|cannot \w+ resource")
@@ -51,7 +52,7 @@ class Kube:
         await self._call("DELETE", _core(namespace, "pods", name), {"gracePeriodSeconds": 0}, "NotFound")
 
     async def list_pods(self, namespace: str, selector: str) -> Json:
-        return await self._call("GET", f"{_core(namespace, 'pods')}?{urlencode({'labelSelector': selector})}") or {}
+        return await self._list(f"{_core(namespace, 'pods')}?{urlencode({'labelSelector': selector})}")
 
     async def watch_pods(self, namespace: str, selector: str, version: str) -> AsyncIterator[Json]:
         """Events since `version`, until the watch ends for any reason."""
@@ -69,15 +70,15 @@ class Kube:
 
     async def list_warnings(self, namespace: str) -> list[Json]:
         """The oldest come first."""
-        listing = await self._call("GET", f"{_core(namespace, 'events')}?fieldSelector=type%3DWarning")
-        return sorted(listing["items"] if listing else [], key=lambda event: event["lastTimestamp"] or "")
+        listing = await self._list(f"{_core(namespace, 'events')}?fieldSelector=type%3DWarning")
+        return sorted(listing["items"], key=lambda event: event["lastTimestamp"] or "")
 
     async def create_job(self, namespace: str, job: Json) -> None:
         await self._call("POST", f"{BATCH}/{namespace}/jobs?fieldValidation=Strict", job, "AlreadyExists")
 
     async def list_jobs(self, namespace: str, selector: str) -> list[Json]:
-        listing = await self._call("GET", f"{BATCH}/{namespace}/jobs?{urlencode({'labelSelector': selector})}")
-        return listing["items"] if listing else []
+        listing = await self._list(f"{BATCH}/{namespace}/jobs?{urlencode({'labelSelector': selector})}")
+        return list(listing["items"])
 
     async def delete_job(self, namespace: str, name: str) -> None:
         await self._call("DELETE", f"{BATCH}/{namespace}/jobs/{name}", {"propagationPolicy": "Background"}, "NotFound")
@@ -85,10 +86,11 @@ class Kube:
     async def read_lease(self, namespace: str, name: str) -> Json | None:
         return await self._call("GET", f"{LEASES}/{namespace}/leases/{name}", None, "NotFound")
 
-    async def write_lease(self, namespace: str, lease: Json) -> None:
+    async def write_lease(self, namespace: str, lease: Json) -> Json | None:
         """Raises Unavailable if another has written it since it was read."""
         path, metadata = f"{LEASES}/{namespace}/leases", lease["metadata"]
-        await self._call(*(("PUT", f"{path}/{metadata['name']}") if "uid" in metadata else ("POST", path)), lease)
+        method, path = ("PUT", f"{path}/{metadata['name']}") if "uid" in metadata else ("POST", path)
+        return await self._call(method, path, lease)
 
     async def read_config_map(self, namespace: str, name: str) -> Json | None:
         return await self._call("GET", _core(namespace, "configmaps", name), None, "NotFound")
@@ -97,8 +99,8 @@ class Kube:
         await self._call("POST", _core(namespace, "events"), event)
 
     async def list_all(self, kind: ResourceKind) -> list[Json]:
-        listings = [await self._call("GET", f"/apis/{API_VERSION}{place}/{kind.plural}") for place in self._places]
-        return [item for listing in listings if listing for item in listing["items"]]
+        listings = [await self._list(f"/apis/{API_VERSION}{place}/{kind.plural}") for place in self._places]
+        return [item for listing in listings for item in listing["items"]]
 
     async def create(self, kind: ResourceKind, namespace: str, manifest: Json) -> Json | None:
         """None if one of that name exists."""
@@ -123,6 +125,9 @@ class Kube:
         ]
         return await self._call("PATCH", resource.path + subresource, patch, "NotFound")
 
+    async def _list(self, path: str) -> Json:
+        return await self._call("GET", path, seconds=LIST_SECONDS) or {"items": []}
+
     async def _send(self, method: str, path: str, body: object, seconds: float) -> aiohttp.ClientResponse:
         headers = {"Content-Type": "application/json-patch+json" if method == "PATCH" else "application/json"}
         _, url, headers, *_ = await self._api.param_serialize(
@@ -133,12 +138,14 @@ class Kube:
         ).response
         return response
 
-    async def _call(self, method: str, path: str, body: object = None, *expected: str) -> Json | None:
+    async def _call(
+        self, method: str, path: str, body: object = None, *expected: str, seconds: float = 0
+    ) -> Json | None:
         """The response's document, or None if it failed for an expected reason."""
         if method != "GET" and self._fence:
             self._fence.require_open()
         try:
-            async with await self._send(method, path, body, self._seconds) as response:
+            async with await self._send(method, path, body, seconds or self._seconds) as response:
                 document: Json = from_json(await response.read())
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise Unavailable(f"the Kubernetes API is unavailable: {str(error) or 'no answer'}") from error

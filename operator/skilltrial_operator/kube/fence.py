@@ -12,6 +12,10 @@ class Fence:
     def open_until(self, moment: float) -> None:
         self._closes_at = moment
 
+    @property
+    def is_open(self) -> bool:
+        return time.monotonic() < self._closes_at
+
     def require_open(self) -> None:
-        if time.monotonic() >= self._closes_at:
+        if not self.is_open:
             raise Unavailable("the operator cannot renew its Lease")

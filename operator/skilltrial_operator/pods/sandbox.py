@@ -5,7 +5,7 @@ import contextlib
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from skilltrial.cluster.installation import Installation, Profile
 from skilltrial.cluster.tokens import gateway_host_of
@@ -13,11 +13,21 @@ from skilltrial.errors import Blocked, Unavailable
 from skilltrial.ports import Launch, SandboxExit
 from skilltrial.util.retry import retry
 from skilltrial_operator.kube.api import Json, Kube
-from skilltrial_operator.pods.spec import NO_USER_NAMESPACE, SELECTOR, pod_name, token_of, trial_pod
-from skilltrial_operator.pods.state import NOT_MAPPED, ending_of, is_placed, not_the_agents, why_waiting
+from skilltrial_operator.pods.gpus import gpus_of
+from skilltrial_operator.pods.spec import KEY, NO_USER_NAMESPACE, SELECTOR, pod_name, token_of, trial_pod
+from skilltrial_operator.pods.state import (
+    NOT_MAPPED,
+    ending_of,
+    is_placed,
+    not_the_agents,
+    seconds_on_node,
+    why_waiting,
+)
 
 Updates = asyncio.Queue[Json | None]  # None: the pod may be gone
 SLOW_START_SECONDS = 10
+# A pod carries these annotations, so that whichever operator sees it go can charge for it.
+MODEL, GPUS = "skilltrial.dev/model", "skilltrial.dev/gpus"
 # The kubelet or the runtime says this of a pod with `hostUsers: false`, before any of its containers exists.
 CANNOT_MAP_USERS = re.compile(r"FailedCreatePodSandBox: .*(hostUsers|user ?n(ame)?s|id-?map)", re.IGNORECASE)
 USER_NAMESPACE_RETRY_SECONDS = 3600
@@ -34,6 +44,10 @@ class Pods:
         self._warnings: dict[str, str] = {}  # by uid
         self._warnings_due = 0.0
         self.without_user_namespaces_until: dict[str, float] = {}  # by profile
+        self.owner: Json | None = None  # `kubectl drain` refuses to evict a pod that has no controller.
+        # It is told of each trial's pod that is gone: its key, its model, its seconds on a node, and its GPUs.
+        self.on_ended: Callable[[str, str | None, float, int], None] | None = None
+        self._existing: dict[str, Json] = {}  # by uid
 
     async def list(self) -> Json:
         return await retry(lambda: self.kube.list_pods(self.namespace, SELECTOR))
@@ -44,10 +58,24 @@ class Pods:
             listed = {pod["metadata"]["name"]: pod for pod in listing["items"]}
             for name, updates in self._followers.items():
                 updates.put_nowait(listed.get(name))
+            before, self._existing = self._existing, {pod["metadata"]["uid"]: pod for pod in listed.values()}
+            for uid in before.keys() - self._existing.keys():
+                self._note_end(before[uid])
             async for event in self.kube.watch_pods(self.namespace, SELECTOR, listing["metadata"]["resourceVersion"]):
-                if follower := self._followers.get(event["object"]["metadata"]["name"]):
-                    follower.put_nowait(None if event["type"] == "DELETED" else event["object"])
+                self._observe(event["object"], is_deleted=event["type"] == "DELETED")
             await asyncio.sleep(1)
+
+    def _observe(self, pod: Json, is_deleted: bool) -> None:
+        self._existing[pod["metadata"]["uid"]] = pod
+        if is_deleted:
+            self._note_end(self._existing.pop(pod["metadata"]["uid"]))
+        if follower := self._followers.get(pod["metadata"]["name"]):
+            follower.put_nowait(None if is_deleted else pod)
+
+    def _note_end(self, pod: Json) -> None:
+        notes = pod["metadata"].get("annotations", {})
+        if self.on_ended and KEY in notes:
+            self.on_ended(notes[KEY], notes.get(MODEL), seconds_on_node(pod), int(notes.get(GPUS, 0)))
 
     @contextlib.contextmanager
     def following(self, name: str) -> Iterator[Updates]:
@@ -79,6 +107,7 @@ class PodSandbox:
         self.placement: str | None = name
         self._pods, self._name, self._profile, self._image, self._owner = pods, name, profile, image, owner
         self._kube, self._namespace = pods.kube, pods.namespace
+        self.gpus = gpus_of(profile)
         self._creating: dict[str, asyncio.Future[Json | None]] = {}
 
     async def run(self, launch: Launch) -> SandboxExit:
@@ -134,6 +163,10 @@ class PodSandbox:
         wanted = trial_pod(launch, self._profile, self._image, self._owner, self._pods.gateway_address(launch.token))
         if time.monotonic() < self._pods.without_user_namespaces_until.get(self._name, 0):
             wanted["spec"].pop("hostUsers", None)
+        notes = {MODEL: launch.job.model, GPUS: self.gpus}
+        wanted["metadata"]["annotations"] |= {name: str(value) for name, value in notes.items() if value}
+        if self._pods.owner:
+            wanted["metadata"]["ownerReferences"] = [self._pods.owner]
         while True:
             creating = self._creating[launch.key] = asyncio.ensure_future(
                 self._kube.create_pod(self._namespace, wanted)

@@ -6,7 +6,7 @@ import signal
 from datetime import UTC, datetime
 from typing import Literal
 
-from skilltrial.model.records import Fault
+from skilltrial.model.records import EVICTED, POD_DELETED, Fault
 from skilltrial.ports import PREEMPTED, SandboxExit
 from skilltrial_operator.kube.api import Json
 from skilltrial_operator.pods.spec import KUEUE_QUEUE, NO_USER_NAMESPACE, START_UP_SECONDS
@@ -27,11 +27,12 @@ def ending_of(pod: Json | None) -> SandboxExit | None:
     """None while the pod may still report. Its phase is no verdict: only the report says how the agent did."""
     if pod and (preemption := _preemption(pod)):
         return not_the_agents(PREEMPTED, f"the trial's pod was preempted: {preemption}")
+    # A drain, a lost node and a node under pressure set this condition. A pod that exceeds its own limits gets none.
+    if pod and (disruption := _condition(pod, "DisruptionTarget", "True")):
+        return not_the_agents(EVICTED, f"the trial's pod was evicted: {_said(disruption)}")
     if pod is None or pod["metadata"].get("deletionTimestamp"):
-        return not_the_agents("PodDeleted", "the trial's pod was deleted")
+        return not_the_agents(POD_DELETED, "the trial's pod was deleted")
     status = pod.get("status", {})
-    if disruption := _condition(pod, "DisruptionTarget", "True"):
-        return not_the_agents("PodDisrupted", f"the trial's pod was disrupted: {_said(disruption)}")
     # The first container that has not finished its part of the start-up speaks for the pod.
     preparing = [c["state"] for c in status.get("initContainerStatuses", [])]
     states = [state for state in preparing if state.get("terminated", {}).get("exitCode") != 0]
@@ -49,6 +50,11 @@ def ending_of(pod: Json | None) -> SandboxExit | None:
         return None
     if states and NO_USER_NAMESPACE in ended.get("message", ""):
         return not_the_agents(NOT_MAPPED, NO_USER_NAMESPACE, "fix")
+    return _ending_without_report(pod, state)
+
+
+def _ending_without_report(pod: Json, state: Json) -> SandboxExit:
+    status, ended = pod["status"], state.get("terminated", {})
     facts = (status.get("reason"), status.get("message"), ended.get("reason"), ended.get("message", "")[-500:])
     message = f"the trial's pod ended with exit code {ended.get('exitCode')}: {'; '.join(filter(None, facts))}"
     if ended.get("exitCode") == os.EX_TEMPFAIL:
@@ -62,12 +68,10 @@ def ending_of(pod: Json | None) -> SandboxExit | None:
         None,
     )
     was_rejected = status.get("reason") not in (None, "Evicted", "DeadlineExceeded")  # by a restarted kubelet
-    if (
-        node_lost_it
-        or was_killed
-        or was_rejected
-        or (status.get("reason") == "DeadlineExceeded" and _started_late(pod, state))
-    ):
+    if node_lost_it or was_rejected:
+        return not_the_agents(EVICTED, message)
+    # A kill may be for memory, although the runtime does not say so. So it uses up a try.
+    if (status.get("reason") == "DeadlineExceeded" and _started_late(pod, state)) or was_killed:
         return not_the_agents("PodDisrupted", message)
     return SandboxExit(message=message)
 
@@ -80,6 +84,17 @@ def _started_late(pod: Json, state: Json) -> bool:
 
 def _seconds_from_start(pod: Json, moment: datetime) -> float:
     return (moment - datetime.fromisoformat(pod["status"]["startTime"])).total_seconds()
+
+
+def seconds_on_node(pod: Json) -> float:
+    """From when it was given a node until it ended, or else until now. A short pod may never report a start."""
+    status = pod.get("status", {})
+    began = (_condition(pod, "PodScheduled", "True") or {}).get("lastTransitionTime") or status.get("startTime")
+    ends = (
+        container["state"].get("terminated", {}).get("finishedAt") for container in status.get("containerStatuses", [])
+    )
+    ended = next((datetime.fromisoformat(end) for end in ends if end), datetime.now(UTC))
+    return max((ended - datetime.fromisoformat(began)).total_seconds(), 0) if began else 0
 
 
 def is_placed(pod: Json) -> bool:
