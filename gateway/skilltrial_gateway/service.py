@@ -92,6 +92,8 @@ class GatewayService:
         if session.job:
             sandbox_exit = sandbox_exit or SandboxExit(message=CLOSED_EARLY.message, fault=CLOSED_EARLY)
             await self._conclude_without_report(session, sandbox_exit)
+        if session.metered.calls and not session.execution:
+            await self._wallets.write_charges(session.token_request)
         self._sessions.remove(session)
         return SessionResult(
             execution=session.execution,
@@ -187,6 +189,7 @@ class GatewayService:
                     connections=session.traffic.connections,
                     finished_at=datetime.now(UTC),
                 )
+                await self._wallets.write_charges(session.token_request)
                 # The runner may give up meanwhile, but a finished trial must not run again.
                 session.execution = await retry(lambda: write_record(self._store, session.key, execution))
             session.ended.set()

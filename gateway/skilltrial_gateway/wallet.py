@@ -15,7 +15,7 @@ from skilltrial.ports import Budget, Store
 from skilltrial.store import layout
 from skilltrial.store.ledger import periods
 from skilltrial.store.ledger.accounts import Account
-from skilltrial.store.ledger.pages import ROUNDING_USD, Claim
+from skilltrial.store.ledger.pages import ROUNDING_USD, Claim, is_outermost
 from skilltrial.store.ledger.writing import Ledger
 from skilltrial.util.retry import retry
 
@@ -182,7 +182,8 @@ class Wallet:
 
     async def _await_others(self, asked_at: datetime) -> None:
         self._waiting_since = asked_at
-        await self._write_claim()
+        self._ledger.follow(self)
+        await retry(self._ledger.write)
         await self._await_room(random.uniform(*POLL_SECONDS))
         await retry(self._refresh)
 
@@ -192,13 +193,12 @@ class Wallet:
         self._asked = min(needed + spare, self._room) - self._balance + ROUNDING_USD
         try:
             await retry(self._account.store_opening)
-            await self._write_claim()
+            self._ledger.follow(self)
+            # The outermost claim is what a kill leaves unknown. An inner one without a cap can wait for the next page.
+            if self.cap is not None or is_outermost(self.name):
+                await retry(self._ledger.write)
             if self.cap is not None:
                 await retry(self._refresh)
             self._balance = max(min(self._balance + self._asked, self._room), 0.0)
         finally:
             self._asked = 0.0
-
-    async def _write_claim(self) -> None:
-        self._ledger.holders.add(self)
-        await retry(self._ledger.write)

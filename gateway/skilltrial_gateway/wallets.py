@@ -1,10 +1,13 @@
 """A call is paid from several wallets at once: its evaluation's, its sweep's and its namespace's."""
 
+import contextlib
 from collections.abc import Sequence
 from weakref import WeakValueDictionary
 
+from skilltrial.errors import Blocked, Unavailable
 from skilltrial.model.records import Usage
 from skilltrial.ports import Budget, Store, TokenRequest
+from skilltrial.store import layout
 from skilltrial.store.ledger.pages import figures_of, purpose_of, tenant_of_account
 from skilltrial.store.ledger.writing import Ledger, Ledgers
 from skilltrial_gateway.wallet import Wallet
@@ -73,6 +76,13 @@ class Wallets:
         if token_request.budgets:
             purpose = purpose_of(token_request.key, token_request.model)
             self._ledger(token_request.budgets[-1].account).add(purpose, figures_of(usage, unknown_usd))
+
+    async def write_charges(self, token_request: TokenRequest) -> None:
+        """Then no status can show money that a kill keeps out of the bill. A command spares itself this write."""
+        ledger = self._ledger(token_request.budgets[-1].account) if token_request.budgets else None
+        if ledger and ledger.tenant != layout.LOCAL_TENANT:
+            with contextlib.suppress(Unavailable, Blocked):  # The ledger tries again by itself.
+                await ledger.write()
 
     async def release(self, account: str) -> None:
         """Give back what no call holds, and write all that is known."""

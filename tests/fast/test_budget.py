@@ -8,12 +8,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from harness.fakes import MemoryStore
-from harness.gateway import token_request
+from harness.fakes import MemoryStore, answering_model
+from harness.gateway import ASK, CALL_USD, token_request
 from harness.ledger import set_clock, taken_from
 from harness.virtual_time import run_in_virtual_time
 from skilltrial.errors import Unavailable
-from skilltrial.model.records import Usage
+from skilltrial.model.records import AgentOutput, Usage
 from skilltrial.ports import Budget
 from skilltrial.store.folder import FolderStore
 from skilltrial.store.ledger import writing
@@ -186,6 +186,16 @@ def test_a_replica_that_was_only_paused_turns_unknown_money_into_what_it_spent(r
         assert await standing(store) == (0.25, 0, 0)
 
     run(scenario())
+
+
+@pytest.mark.parametrize("is_judge", [False, True])
+async def test_what_a_record_says_was_spent_is_in_the_ledger_even_if_the_gateway_is_killed_at_once(is_judge):
+    service = GatewayService(store := MemoryStore(), {"held": answering_model()})
+    session = service.session(token := await service.open(token_request("k", "held", [own(1), team(9)], is_judge)))
+    service.start(session)
+    await service.complete(token, ASK)
+    await (service.close("k", None) if is_judge else service.conclude(session, AgentOutput(status="ok")))
+    assert (await standing(MemoryStore(store.objects)))[0] == CALL_USD
 
 
 def test_a_write_that_arrives_late_undoes_nothing(run):

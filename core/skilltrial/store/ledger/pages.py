@@ -74,8 +74,7 @@ class PageHead(Record, extra="ignore"):
     @property
     def claimed_usd(self) -> float:
         """Money is claimed in each of a call's accounts, so only the outermost are added up."""
-        inner = (f"{layout.RESOURCES}/", f"{layout.SWEEPS}/", f"{layout.EVALUATIONS_V1}/")
-        return sum(claim.usd for account, claim in self.claims.items() if not account.startswith(inner))
+        return sum(claim.usd for account, claim in self.claims.items() if is_outermost(account))
 
 
 class Page(PageHead):
@@ -108,6 +107,11 @@ def day_named(name: str) -> date | None:
     with contextlib.suppress(ValueError):
         return date.fromisoformat(name)
     return None
+
+
+def is_outermost(account: str) -> bool:
+    """Whether it is a namespace's or a command's, and not a resource's."""
+    return account.partition("/")[0] not in (layout.RESOURCES, layout.SWEEPS, layout.EVALUATIONS_V1)
 
 
 def tenant_of_account(account: str) -> str:

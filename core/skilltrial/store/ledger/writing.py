@@ -88,7 +88,7 @@ class Ledger:
     def __init__(self, store: Store, tenant: str) -> None:
         self._store, self.tenant, self._writer = store, tenant, uuid.uuid4().hex
         self.reader = PageReader(store, tenant, PageHead, self._writer)
-        self.holders: set[Holder] = set()
+        self._holders: set[Holder] = set()
         self._first_day = date.max  # It is the first that anyone has asked for.
         self._read, self._write = SharedCall(self._read_once), SharedCall(self._write_once)
         self._unwritten, self._on_page = Sums(), Sums()
@@ -109,6 +109,11 @@ class Ledger:
         add_figures(self._unwritten.by_account[account], {"spent_usd" if is_known else "unknown_usd": usd})
         self._keep_ticking()
 
+    def follow(self, holder: Holder) -> None:
+        """Its claim is on every page from the next, for as long as it has one."""
+        self._holders.add(holder)
+        self._keep_ticking()
+
     def unwritten_usd(self, account: str) -> float:
         return sum(self._unwritten.by_account.get(account, {}).values())
 
@@ -119,7 +124,6 @@ class Ledger:
 
     async def write(self) -> None:
         """Return once the store has every charge so far, and the holders' claims."""
-        self._keep_ticking()
         await self._write()
 
     async def close(self) -> None:
@@ -140,8 +144,8 @@ class Ledger:
 
     async def _tick(self) -> None:
         try:
-            await asyncio.gather(*(holder.tick() for holder in self.holders))
-            self.holders = {holder for holder in self.holders if holder.claim}
+            await asyncio.gather(*(holder.tick() for holder in self._holders))
+            self._holders = {holder for holder in self._holders if holder.claim}
             await self._write()
             self._has_failed = False
         except (Unavailable, Blocked) as error:
@@ -150,13 +154,13 @@ class Ledger:
             self._has_failed = True
         finally:
             self._timer = None
-            if (self.holders or self._unwritten or not self._is_stored) and not self._is_closing:
+            if (self._holders or self._unwritten or not self._is_stored) and not self._is_closing:
                 self._keep_ticking()
 
     async def _write_once(self) -> None:
         if not self._is_stored:
             await self._store_newest()
-        claims = {holder.name: claim for holder in self.holders if (claim := holder.claim)}
+        claims = {holder.name: claim for holder in self._holders if (claim := holder.claim)}
         if self._unwritten or self._has_news(claims):
             if claims:
                 self._show_life()
