@@ -175,6 +175,11 @@ FINDINGS: list[Option] = [
 ]
 STORE = click.option("--store", metavar="DIR|s3://...", help=f"Where records go.  [default: {DEFAULT_STORE}]")
 CONTEXT = click.option("--context", metavar="NAME", help="The kubectl context.  [default: the current one]")
+NAMESPACE = click.option("--namespace", "-n", metavar="NAME", help="A cluster's namespace.  [default: the context's]")
+CLUSTER: list[Option] = [
+    click.option("--namespace", "-n", metavar="NAME", help="Read this namespace of a cluster, with your kubeconfig."),
+    CONTEXT,
+]
 JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 PROJECT: list[Option] = [
     click.option(

@@ -179,7 +179,7 @@ def build(**given: Any) -> int:
     flags.FRESH,
     flags.RETRY_LOST,
     flags.CONTEXT,
-    click.option("--namespace", "-n", metavar="NAME", help="Where to create it.  [default: the context's]"),
+    flags.NAMESPACE,
     click.option("--name", metavar="NAME", help="The resource's name.  [default: the folder's, with a suffix]"),
     click.option("--ttl", type=click.IntRange(60), metavar="SECONDS", help="Delete it so long after it has finished."),
 )
@@ -209,6 +209,7 @@ def submit(**given: Any) -> int:
     *flags.CHOICE,
     *flags.GATE,
     flags.STORE,
+    *flags.CLUSTER,
 )
 def report(**given: Any) -> int:
     """Write a report on stored runs, finished or not; by default report.html, on the newest of each skill.
@@ -221,7 +222,9 @@ def report(**given: Any) -> int:
 
 
 @main.command()
-@flags.options(click.argument("runs", metavar="RUN [RUN]", nargs=-1, required=True), *flags.CHOICE, flags.STORE)
+@flags.options(
+    click.argument("runs", metavar="RUN [RUN]", nargs=-1, required=True), *flags.CHOICE, flags.STORE, *flags.CLUSTER
+)
 def compare(**given: Any) -> int:
     """Set two results side by side. Give RUN, --agent and --model once for both, or twice: once for each."""
     from skilltrial_cli.commands.compare import compare_command
@@ -249,6 +252,7 @@ def bless(**given: Any) -> int:
     *flags.MODELS,
     flags.SANDBOX_KIND,
     flags.CONTEXT,
+    flags.NAMESPACE,
     flags.STORE,
     flags.several(
         "--install",

@@ -19,7 +19,8 @@ from skilltrial_cli import flags
         show_default=True,
         help="Any of month, day, namespace, model, skill and role.",
     ),
-    click.option("--namespace", "-n", metavar="NAME", help="Only this team's spend."),
+    click.option("--namespace", "-n", metavar="NAME", help="Only this team's spend; without --store, from a cluster."),
+    flags.CONTEXT,
     click.option("--csv", "as_csv", is_flag=True, help="Print CSV."),
     flags.STORE,
 )

@@ -103,6 +103,14 @@ class StoreOptions(Options):
     store: Text = DEFAULT_STORE
 
 
+class ClusterOptions(StoreOptions):
+    """Either of these has a command read a cluster's store. In a project file they are only for `submit`."""
+
+    NOT_FROM_PROJECT = frozenset({"context", "namespace"})
+    context: str | None = None
+    namespace: str | None = None
+
+
 class SkillOptions(Options):
     paths: Several[ExistingPath] = Field(min_length=1)
     datasets: Several[Text] = Field((), alias="dataset")
@@ -208,8 +216,8 @@ class RunOptions(EngineOptions, AgentOptions, DesignOptions):
         return self.model_copy(update={name: defaults[name] for name in unused})
 
 
-class ReadOptions(StoreOptions, AgentOptions, GateOptions):
-    NOT_FROM_PROJECT = frozenset({"agents", "models"})
+class ReadOptions(ClusterOptions, AgentOptions, GateOptions):
+    NOT_FROM_PROJECT = ClusterOptions.NOT_FROM_PROJECT | {"agents", "models"}
     runs: Several[Text] = ()
     models: Several[str] = Field((), alias="model")
     datasets: Several[Text] = Field((), alias="dataset")

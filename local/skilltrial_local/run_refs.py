@@ -11,6 +11,7 @@ from skilltrial.reports.lookup import RunFinder, Selection
 from skilltrial.reports.places import store_of
 from skilltrial.store import layout, open_store
 from skilltrial.store.index import RunEntry
+from skilltrial_local.cluster_places import named_runs, namespace_in, store_in, store_location
 from skilltrial_local.discovery import LocalSource
 from skilltrial_local.evaluation import Evaluation, annotated, evaluation_of, not_run
 from skilltrial_local.options import ReadOptions
@@ -19,12 +20,13 @@ from skilltrial_local.options import ReadOptions
 async def open_finder(options: ReadOptions) -> RunFinder:
     """A place that a status gives names its store too."""
     url = next(filter(None, map(_store_named_by, options.runs)), options.store)
+    url = store_location(options, url, next(filter(None, map(namespace_in, options.runs)), None))
     return RunFinder(await open_store(url, only_reads=True), url, options.agents, options.models)
 
 
 def _store_named_by(name: str) -> str | None:
     is_home_in_folder = "://" not in name and Path(layout.plans_folder(name)).is_dir()
-    return store_of(name) if is_home_in_folder else layout.store_url_in(name)
+    return store_of(name) if is_home_in_folder else store_in(name)
 
 
 async def select(finder: RunFinder, options: ReadOptions) -> Selection:
@@ -32,7 +34,7 @@ async def select(finder: RunFinder, options: ReadOptions) -> Selection:
     selection = Selection() if options.runs else await finder.everything()
     for name in options.runs:
         is_folder = _is_folder_of_skills(finder, name)
-        selection += await _of_folder(finder, Path(name), options) if is_folder else await finder.named(name)
+        selection += await _of_folder(finder, Path(name), options) if is_folder else await named_runs(finder, name)
     if not selection.runs:
         raise InputError("--agent, --model: no such run is among those named")
     selection.runs.sort(key=lambda run: run.ref.plan.skill.name)
@@ -47,7 +49,7 @@ async def skills_named(finder: RunFinder, options: ReadOptions) -> Callable[[str
             skills = LocalSource((Path(name),), options.datasets, options.store).skills()
             named |= {(None, skill.name) for skill in skills}
         else:
-            selection = await finder.named(name)
+            selection = await named_runs(finder, name)
             named |= {(layout.tenant_of(run.ref.trials.folder), run.ref.plan.skill.name) for run in selection.runs}
             named |= {(None, outcome.skill.rpartition("/")[2]) for outcome in selection.unmeasured}
     return lambda tenant, skill: not options.runs or (tenant, skill) in named or (None, skill) in named

@@ -91,5 +91,6 @@ def test_until_settled_stops_early(team):
 
 def test_doctor_finds_the_installation(release, laptop):
     findings = json.loads(release.cluster.run(COMMAND, "doctor", "--json", "--store", laptop.store).stdout)["checks"]
-    assert findings[-1]["status"] == "ok"
-    assert "skilltrial-operator" in findings[-1]["message"]
+    (cluster,) = (finding for finding in findings if finding["name"] == "cluster")
+    assert cluster["status"] == "ok"
+    assert "skilltrial-operator" in cluster["message"]

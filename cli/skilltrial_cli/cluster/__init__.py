@@ -1,1 +1,1 @@
-"""The user's cluster, as `submit` and `doctor` reach it."""
+"""What `submit` and `doctor` do on the user's cluster."""

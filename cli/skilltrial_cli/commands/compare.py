@@ -32,7 +32,7 @@ async def _compare(options: ReadOptions) -> Compared:
 
 
 async def _side(both: ReadOptions, place: slice) -> RunResults:
-    options = ReadOptions(store=both.store, runs=both.runs[place], agents=both.agents[place], models=both.models[place])
+    options = both.model_copy(update={name: getattr(both, name)[place] for name in ("runs", "agents", "models")})
     choices: dict[object, RunResults] = {}
     for run in (await select(await open_finder(options), options)).runs:
         for (

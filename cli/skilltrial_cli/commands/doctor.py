@@ -14,7 +14,7 @@ from typing import Any
 from skilltrial.errors import Blocked, InputError, Unavailable
 from skilltrial.model.agents import CLI_PACKAGES, descriptor_of
 from skilltrial.store import open_store
-from skilltrial_cli.cluster.kubectl import Kubectl
+from skilltrial_cli.cluster.diagnosing import examine_records, examine_release
 from skilltrial_cli.exit_codes import EXIT_FAILED_CHECK
 from skilltrial_cli.output import terminal
 from skilltrial_local.defaults import EMBEDDED
@@ -33,6 +33,7 @@ class DoctorOptions(AgentOptions, ModelOptions, SandboxOptions, StoreOptions):
     as_json: bool
     install: tuple[str, ...]
     context: str | None
+    namespace: str | None = None
 
 
 def doctor_command(**given: Any) -> int:
@@ -65,7 +66,10 @@ def _findings(options: DoctorOptions) -> Iterator[Diagnosis]:
         else:
             yield from asyncio.run(diagnose(name, model, its_agents, name in judges))
     yield _examine("store", lambda: asyncio.run(_store(options.store)), required=True)
-    yield _examine("cluster", partial(_cluster, options.context), required=options.context is not None)
+    cluster = options.context, options.namespace
+    yield (release := _examine("cluster", partial(examine_release, *cluster), required=any(cluster)))
+    if release.status == "ok":
+        yield _examine("records", partial(examine_records, *cluster), required=False)
 
 
 def _examine(name: str, check: Callable[[], str], required: bool) -> Diagnosis:
@@ -127,19 +131,3 @@ async def _store(location: str) -> str:
     except (Blocked, Unavailable, OSError) as error:
         raise Blocked(f"{error}; check the place and your rights to it, or name another --store") from error
     return f"{location} takes records"
-
-
-def _cluster(context: str | None) -> str:
-    """Only reads."""
-    kubectl = Kubectl(context)
-    if "skillevaluations" not in kubectl.run("api-resources", "--api-group=skilltrial.dev", "--output=name"):
-        raise Blocked("this cluster has no SkillEvaluation resource: helm install skilltrial helm/skilltrial")
-    selector = "--selector=app.kubernetes.io/name=skilltrial"
-    parts = kubectl.get("deployments,statefulsets", "--all-namespaces", selector).get("items")
-    if not parts:
-        raise Blocked("the operator is not installed: helm install skilltrial helm/skilltrial")
-    for part in parts:
-        if not part["status"].get("readyReplicas"):
-            name, namespace = part["metadata"]["name"], part["metadata"]["namespace"]
-            raise Blocked(f"{name} is not ready: kubectl -n {namespace} logs {part['kind'].lower()}/{name}")
-    return f"{', '.join(part['metadata']['name'] for part in parts)} are ready"

@@ -13,13 +13,15 @@ from pydantic.alias_generators import to_snake
 from skilltrial.errors import InputError
 from skilltrial.reports.tables import csv_of
 from skilltrial.store import layout, open_store
+from skilltrial.store.cluster.address import ALL_NAMESPACES
 from skilltrial.store.ledger import periods
 from skilltrial.store.ledger.bills import Bill, Dimension, read_bill, sum_of, tenants_of
 from skilltrial.store.ledger.pages import SECONDS_IN_AN_HOUR, Amounts
 from skilltrial.store.ledger.periods import Days
 from skilltrial_cli.exit_codes import EXIT_BLOCKED
 from skilltrial_cli.output.layout import plain, show, table_of
-from skilltrial_local.options import StoreOptions
+from skilltrial_local.cluster_places import store_location
+from skilltrial_local.options import ClusterOptions
 
 HEADINGS = {
     "calls": ("Calls", "{:,}"),
@@ -46,7 +48,8 @@ def spend_command(
     if as_csv and as_json:
         raise InputError("give --csv or --json, not both")
     days, dimensions = _days(period, since, until), _dimensions(by)
-    bill = asyncio.run(_read(StoreOptions.of(**given).store, namespace, days))
+    options = ClusterOptions.of(**given)
+    bill = asyncio.run(_read(store_location(options, options.store, namespace), namespace, days))
     if as_json:
         print(json.dumps(_document(bill, dimensions, days), indent=2))
     elif as_csv:
@@ -84,7 +87,7 @@ async def _read(location: str, namespace: str | None, days: Days) -> Bill:
         raise InputError(f"--store: there is no store at {location}")
     store = await open_store(location, only_reads=True)
     tenants = await tenants_of(store)
-    return await read_bill(store, [tenant for tenant in tenants if namespace in (None, tenant)], days)
+    return await read_bill(store, [tenant for tenant in tenants if namespace in (None, ALL_NAMESPACES, tenant)], days)
 
 
 def _figures(amounts: Amounts) -> dict[str, float]:

@@ -20,8 +20,8 @@ from skilltrial.evaluation.changes import describe
 from skilltrial.evaluation.summary import SkillOutcome, Summary
 from skilltrial.model.phases import AT_REST, Problem, Reason
 from skilltrial.model.specs import EvaluationSpec
+from skilltrial.util.kubectl import Json, Kubectl
 from skilltrial.util.schema import explain
-from skilltrial_cli.cluster.kubectl import Json, Kubectl
 from skilltrial_cli.cluster.referenced import folder_of_all
 from skilltrial_cli.cluster.upload import TOP, gather
 from skilltrial_cli.output import terminal

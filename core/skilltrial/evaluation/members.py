@@ -3,11 +3,11 @@
 from skilltrial.evaluation import format_v1
 from skilltrial.evaluation.summary import SkillOutcome
 from skilltrial.model.phases import Problem, Reason
-from skilltrial.model.sweep_plan import Member
+from skilltrial.model.sweep_plan import Member, SweepPlan
 from skilltrial.ports import Store
 from skilltrial.store import layout
 from skilltrial.store.index import RunRef, pinned_run
-from skilltrial.store.records import read_plan
+from skilltrial.store.records import read_plan, read_records
 
 
 async def own_run(store: Store, namespace: str, name: str, uid: str) -> RunRef | None:
@@ -30,6 +30,16 @@ async def runs_named(store: Store, namespace: str, name: str) -> list[RunRef]:
     homes = [home for folder in layout.resource_homes(namespace, name) for home in await store.folders(folder)]
     found = [await resource_run(store, namespace, name, uid) for uid in sorted(set(map(layout.name_of, homes)))]
     return sorted(filter(None, found), key=lambda ref: ref.plan.made_at, reverse=True)
+
+
+async def newest_sweep_run(store: Store, namespace: str, name: str) -> tuple[str, SweepPlan] | None:
+    """Of all the sweeps that have had this name: what its evaluations have in place of a uid, and its list."""
+    uids = await store.folders(f"{layout.SWEEPS}/{namespace}/{name}")
+    homes = {layout.sweep_plan_key(home): home for uid in uids for home in await store.folders(uid)}
+    if not (plans := await read_records(store, list(homes), SweepPlan)):
+        return None
+    key = max(plans, key=lambda key: plans[key].made_at)
+    return layout.split_sweep_home(homes[key])[1], plans[key]
 
 
 def member_problem(member: Member) -> Problem | None:

@@ -6,18 +6,16 @@ from dataclasses import dataclass, field
 
 from skilltrial.errors import InputError
 from skilltrial.evaluation import format_v1, history
-from skilltrial.evaluation.members import member_outcome, resource_run, runs_named
+from skilltrial.evaluation.members import member_outcome, newest_sweep_run, resource_run, runs_named
 from skilltrial.evaluation.results import RunResults, read_results
 from skilltrial.evaluation.selection import Selector, covers, regrouped
 from skilltrial.evaluation.summary import SkillOutcome
 from skilltrial.evaluation.unrun_tasks import UnrunTask, read_unrun_tasks
 from skilltrial.model.specs import Agent
-from skilltrial.model.sweep_plan import SweepPlan
 from skilltrial.ports import Store
 from skilltrial.reports.model import Report
 from skilltrial.store import layout
 from skilltrial.store.index import RunEntry, RunRef, questions_digest
-from skilltrial.store.records import read_records
 from skilltrial.suite import Suite
 from skilltrial.util.batches import in_batches
 
@@ -97,7 +95,7 @@ class RunFinder:
             found = await self._of_id_or_skill(key)
         elif {"", ".", ".."}.isdisjoint(steps):
             if len(steps) == 2:
-                found = await self._of_evaluation(*steps) or await self._of_sweep(key)
+                found = await self._of_evaluation(*steps) or await self._of_sweep(*steps)
             if steps[0] == layout.REPORTS:
                 found = found or await self._of_report(key.rpartition("/report.")[0] or key)
             elif steps[0] in (layout.RESOURCES, layout.EVALUATIONS_V1) and len(steps) == 4:
@@ -126,15 +124,11 @@ class RunFinder:
         refs = await runs_named(self.store, namespace, name)
         return Selection(await self._results(refs[:1])) if refs else None
 
-    async def _of_sweep(self, name: str) -> Selection | None:
+    async def _of_sweep(self, namespace: str, name: str) -> Selection | None:
         """Its newest run, as far as that has come."""
-        uids = await self.store.folders(f"{layout.SWEEPS}/{name}")
-        homes = {layout.sweep_plan_key(home): home for uid in uids for home in await self.store.folders(uid)}
-        if not (plans := await read_records(self.store, list(homes), SweepPlan)):
+        if not (newest := await newest_sweep_run(self.store, namespace, name)):
             return None
-        key = max(plans, key=lambda key: plans[key].made_at)
-        namespace, uid = layout.split_sweep_home(homes[key])
-        members = list(plans[key].members.items())
+        uid, members = newest[0], list(newest[1].members.items())
         refs = await in_batches(lambda member: resource_run(self.store, namespace, member[0], uid), members)
         unmeasured = [member_outcome(member) for (_, member), ref in zip(members, refs, strict=True) if ref is None]
         return Selection(await self._results([ref for ref in refs if ref]), unmeasured)

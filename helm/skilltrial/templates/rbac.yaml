@@ -1,3 +1,4 @@
+{{- $labels := include "skilltrial.commonLabels" . }}
 {{- range $component := list "operator" "gateway" }}
 apiVersion: v1
 kind: ServiceAccount
@@ -9,6 +10,7 @@ metadata:
 {{- range $namespace := .Values.watchNamespaces | default (list "") }}
 {{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
 {{- $metadata := dict "name" (printf "%s-operator%s" $.Release.Name (ternary "" "-resources" (empty $namespace))) }}
+{{- $_ := set $metadata "labels" ($labels | fromJson) }}
 {{- with $namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
@@ -33,6 +35,7 @@ kind: Role
 metadata:
   name: {{ .Release.Name }}-operator
   namespace: {{ include "skilltrial.trialNamespace" . }}
+  labels: {{ $labels }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [create, delete, get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
@@ -43,6 +46,7 @@ kind: RoleBinding
 metadata:
   name: {{ .Release.Name }}-operator
   namespace: {{ include "skilltrial.trialNamespace" . }}
+  labels: {{ $labels }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-operator}
 subjects:
   - {kind: ServiceAccount, name: {{ .Release.Name }}-operator, namespace: {{ .Release.Namespace }}}
@@ -50,13 +54,14 @@ subjects:
 # The operator reads the id of its image from its own pod, so that a new tag on the same image repeats no trial.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: {{ .Release.Name }}-operator, namespace: {{ .Release.Namespace }}}
+metadata: {name: {{ .Release.Name }}-operator, namespace: {{ .Release.Namespace }}, labels: {{ $labels }}}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ .Release.Name }}-settings], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: {{ .Release.Name }}-operator, namespace: {{ .Release.Namespace }}}
+metadata: {name: {{ .Release.Name }}-operator, namespace: {{ .Release.Namespace }}, labels: {{ $labels }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name }}-operator}
 subjects:
   - {kind: ServiceAccount, name: {{ .Release.Name }}-operator, namespace: {{ .Release.Namespace }}}
@@ -67,7 +72,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ .Release.Name }}-edit
-  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+  labels: {{ set (fromJson $labels) "rbac.authorization.k8s.io/aggregate-to-edit" "true" | toJson }}
 rules:
   - apiGroups: [skilltrial.dev]
     resources: [skillevaluations, skillsweeps]
@@ -77,7 +82,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ .Release.Name }}-view
-  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+  labels: {{ set (fromJson $labels) "rbac.authorization.k8s.io/aggregate-to-view" "true" | toJson }}
 rules:
   - {apiGroups: [skilltrial.dev], resources: [skillevaluations, skillsweeps], verbs: [get, list, watch]}
 {{- end }}
