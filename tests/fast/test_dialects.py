@@ -162,8 +162,14 @@ def test_vallys_conversations_and_negative_cases_are_found(tmp_path):
 
 
 def test_a_file_of_checks_that_names_no_case_changes_nothing(tmp_path):
-    suite = dataset(tmp_path, [GOOD], **{"evals/rubric.json": {"other": ["B"]}, "evals/checks.yaml": "{"})
+    suite = dataset(tmp_path, [GOOD], **{"evals/rubric.json": {"other": ["B"]}})
     assert ([check.text for check in suite.cases[0].checks], suite.problems) == (["A"], [])
+
+
+def test_a_file_of_checks_that_cannot_be_read_is_named(tmp_path):
+    suite = dataset(tmp_path, [GOOD], **{"evals/assertions.json": '{"1": ["B"],}'})
+    assert [check.text for check in suite.cases[0].checks] == ["A"]
+    assert [(each.file.name, "line 1" in each.cause) for each in suite.left_out] == [("assertions.json", True)]
 
 
 def test_steps_with_prompts_are_one_conversation(tmp_path):

@@ -1,6 +1,5 @@
 """Checks that lie in a file of their own beside the cases, under each case's id."""
 
-import contextlib
 import os
 import re
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from skilltrial.errors import InputError
 from skilltrial.suite.fields import plain_key
+from skilltrial.suite.omissions import Omission
 from skilltrial.suite.reading import Entry, Reading
 
 CHECKS_FILE = re.compile(r"(?i)(?:assertions|checks|criteria|expectations|expected|rubrics?)\.(?:json|ya?ml)")
@@ -21,10 +21,12 @@ def with_checks_beside(path: Path, reading: Reading) -> list[Entry]:
     names = () if path.is_dir() else sorted(filter(CHECKS_FILE.fullmatch, os.listdir(path.parent)))  # noqa: PTH208 (speed)
     for file in (path.parent / name for name in names if name != path.name):
         was_source = file in reading.sources
-        by_id: dict[str, dict[str, object]] = {}
-        with contextlib.suppress(InputError):  # The file may be for something else.
-            by_id = dict(_by_id(reading.document(file), {_id_of(entry.fields) for entry in entries} - {None}))
-        if by_id:
+        try:
+            document = reading.document(file)
+        except InputError as error:
+            reading.left_out.append(Omission.of("dataset", error, file, ""))
+            continue
+        if by_id := dict(_by_id(document, {_id_of(entry.fields) for entry in entries} - {None})):
             entries = [_joined(entry, by_id) for entry in entries]
             reading.notes.append(f"checks are also taken from {file.name}")
         elif not was_source:
