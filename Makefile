@@ -48,12 +48,13 @@ test-cluster: image
 	$(BIN)/pytest tests/cluster
 
 # The faults and the fuzzing at full length; then each guard is removed in turn, and its test must fail.
-# Last comes an upgrade from the first release, whose image takes minutes to build.
+# Last come other ways to install, and an upgrade from the first release, whose image takes minutes to build.
 soak: tools
 	$(OFFLINE) $(BIN)/pytest -rP --long --hypothesis-profile long \
 		tests/local/test_faults.py tests/fast/test_fuzzing.py tests/fast/test_agreement.py \
 		tests/local/test_equal_products.py tests/local/without_guards.py
 	$(BIN)/pytest -rP --long tests/cluster/test_faults.py tests/cluster/without_guards.py tests/cluster/test_upgrade.py
+	$(BIN)/pytest tests/cluster/other_installations.py
 	$(BIN)/pytest -rP tests/cluster/from_first_release.py
 
 # Beside the peers, all without a network: the cluster has none either.

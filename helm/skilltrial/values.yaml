@@ -49,6 +49,7 @@ namespaceBudgets: []
 #  - namespaces: ["team-*"]
 #    concurrency: 16   # trial pods at once
 #    gpus: 4           # held by its trials at once; 0 for none
+#    clusterQueue: research   # its trials wait in this Kueue ClusterQueue, whatever their profile's queue
 #    usd: 500          # a hard cap for each period
 #    period: month     # or week, or day; in UTC
 
@@ -72,13 +73,19 @@ sandbox:
       image: ""  # `trialImage`, or one built on it
       images: []  # patterns of the images that a manifest may name, such as registry.example/team/*
       env: {}  # variables for every trial; they are not secret
+      secretEnv: {}  # such as HF_TOKEN: {name: hugging-face, key: key}, from the trial namespace. Agents can read them.
       network: gateway  # or internet (public addresses too), or open (no policy and no check)
       hosts: []  # with network: gateway, sandboxes reach these through it: api.example.com, "*.example.com", mock.team-a:8000
       graderHosts: []  # only a skill's own graders and tests reach these
       resources:
         requests: {cpu: 100m, memory: 128Mi}
         limits: {memory: 2Gi, ephemeral-storage: 2Gi}
-      pod: {}  # nodeSelector, tolerations, affinity, priorityClassName, runtimeClassName, schedulerName
+      pod: {}  # as services.pod, and resourceClaims
+      gpus: null  # what a pod counts for in a budget. Default: the GPUs in `resources`, and one for each claim.
+      labels: {}
+      annotations: {}
+      volumes: []  # Claims, ConfigMaps and Secrets must be in the trial namespace.
+      volumeMounts: []  # read-only, unless the volume is the pod's own or the mount says `readOnly: false`
       queue: ""  # a Kueue LocalQueue in the trial namespace
       namespaces: ["*"]
       root: false  # cases that ask for it run as root on a writable filesystem
@@ -135,7 +142,7 @@ services:
   envFrom: []
   volumes: []
   volumeMounts: []
-  caConfigMap: ""  # a ConfigMap of PEM files with further certificate authorities to trust
+  caConfigMap: ""  # PEM files with further certificate authorities to trust. Builds use a copy in their namespace.
   disruptionBudget: {enabled: true, maxUnavailable: 1}
 
 # Labels for all that the chart makes but the CRDs, and for the pods of trials and builds.
@@ -149,6 +156,12 @@ proxy:
   https: ""  # such as http://proxy.example:3128
   http: ""
   noProxy: []  # further hosts and domains; the cluster's own are known
+
+# Who may call the operator, the judge and the bundled store.
+networkPolicies:
+  enabled: true
+  metricsClients: []  # NetworkPolicy peers that may read the metrics. Empty: all.
+  storeClients: []  # peers besides the services, such as a Job that makes backups
 
 operator:
   replicas: 1  # one acts, and any others stand by
@@ -198,6 +211,5 @@ monitoring:
   alerts: false
   labels: {}
 
-# The parts authenticate to each other with generated secrets. Tools that only render the chart, such as Argo CD, would
-# generate new ones each time: name a Secret with the keys control, judge, auth_token and s3 instead.
+# The services know each other by generated secrets. To give your own, name a Secret with control, judge, auth_token and s3.
 internalSecret: ""

@@ -77,6 +77,7 @@ def build_archives():
         build(USERS_IMAGE, PAUSE_IMAGE, USERS_CONTEXT)
         for number, name in enumerate((IMAGE, TRIAL_IMAGE, USERS_IMAGE, PAUSE_IMAGE)):
             buildah("push", name, f"docker-archive:{partial / f'{number}.tar'}:{name}")
+        buildah("rm", "--all")  # A last stage that is only a FROM line leaves its container behind.
         buildah("rmi", IMAGE, TRIAL_IMAGE, USERS_IMAGE)
         buildah("rmi", "--prune")
         partial.rename(folder)

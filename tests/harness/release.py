@@ -96,7 +96,7 @@ class Release:
         self.cluster, self._chart = cluster, chart
         self.values = values_for(image or cluster.image, cluster.users_image)
 
-    def install(self):
+    def install(self, by_helm=True):
         restricted = resource("Namespace", SYSTEM)
         restricted["metadata"]["labels"] = {"pod-security.kubernetes.io/enforce": "restricted"}
         self.cluster.apply(
@@ -109,7 +109,7 @@ class Release:
             ),
         )
         self._start_stand_ins()
-        self.upgrade()
+        self.upgrade() if by_helm else self.apply_rendered()
         self.cluster.kubectl("wait", "-n", STAND_INS, "pod/servers", "--for=condition=Ready", "--timeout=120s")
         self.enforce_policy()
 
@@ -127,6 +127,13 @@ class Release:
             "--timeout=5m",
         ]
         self.cluster.run(*command, *arguments, stdin=json.dumps(self.values))
+
+    def apply_rendered(self):
+        """Install or upgrade as Argo CD does: helm never sees the cluster."""
+        command = ["helm", "template", NAME, self._chart, "-n", SYSTEM, "--values=-"]
+        rendered = self.cluster.run(*command, stdin=json.dumps(self.values)).stdout
+        self.cluster.kubectl("apply", "--filename=-", stdin=rendered)
+        self.cluster.kubectl("rollout", "status", "deployments", "-n", SYSTEM, "--timeout=5m")
 
     def move_to_this_tree(self):
         self._chart, self.values = CHART, values_for(self.cluster.image, self.cluster.users_image)

@@ -20,6 +20,7 @@ from skilltrial.util.schema import Schema, explain
 SANDBOX_PORT = 8080
 CONTROL_PORT = 8082
 CONTEXT_PORT = 8083  # The operator serves builds their files here.
+USER_ID = 10001  # The images have an account for this one alone.
 # A host has a dot or a port, or is localhost. Only a registry without TLS needs its scheme.
 REPOSITORY_PATTERN = (
     r"^(https?://)?(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+|[a-z0-9.-]+:[0-9]{1,5})(/[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*)+$"
@@ -61,6 +62,13 @@ class BuildSettings(Schema):
     resources: dict[str, Any] = {}
     env: dict[str, str] = {}
     pod: dict[str, Any] = {}
+    labels: dict[str, str] = {}
+    ca_config_map: str | None = None
+
+
+class SecretKey(Schema):
+    name: str
+    key: str = "key"
 
 
 class Profile(NamespaceAccess):
@@ -74,7 +82,13 @@ class Profile(NamespaceAccess):
     resources: dict[str, Any] = {}
     images: list[str] = []  # patterns of the images that a manifest may name
     env: dict[str, str] = {}
+    secret_env: dict[str, SecretKey] = {}
     pod: dict[str, Any] = {}  # placement fields of the pod's spec
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    volumes: list[dict[str, Any]] = []
+    volume_mounts: list[dict[str, Any]] = []
+    user_id: int | None = USER_ID  # With None, the cluster chooses.
     queue: str | None = None  # a Kueue LocalQueue of the trial namespace
     gpus: int | None = Field(None, ge=0)  # One pod holds so many. By default they are counted from its resources.
     registry: Registry | None = None
@@ -82,12 +96,23 @@ class Profile(NamespaceAccess):
     user_namespace: Literal["preferred", "required", "never"] = "preferred"  # This is for root's pods.
     max_case_memory: str = "8Gi"  # A case may raise the limit on memory as far as this.
 
+    @property
+    def attachments(self) -> dict[str, object]:
+        """What a trial can see of these may change its result."""
+        given = {
+            "secret variables": self.secret_env,
+            "volumes": [self.volumes, self.volume_mounts] if self.volume_mounts else None,
+            "resource claims": self.pod.get("resourceClaims"),
+        }
+        return {name: value for name, value in given.items() if value}
+
 
 class NamespaceBudget(NamespaceAccess):
     """For each of its namespaces on its own."""
 
     concurrency: int | None = Field(None, ge=1)
     gpus: int | None = Field(None, ge=0)
+    cluster_queue: str | None = None  # The chart makes a LocalQueue of the same name in the trial namespace.
     usd: float | None = Field(None, ge=0)
     period: Period = "month"
 
@@ -114,6 +139,11 @@ class Installation(Schema):
     sources: list[AllowedSource]
     builds: BuildSettings | None = None
     viewer_url: str | None = None
+
+    def profiles_of(self, namespace: str) -> dict[str, Profile]:
+        """A namespace's own queue replaces each profile's."""
+        queue = next((budget.cluster_queue for budget in self.namespace_budgets if budget.allows(namespace)), None)
+        return {name: p.with_changes(queue=queue) for name, p in self.profiles.items()} if queue else self.profiles
 
 
 def load_installation() -> Installation:

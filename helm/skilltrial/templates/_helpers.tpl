@@ -36,6 +36,16 @@
 {{ .Values.internalSecret | default (printf "%s-internal" .Release.Name) }}
 {{- end }}
 
+{{/* Takes (list $ NAME LEVEL). It outlives the release: while a namespace is being deleted, nothing can be installed in it. */}}
+{{- define "skilltrial.namespace" -}}
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ index . 1 }}
+  labels: {{ merge (dict "pod-security.kubernetes.io/enforce" (last .)) (include "skilltrial.commonLabels" (first .) | fromJson) | toJson }}
+  annotations: {helm.sh/resource-policy: keep}
+{{- end }}
+
 {{/* The next three take (list $ COMPONENT). A selector cannot change, so it holds only the first one's labels. */}}
 {{- define "skilltrial.labels" -}}
 app.kubernetes.io/name: skilltrial
@@ -127,6 +137,10 @@ securityContext:
     - ipBlock:
         cidr: 0.0.0.0/0
         except: [10.0.0.0/8, 100.64.0.0/10, 168.63.129.16/32, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+{{ include "skilltrial.dnsEgress" . }}
+{{- end }}
+
+{{- define "skilltrial.dnsEgress" -}}
 - ports:
     - {protocol: UDP, port: 53}
     - {protocol: TCP, port: 53}

@@ -31,6 +31,13 @@
 {{- end }}
 {{- $_ := set $entry "imagePullPolicy" $.Values.image.pullPolicy }}
 {{- $_ := set $entry "pod" (merge $entry.pod $pullSecrets) }}
+{{- $_ := set $entry "labels" (merge dict ($entry.labels | default dict) ($.Values.commonLabels | default dict)) }}
+{{- $_ := set $entry "userId" (include "skilltrial.userId" $ | int | default nil) }}
+{{- $volumes := list }}
+{{- range $entry.volumes }}{{ $volumes = append $volumes .name }}{{ end }}
+{{- range $entry.volumeMounts }}
+{{- if not (has .name $volumes) }}{{ fail (printf "sandbox.profiles.%s.volumes has none named %s" $name .name) }}{{ end }}
+{{- end }}
 {{- $registry := $entry.registry | default dict }}
 {{- $_ := unset $entry "registry" }}
 {{- if $registry.repository }}
@@ -53,6 +60,9 @@
 {{- $_ := set $builds "contextUrl" (printf "http://%s-operator.%s:8083" .Release.Name .Release.Namespace) }}
 {{- $_ := set $builds "image" (.Values.builds.image | default (include "skilltrial.image" .)) }}
 {{- $_ := set $builds "imagePullPolicy" .Values.image.pullPolicy }}
+{{- $_ := set $builds "env" (merge dict $builds.env (include "skilltrial.proxy" . | fromJson)) }}
+{{- $_ := set $builds "labels" (.Values.commonLabels | default dict) }}
+{{- with (.Values.services).caConfigMap }}{{ $_ := set $builds "caConfigMap" . }}{{ end }}
 {{- $_ := set $builds "pod" (merge (deepCopy .Values.builds.pod) $pullSecrets) }}
 {{- end }}
 

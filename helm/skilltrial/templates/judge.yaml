@@ -42,6 +42,7 @@ spec:
     headGroupSpec:
       rayStartParams: {object-store-memory: "134217728"}
       template:
+        metadata: {{- include "skilltrial.podMetadata" $self | nindent 10 }}
         spec: {{- include "skilltrial.rayPod" . | nindent 10 }}
     workerGroupSpecs:
       - groupName: judges
@@ -50,5 +51,8 @@ spec:
         maxReplicas: {{ .Values.judge.kuberay.workers }}
         rayStartParams: {object-store-memory: "134217728"}
         template:
+          metadata: {{- include "skilltrial.podMetadata" $self | nindent 12 }}
           spec: {{- include "skilltrial.rayPod" . | nindent 12 }}
+                # KubeRay's own asks for the same with wget, which the image lacks.
+                readinessProbe: {httpGet: {path: /-/healthz, port: 8000}, periodSeconds: 5, timeoutSeconds: 10}
 {{- end }}

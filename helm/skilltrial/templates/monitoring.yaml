@@ -1,18 +1,20 @@
 {{- $monitoring := .Values.monitoring }}
+{{- $common := include "skilltrial.commonLabels" . | fromJson }}
+{{- $labels := merge dict $monitoring.labels $common | toJson }}
 {{- if $monitoring.dashboards }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ .Release.Name }}-dashboards
   namespace: {{ .Release.Namespace }}
-  labels: {{- toYaml $monitoring.dashboardLabels | nindent 4 }}
+  labels: {{ merge dict $monitoring.dashboardLabels $common | toJson }}
 data: {{- (.Files.Glob "files/*.json").AsConfig | nindent 2 }}
 {{- end }}
 {{- if $monitoring.serviceMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
-metadata: {name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }}, labels: {{ toJson $monitoring.labels }}}
+metadata: {name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }}, labels: {{ $labels }}}
 spec:
   selector:
     matchLabels: {{- include "skilltrial.labels" (list . "operator") | nindent 6 }}
@@ -28,6 +30,6 @@ spec:
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
-metadata: {name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }}, labels: {{ toJson $monitoring.labels }}}
+metadata: {name: {{ .Release.Name }}, namespace: {{ .Release.Namespace }}, labels: {{ $labels }}}
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}

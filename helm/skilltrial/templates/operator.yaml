@@ -6,6 +6,8 @@
 {{- end }}
 {{- $annotations := dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090" }}
 {{- $_ := set $annotations "checksum/settings" (toJson $installation | sha256sum) }}
+{{- $steps := list }}
+{{- if include "skilltrial.secretIsLeftEmpty" . }}{{ $steps = list (include "skilltrial.fillSecret" . | fromYaml) }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "skilltrial.metadata" $self | nindent 2 }}
@@ -19,7 +21,7 @@ spec:
     metadata: {{- include "skilltrial.podMetadata" (append $self $annotations) | nindent 6 }}
     spec:
       serviceAccountName: {{ .Release.Name }}-operator
-      {{- include "skilltrial.pod" $self | nindent 6 }}
+      {{- include "skilltrial.pod" (append $self $steps) | nindent 6 }}
       containers:
         - name: operator
           {{- include "skilltrial.container" $self | nindent 10 }}

@@ -1,3 +1,4 @@
+{{- $labels := include "skilltrial.commonLabels" . }}
 {{- $namespace := include "skilltrial.trialNamespace" . }}
 {{- if eq $namespace .Release.Namespace }}
 {{- fail "sandbox.namespace must differ from the release's namespace, which holds the keys" }}
@@ -5,17 +6,17 @@
 {{- $level := "restricted" }}
 {{- range .Values.sandbox.profiles }}{{ if .root }}{{ $level = "baseline" }}{{ end }}{{ end }}
 {{- if .Values.sandbox.createNamespace }}
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: {{ $namespace }}
-  labels: {pod-security.kubernetes.io/enforce: {{ $level }}}
+{{ include "skilltrial.namespace" (list . $namespace $level) }}
 {{- end }}
 ---
 # Each trial checks this policy by trying the gateway's port 8081.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: gateway-only, namespace: {{ $namespace }}}
+metadata:
+  name: gateway-only
+  namespace: {{ $namespace }}
+  labels: {{ $labels }}
+  annotations: {helm.sh/resource-policy: keep}  # Pods may outlast the release, and must stay confined.
 spec:
   podSelector: {}
   policyTypes: [Ingress, Egress]
@@ -30,7 +31,7 @@ spec:
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: internet, namespace: {{ $namespace }}}
+metadata: {name: internet, namespace: {{ $namespace }}, labels: {{ $labels }}}
 spec:
   podSelector:
     matchLabels: {skilltrial.dev/network: internet}
@@ -40,7 +41,7 @@ spec:
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-metadata: {name: open, namespace: {{ $namespace }}}
+metadata: {name: open, namespace: {{ $namespace }}, labels: {{ $labels }}}
 spec:
   podSelector:
     matchLabels: {skilltrial.dev/network: open}

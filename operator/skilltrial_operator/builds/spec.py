@@ -8,6 +8,7 @@ from skilltrial_operator.kube.api import Json
 from skilltrial_operator.pods.spec import CONFINED, RUNTIME, UNPRIVILEGED
 
 SELECTOR = "app.kubernetes.io/component=build"
+AUTHORITIES = "/etc/authorities"
 KEEP_SECONDS = 3600  # A finished Job stays so long, with its log.
 # Overlay needs Linux 5.11 and a suitable disk. Only Docker's format applies SHELL.
 BUILD = """\
@@ -51,6 +52,8 @@ def build_job(build: Build, context_url: str, namespace: str, registry: Registry
     volumes: list[Json] = [{"name": name, "emptyDir": {}} for name in builder_mounts if name != "registries"]
     volumes.append({"name": "registries", "configMap": {"name": "registries"}})
     volumes += [{"name": "login", "secret": {"secretName": registry.push_secret}}] if registry.push_secret else []
+    if settings.ca_config_map:
+        volumes.append({"name": "authorities", "configMap": {"name": settings.ca_config_map, "optional": True}})
     pod = {
         "initContainers": [
             _container("fetch", [*fetch, *settings.env], {"context": "/context"}, settings),
@@ -60,7 +63,7 @@ def build_job(build: Build, context_url: str, namespace: str, registry: Registry
         "containers": [_container("push", ["sh", "-ec", PUSH, "sh", *push], pusher_mounts, settings)],
         "volumes": volumes,
     }
-    labels = {"app.kubernetes.io/component": "build", "skilltrial.dev/namespace": namespace}
+    labels = settings.labels | {"app.kubernetes.io/component": "build", "skilltrial.dev/namespace": namespace}
     disrupted = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
     return {
         "metadata": {"name": job_name(repository, build), "labels": labels},
@@ -78,12 +81,15 @@ def build_job(build: Build, context_url: str, namespace: str, registry: Registry
 
 
 def _container(name: str, command: list[str], mounts: dict[str, str], settings: BuildSettings) -> Json:
+    variables = settings.env
+    if settings.ca_config_map:  # Buildah and Skopeo trust what this folder holds, besides the image's authorities.
+        variables, mounts = variables | {"SSL_CERT_DIR": AUTHORITIES}, mounts | {"authorities": AUTHORITIES}
     return {
         "name": name,
         "image": settings.image,
         "imagePullPolicy": settings.image_pull_policy,
         "command": command,
-        "env": [{"name": variable, "value": value} for variable, value in settings.env.items()],
+        "env": [{"name": variable, "value": value} for variable, value in variables.items()],
         "resources": settings.resources,
         "volumeMounts": [{"name": volume, "mountPath": path} for volume, path in mounts.items()],
         "terminationMessagePolicy": "FallbackToLogsOnError",

@@ -14,6 +14,7 @@ from skilltrial.model.models import Model
 from skilltrial.model.plan import Plan
 from skilltrial.model.specs import Method
 from skilltrial.ports import Gateway
+from skilltrial.util.schema import fingerprint
 from skilltrial_operator.pods.images import Images
 from skilltrial_operator.reconciling.access import ROOT_REMEDY, judges_of, models_of, profile_of
 
@@ -44,7 +45,7 @@ class Granted(NamedTuple):
             limits=method.limits,
             sandbox=self.profile.image,
             image=method.sandbox.image,
-            variables=sorted(self.profile.env),
+            variables=sorted(profile.env.keys() | profile.secret_env.keys()),
             conditions=self._profile_conditions,
             hosts=profile.hosts if is_confined else [],
             grader_hosts=[*profile.hosts, *profile.grader_hosts] if is_confined else [],
@@ -82,7 +83,8 @@ class Granted(NamedTuple):
     def _profile_conditions(self) -> dict[str, str]:
         limits = sorted((name, str(limit)) for name, limit in self.profile.resources.get("limits", {}).items())
         conditions = {"the profile's limits": to_json(limits).decode(), "the profile's network": self.profile.network}
-        return conditions | variable_conditions(self.profile.env)
+        given = {f"the profile's {name}": fingerprint(value) for name, value in self.profile.attachments.items()}
+        return conditions | given | variable_conditions(self.profile.env)
 
 
 class Designer:

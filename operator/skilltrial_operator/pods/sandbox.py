@@ -14,6 +14,7 @@ from skilltrial.ports import Launch, SandboxExit
 from skilltrial.util.retry import retry
 from skilltrial_operator.kube.api import Json, Kube
 from skilltrial_operator.pods.gpus import gpus_of
+from skilltrial_operator.pods.image_volumes import NOT_MOUNTED, ImageVolumes
 from skilltrial_operator.pods.spec import KEY, NO_USER_NAMESPACE, SELECTOR, pod_name, token_of, trial_pod
 from skilltrial_operator.pods.state import (
     NOT_MAPPED,
@@ -48,6 +49,7 @@ class Pods:
         # It is told of each trial's pod that is gone: its key, its model, its seconds on a node, and its GPUs.
         self.on_ended: Callable[[str, str | None, float, int], None] | None = None
         self._existing: dict[str, Json] = {}  # by uid
+        self.image_volumes = ImageVolumes()
 
     async def list(self) -> Json:
         return await retry(lambda: self.kube.list_pods(self.namespace, SELECTOR))
@@ -118,6 +120,10 @@ class PodSandbox:
             log.warning("root runs without a user namespace in the profile %s: %s", self._name, ending)
             self._pods.without_user_namespaces_until[self._name] = time.monotonic() + USER_NAMESPACE_RETRY_SECONDS
             await self.remove(launch.key)
+        if ending.fault and ending.fault.reason == NOT_MOUNTED:
+            self._pods.image_volumes.turn_off(self._name, ending.fault.message)
+            await self.remove(launch.key)
+            return await self.run(launch)
         return ending
 
     async def _run_pod(self, launch: Launch) -> SandboxExit | str:
@@ -167,6 +173,7 @@ class PodSandbox:
         wanted["metadata"]["annotations"] |= {name: str(value) for name, value in notes.items() if value}
         if self._pods.owner:
             wanted["metadata"]["ownerReferences"] = [self._pods.owner]
+        self._pods.image_volumes.remove_if_off(self._name, wanted)
         while True:
             creating = self._creating[launch.key] = asyncio.ensure_future(
                 self._kube.create_pod(self._namespace, wanted)
@@ -176,6 +183,10 @@ class PodSandbox:
             except Unavailable:  # a full quota refuses even a pod that exists
                 if (pod := await self._kube.read_pod(self._namespace, name)) is None:
                     raise
+            except Blocked as refusal:
+                if self._pods.image_volumes.explains(refusal, self._name, wanted):
+                    continue
+                raise
             if pod and token_of(pod) == launch.token:
                 return pod
             await self.remove(launch.key)

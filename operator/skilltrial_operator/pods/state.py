@@ -9,6 +9,7 @@ from typing import Literal
 from skilltrial.model.records import EVICTED, POD_DELETED, Fault
 from skilltrial.ports import PREEMPTED, SandboxExit
 from skilltrial_operator.kube.api import Json
+from skilltrial_operator.pods.image_volumes import NOT_MOUNTED, why_not_mounted
 from skilltrial_operator.pods.spec import KUEUE_QUEUE, NO_USER_NAMESPACE, START_UP_SECONDS
 
 NEVER_STARTS = frozenset({"ErrImageNeverPull", "InvalidImageName"})
@@ -33,6 +34,8 @@ def ending_of(pod: Json | None) -> SandboxExit | None:
     if pod is None or pod["metadata"].get("deletionTimestamp"):
         return not_the_agents(POD_DELETED, "the trial's pod was deleted")
     status = pod.get("status", {})
+    if cause := why_not_mounted(pod):
+        return not_the_agents(NOT_MOUNTED, cause)
     # The first container that has not finished its part of the start-up speaks for the pod.
     preparing = [c["state"] for c in status.get("initContainerStatuses", [])]
     states = [state for state in preparing if state.get("terminated", {}).get("exitCode") != 0]

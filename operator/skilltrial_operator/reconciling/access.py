@@ -16,7 +16,7 @@ ROOT_REMEDY = "which the sandbox profile does not grant; an administrator can se
 
 
 def profile_of(installation: Installation, namespace: str, method: Method) -> Profile:
-    profile = _granted("sandbox profile", installation.profiles, method.sandbox.profile, namespace)
+    profile = _granted("sandbox profile", installation.profiles_of(namespace), method.sandbox.profile, namespace)
     image = method.sandbox.image
     if image and image != "default" and not any(fnmatchcase(image, pattern) for pattern in profile.images):
         raise InputError(f"the image {image} is not allowed; an administrator can add it to the profile's `images`")

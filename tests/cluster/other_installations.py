@@ -1,0 +1,66 @@
+"""Other ways to install the chart. Each needs an empty cluster, so `make soak` runs them."""
+
+import pytest
+
+from harness.cluster import start_cluster
+from harness.evaluations import Team
+from harness.release import NAME, STAND_INS, SYSTEM, TRIALS, Release, resource
+from harness.skills import cases, skill_files
+
+USER = 1000680000  # OpenShift's are of this size.
+
+
+@pytest.fixture
+def release():
+    with start_cluster() as cluster:
+        release = Release(cluster)
+        yield release
+        print(release.logs())
+
+
+def answers(release, name, command, **spec):
+    team = Team(release.cluster, "default")
+    team.patience = 300
+    team.submit(name, skill_files(cases(1), name), agents=[{"name": f"command:{command}"}], **spec)
+    status = team.wait(name)
+    assert status["results"][0]["pairs"] == 1
+    records = release.records(status["trialStore"] + "/executions").values()
+    return {record["report"]["answer"].strip() for record in records}
+
+
+def test_rendered_and_applied_twice_with_a_strict_companys_values(release):
+    cluster = release.cluster
+    authority = cluster.get("configmap", "kube-root-ca.crt", "-n", "default")["data"]
+    cluster.apply(resource("Namespace", SYSTEM), resource("ConfigMap", "company", SYSTEM, data=authority))
+    release.values |= {
+        "userId": USER,
+        "commonLabels": {"team": "platform"},
+        "services": {"caConfigMap": "company"},
+        # Nothing listens there, so any call that it is given fails.
+        "proxy": {"https": "http://127.0.0.1:9", "http": "http://127.0.0.1:9", "noProxy": [f".{STAND_INS}"]},
+    }
+    release.values["sandbox"]["profiles"]["default"] |= {
+        "secretEnv": {"GIVEN": {"name": "given"}},
+        "volumes": [{"name": "given", "secret": {"secretName": "given"}}],
+        "volumeMounts": [{"name": "given", "mountPath": "/given"}],
+    }
+    release.install(by_helm=False)
+    cluster.apply(resource("Secret", "given", TRIALS, stringData={"key": "open"}))
+
+    def state():
+        pods = cluster.get("pods", "-n", SYSTEM)["items"]
+        return cluster.get("secret", f"{NAME}-internal", "-n", SYSTEM)["data"], {pod["metadata"]["uid"] for pod in pods}
+
+    before = state()
+    release.apply_rendered()
+    assert state() == before
+    command = "echo $(id -u) $(id -un) $GIVEN $(cat /given/key)"
+    assert answers(release, "demo", command) == {f"{USER} trial open open"}
+
+
+def test_installing_straight_after_uninstalling_keeps_the_results(release):
+    release.install()
+    assert answers(release, "before", "echo before") == {"before"}
+    release.cluster.run("helm", "uninstall", NAME, "-n", SYSTEM)
+    release.upgrade()
+    assert answers(release, "after", "echo after") == {"before", "after"}
