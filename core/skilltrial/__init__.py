@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from skilltrial_local.api import *  # noqa: F403
 
 __all__ = [  # noqa: F405
+    "AgentStep",
     "Blocked",
     "Evaluation",
     "Event",

@@ -56,6 +56,16 @@ async def complete(
     session: Session, dialect: Dialect, body: object, headers: Mapping[str, str], forward: Forward
 ) -> ModelResponse:
     """Make the call. A streamed response has no body, because `forward` has been given it."""
+    if session.watcher:
+        return await session.watcher.watch(
+            dialect, body, forward, functools.partial(_complete, session, dialect, body, headers)
+        )
+    return await _complete(session, dialect, body, headers, forward)
+
+
+async def _complete(
+    session: Session, dialect: Dialect, body: object, headers: Mapping[str, str], forward: Forward
+) -> ModelResponse:
     upstream = session.upstream
     if upstream is None or session.started_at is None:
         return error_response(403, "this trial has no model")

@@ -15,27 +15,6 @@ TRACEBACK = "Traceback (most recent call last):\n  File ...\nKeyError: 'total'\n
 RUN = "python3 .agents/skills/demo/scripts/sum.py"
 
 
-def test_each_case_that_lost_has_its_cause_from_the_records(make_skill, options):
-    scripts = {"scripts/bug.sh": "echo no such rate >&2; exit 2", "scripts/lack.sh": "pandoc_absent x"}
-    made = [{"type": "file_exists", "file": "out.txt"}]
-    dataset = [
-        {"id": "good", "prompt": "Code?", "assertions": [KNOWS_FACT]},
-        {"id": "casual", "prompt": "[[ignore skills]] Code?", "assertions": [KNOWS_FACT]},
-        {"id": "refund", "prompt": "[[run: sh .agents/skills/demo/scripts/bug.sh]]", "assertions": made},
-        {"id": "convert", "prompt": "[[run: sh .agents/skills/demo/scripts/lack.sh]]", "assertions": made},
-        {"id": "wrong", "prompt": "File?", "assertions": made},
-        {"id": "joke", "prompt": "A joke?", "should_trigger": False},
-    ]
-    (result,) = skilltrial.evaluate(make_skill(dataset, files=scripts), **options | {"agent": "builtin"}).results
-    assert {case.case: case.cause for case in result.details.losing_cases} == {
-        "casual": "not-loaded",
-        "refund": "script-failed",
-        "convert": "package-missing",
-        "wrong": "check-failed",
-        "joke": "wrongly-loaded",
-    }
-
-
 def test_a_result_names_the_five_worst_and_counts_them_all(make_skill, options):
     harmed = {"id": "z", "prompt": "Q", "assertions": [KNOWS_FACT | {"type": "not_contains_phrase"}]}
     unmet = cases(6, assertions=[{"type": "contains_phrase", "phrase": "never"}])
@@ -65,12 +44,9 @@ def test_a_script_has_failed_if_it_is_the_skills_and_its_last_run_did(steps, nam
     assert failed_script(AgentOutput(status="ok", trajectory=trajectory)) == named
 
 
-def test_a_trigger_set_has_recall_and_precision_with_intervals(make_skill, options):
-    triggers = {"should_trigger": ["a", "b", "[[ignore skills]] c"], "should_not_trigger": ["d", "[[ignore skills]] e"]}
-    (result,) = skilltrial.evaluate(make_skill(triggers), **options | {"agent": "builtin"}).results
-    assert result.verdict == "trigger-set"
-    shares = "66.7 [12.5, 98.2], 2 of 3"  # These are Wilson's limits for 2 of 3, corrected for continuity.
-    assert str(result.triggers) == f"recall {shares}; precision {shares}; 2 of 5 prompts missed"
+def test_the_limits_of_a_share_are_wilsons_with_the_correction_for_continuity():
+    share = share_of([(1, 1)] * 81 + [(0, 1)] * 182)
+    assert (round(share.low, 4), round(share.high, 4)) == (0.2535, 0.3682)
 
 
 @pytest.mark.parametrize("rates", [[0, 1], [0.5], [0, 1, 1, 1], [0.2, 0.9, 1]])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from skilltrial.evaluation.changed_cases import ChangedCase, edits_of_cases, shared_cases
 from skilltrial.evaluation.results import RunResults
 from skilltrial.model.plan import Plan
 from skilltrial.scoring import statistics
@@ -29,6 +30,10 @@ class Compared(Schema):
     score_change: Lift = Lift()  # with the skill: the second's less the first's
     lift_change: Lift = Lift()
     verdict: str | None = None
+    cases: list[ChangedCase] = []  # The worst change comes first.
+    added: list[str] = []  # These three hold the ids of cases that cannot be compared.
+    removed: list[str] = []
+    edited: list[str] = []
 
 
 def compare_runs(first: RunResults, second: RunResults) -> Compared:
@@ -38,22 +43,45 @@ def compare_runs(first: RunResults, second: RunResults) -> Compared:
     changed = [name for name in one if one[name] != other[name]]
     ours, theirs = _by_case_and_attempt(first), _by_case_and_attempt(second)
     shared = [(ours[key], theirs[key]) for key in sorted(ours.keys() & theirs.keys())]
-    judged = any(before.cell.needs_judge for before, _ in shared)
+    asked = {pair.cell.question for pair in first.pairs[0] if pair.cell.needs_judge}
+    judged = any(pair.cell.question in asked for pair in second.pairs[0])
     changed = [name for name in changed if name != "judge" or judged]
+    cases = shared_cases(first, second)
     obstacles = {
         "the oracle only tests a task's tests": any(run.results[0].soundness for run in runs),
         "they had different judges; regrade one of them": "judge" in changed,
         "only one of them used a scripted model": first.results[0].synthetic != second.results[0].synthetic,
-        "no case is scored in both with the same prompt, files and checks": not shared,
+        "no case is scored in both with the same prompt, files and checks": not cases,
         "they are the very same trials": (first.ref.id, first.agents) == (second.ref.id, second.agents),
     }
     sides = [Side(run=run.ref.id, skill_digest=run.ref.plan.skill.digest, result=run.results[0]) for run in runs]
     compared = Compared(
         first=sides[0], second=sides[1], differences=changed, obstacles=[k for k, v in obstacles.items() if v]
-    )
+    ).with_changes(**edits_of_cases(first, second))
     if compared.obstacles:
         return compared
+    is_partial = any(run.ref.plan.partial for run in runs)
+    is_final = all(run.phase == "Complete" for run in runs)
+    notes = {
+        f"{' and '.join(changed)} all differ, so a change has no single cause": len(changed) > 1,
+        f"{len(ours) - len(shared)} and {len(theirs) - len(shared)} pairs have no counterpart, and are left out": (
+            len(ours) + len(theirs) > 2 * len(shared) and not is_partial
+        ),
+        "a run is unfinished, so there is no verdict": not is_final,
+        "a run is partial, so only its cases are compared, and there is no verdict": is_partial,
+    }
+    compared = compared.with_changes(
+        notes=[note for note, holds in notes.items() if holds], cases=[case for case in cases if case.has_changed]
+    )
+    # Cases that were chosen because they lost would improve by luck alone, so a partial run gets no figures.
+    if is_partial or not shared:
+        return compared
     stops_early = any(run.ref.plan.sampling(run.agents[0]).stops_early for run in runs)
+    compared = _with_figures(compared, shared, stops_early)
+    return compared if is_final else compared.with_changes(verdict=None)
+
+
+def _with_figures(compared: Compared, shared: list[tuple[Pair, Pair]], stops_early: bool) -> Compared:
     z = statistics.Z_95_AFTER_STOPPING if stops_early else statistics.Z_95
 
     def changes(figure: Callable[[Pair], float | None]) -> list[Observation]:
@@ -66,25 +94,12 @@ def compare_runs(first: RunResults, second: RunResults) -> Compared:
 
     scores = changes(lambda pair: pair.arms["with"].score)
     halved = lift_of(changes(lambda pair: (pair.difference or 0) / 2), z)  # a change of lift spans twice the range
-    is_final = all(run.phase == "Complete" for run in runs)
-    notes = {
-        f"{' and '.join(changed)} all differ, so a change has no single cause": len(changed) > 1,
-        f"{len(ours) - len(shared)} and {len(theirs) - len(shared)} pairs have no counterpart, and are left out": (
-            len(ours) + len(theirs) > 2 * len(shared)
-        ),
-        "a run is unfinished, so there is no verdict": not is_final,
-    }
     score_change = lift_of(scores, z)
     words = {"helps": "better", "harms": "worse", "no-effect": "no practical difference"}
     is_clear = not stops_early or not (score_change.low or 0) <= 0 <= (score_change.high or 0)
     verdict = words.get(statistics.verdict(scores) if is_clear else "", "inconclusive")
-    return compared.with_changes(
-        notes=[note for note, holds in notes.items() if holds],
-        pairs=len(shared),
-        score_change=score_change,
-        lift_change=Lift(**{name: 2 * value for name, value in halved}),
-        verdict=verdict if is_final else None,
-    )
+    lift_change = Lift(**{name: 2 * value for name, value in halved})
+    return compared.with_changes(pairs=len(shared), score_change=score_change, lift_change=lift_change, verdict=verdict)
 
 
 def _sandbox(plan: Plan) -> object:

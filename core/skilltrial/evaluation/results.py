@@ -15,7 +15,8 @@ from skilltrial.model.phases import CapReached, Problem, Reason
 from skilltrial.model.records import Fault
 from skilltrial.model.specs import Agent
 from skilltrial.ports import Store
-from skilltrial.scoring.case_figures import LosingCase
+from skilltrial.scoring.case_figures import CaseScores, LosingCase
+from skilltrial.scoring.case_scores import case_scores
 from skilltrial.scoring.losing_cases import losing_cases
 from skilltrial.scoring.results import Result
 from skilltrial.scoring.scored import Pair
@@ -43,6 +44,9 @@ class RunResults:
     def outcome(self) -> SkillOutcome:
         skill = self.ref.plan.skill
         return SkillOutcome(skill.name, self.results, skill.digest, self.problem)
+
+    def case_scores(self, agent: Agent) -> list[CaseScores]:
+        return case_scores(self.pairs[self.agents.index(agent)])
 
     def losing_cases(self, agent: Agent) -> list[LosingCase]:
         return losing_cases(self.pairs[self.agents.index(agent)], self.ref.plan.pass_threshold)

@@ -64,7 +64,7 @@ async def with_stored_pairs(
         if agent in earlier:
             sampling = await _continued(store, plan, keys, stored, plan.sampling(agent), earlier[agent])
         else:
-            sampling = _on_other_cases(plan, stored, plan.sampling(agent), looks.get(agent, 1))
+            sampling = _on_other_cases(plan, stored, plan.sampling(agent), _last_look(looks, agent))
         samplings.append(sampling.with_changes(extra_attempts=_extra_attempts(plan, sampling, stored)))
     is_as_asked = samplings == [plan.sampling(agent) for agent in plan.design.agents]
     return plan if is_as_asked else plan.with_changes(samplings=samplings)
@@ -93,9 +93,14 @@ async def _continued(
     return asked
 
 
-def _on_other_cases(plan: Plan, stored: StoredAttempts, asked: Sampling, last_look: int) -> Sampling:
+def _last_look(looks: dict[Agent, int], agent: Agent) -> int | None:
+    """None if only partial runs have stored its pairs, which give no verdict. A model may have had another name."""
+    return looks.get(agent, 1) if any(known.name == agent.name for known in looks) else None
+
+
+def _on_other_cases(plan: Plan, stored: StoredAttempts, asked: Sampling, last_look: int | None) -> Sampling:
     """No earlier run had just these cases, but it may have had some of them."""
-    if _could_decide(plan, stored, asked):
+    if last_look and _could_decide(plan, stored, asked):
         asked = asked.with_changes(look=last_look + _asks_for_more(plan, stored, asked))
     return asked.with_changes(min_pairs=_pairs_seen(plan, asked, stored)) if asked.stops_early else asked
 
@@ -123,15 +128,21 @@ async def _outcome_under(
     return run.executed.issuperset(queued), verdict
 
 
-def _stored_attempts(plan: Plan, keys: set[str]) -> StoredAttempts:
-    """For each cell, the attempts whose trials were all executed or given up."""
-    assert plan.folder
+def stored_attempts_by_arm(folder: str, keys: set[str]) -> dict[tuple[str, str], set[int]]:
+    """By the key and the name of an arm, the attempts that were executed or given up."""
     by_arm = defaultdict(set)
     for kind in ("executions", "losses"):
-        for trial_id in layout.by_trial(plan.folder, kind, keys):
+        for trial_id in layout.by_trial(folder, kind, keys):
             arm_key, attempt, arm = layout.split_trial_id(trial_id)
             if attempt <= RETEST_OFFSET:
                 by_arm[arm_key, arm].add(attempt)
+    return by_arm
+
+
+def _stored_attempts(plan: Plan, keys: set[str]) -> StoredAttempts:
+    """For each cell, the attempts whose trials were all executed or given up."""
+    assert plan.folder
+    by_arm = stored_attempts_by_arm(plan.folder, keys)
     return {cell: set.intersection(*(by_arm[key, arm] for arm, key in cell.arms.items())) for cell in plan.cells}
 
 

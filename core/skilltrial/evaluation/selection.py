@@ -12,6 +12,8 @@ from skilltrial.scoring.results import Result
 from skilltrial.scoring.scored import Pair
 from skilltrial.store.index import AgentEntry, RunEntry
 
+MIN_DIGEST_CHARACTERS = 6
+
 
 class Selector:
     """It loads each run at most once."""
@@ -69,6 +71,16 @@ class Selector:
                     found.append(other)
                     pairs = other.results[0].pairs
         return found
+
+
+def entries_named(entries: Sequence[RunEntry], name: str) -> list[RunEntry]:
+    """Those that a run's id names, or else a skill's name, or else a version as SKILL@DIGEST or DIGEST."""
+    if found := [entry for entry in entries if entry.id == name][:1] or [e for e in entries if e.skill == name]:
+        return found
+    skill, _, digest = name.rpartition("@")
+    if len(digest) < MIN_DIGEST_CHARACTERS:
+        return []
+    return [entry for entry in entries if skill in ("", entry.skill) and entry.skill_digest.startswith(digest)]
 
 
 async def wider_than(store: Store, history: Sequence[RunEntry], run: RunResults) -> list[tuple[RunResults, bool]]:

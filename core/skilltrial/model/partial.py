@@ -6,6 +6,7 @@ from skilltrial.util.schema import Schema
 
 class Partial(Schema):
     arm: Arm | None = None  # Without one, it runs both.
+    repeats_failures: bool = False  # Its cases have lost, so their stored trials with the skill will not do.
     # By cell and arm, the number of a rerun. Its trials have ids of their own, so that no full run counts them.
     reruns: dict[str, dict[Arm, int]] = {}
 

@@ -37,6 +37,17 @@ class LosingCase(Documented):
         return f"{said}: {self.detail}" if self.detail else said
 
 
+class CaseScores(Documented):
+    case: str
+    """The case's id."""
+    with_: float | None = Field(None, alias="with")
+    """Its mean score with the skill, from 0 to 1."""
+    without: float | None = None
+    """That in the comparison arm."""
+    loaded: float | None = None
+    """Of its trials with the skill that can show it, the share that loaded the skill."""
+
+
 class Share(Documented):
     value: float
     """From 0 to 1."""

@@ -176,6 +176,8 @@ class Tally:
         )
         if self._is_oracle:
             return with_soundness(result, self.pairs, plan.pass_threshold, self._lost.values())
+        if plan.partial:  # Chosen cases say nothing of the skill as a whole, nor of a suite.
+            return result.with_changes(verdict="partial", never_worked=self._shortfalls.never_worked)
         result = result.with_changes(task=self._task_figures()) if plan.is_task else result
         return self._concluded(result, differences_of(scores), z) if at_rest else result
 

@@ -1,0 +1,171 @@
+"""Partial runs: those on the cases, or in the arm, that a user has chosen.
+
+Whoever tries a case until it passes has selected its last trial. So a partial run has an index of its own, which no
+report, gate or ranking reads, and it shares a new trial with full runs only if nothing can have selected that trial.
+"""
+
+import difflib
+import itertools
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from skilltrial.errors import InputError
+from skilltrial.evaluation import history
+from skilltrial.evaluation.catalog import SkillInput, nothing_to_grade
+from skilltrial.evaluation.changes import changes_between
+from skilltrial.evaluation.loading import load_run
+from skilltrial.evaluation.planning import DEFAULT_ATTEMPTS, with_cases
+from skilltrial.evaluation.sampling import stored_attempts_by_arm, with_samples
+from skilltrial.evaluation.selection import Selector
+from skilltrial.evaluation.starting import RunRequest, StartedRun
+from skilltrial.model.cells import Arm, Cell
+from skilltrial.model.partial import Partial
+from skilltrial.model.plan import Plan
+from skilltrial.ports import Store
+from skilltrial.store import layout
+from skilltrial.store.index import RunEntry, RunRef, questions_digest
+from skilltrial.store.records import read_records, write_archives, write_record
+from skilltrial.suite.contents import some_of
+
+PARTIAL_INDEX = f"{layout.LOCAL}/partial"
+
+
+class PartialEntry(RunEntry):
+    cases: list[str] = []
+
+
+async def partial_runs(store: Store, skill_name: str | None = None) -> list[RunEntry]:
+    """Those of all skills, or of all that have this name. The newest comes first."""
+    folder = PARTIAL_INDEX if skill_name is None else _index_folder(skill_name)
+    listed = [key for key in await store.keys(folder) if layout.RECORD_NAME.fullmatch(layout.name_of(key))]
+    entries = (await read_records(store, listed, PartialEntry)).values()
+    return history.merged([entry for entry in entries if skill_name in (None, entry.skill)])
+
+
+def require_cases(skills: Sequence[SkillInput], wanted: Collection[str]) -> None:
+    known = list(dict.fromkeys(case.id for skill in skills if skill.plan for case in skill.plan.cases))
+    for case in wanted:
+        if case not in known:
+            raise unknown_case(case, known)
+
+
+def unknown_case(case: str, known: Sequence[str]) -> InputError:
+    nearest = difflib.get_close_matches(case, known, n=1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"the ids are {some_of(known)}"
+    return InputError(f"--case: no case that can be run has the id {case!r}; {hint}")
+
+
+def narrowed(skill: SkillInput, cases: Collection[str] | None, partial: Partial) -> SkillInput | None:
+    """The skill with only these cases, or with all for None. There is none if it has none of them."""
+    chosen = [case for case in skill.plan.cases if cases is None or case.id in cases] if skill.plan else []
+    if not (skill.plan and chosen):
+        return None
+    plan = with_cases(skill.plan, chosen).with_changes(partial=partial, blessed=None)
+    if partial.arm == "without" and not plan.cells:
+        plan = plan.with_changes(problems=["the chosen cases run only with the skill", *plan.problems])
+    return replace(skill, plan=plan, problem=None if plan.cells else nothing_to_grade(plan))
+
+
+async def cases_that_lost(store: Store, plan: Plan) -> set[str] | None:
+    """Those of the last full run, less those that have passed after an edit. None if the skill has not been run.
+
+    A case that has passed without an edit was only lucky, and stays.
+    """
+    entries = await history.runs_of(store, layout.LOCAL_TENANT, plan.skill.name)
+    entries = history.merged(entries, await partial_runs(store, plan.skill.name))
+    entries = [entry for entry in _of_this_skill(entries, plan) if entry.datasets == plan.datasets]
+    selector, found = Selector(store), []
+    for agent in plan.design.agents:
+        if own := [entry for entry in entries if entry.part(agent)]:
+            found.append(losing := set[str]())
+            for entry in _telling_runs(own, plan):
+                if run := await selector.results(entry):
+                    losing -= {pair.cell.case.id for pair in run.of_agents([agent]).pairs[0] if "with" in pair.arms}
+                    losing |= {case.case for case in run.losing_cases(agent)}
+    return set().union(*found) if found else None
+
+
+async def start_partial_run(store: Store, request: RunRequest) -> StartedRun:
+    plan = request.plan
+    assert plan.folder and plan.partial
+    stored_keys, folder = set(await store.keys(plan.folder)), plan.folder
+    full = _of_this_skill(request.history, plan)
+    earlier = history.merged(full, _of_this_skill(await partial_runs(store, plan.skill.name), plan))
+    plan = _with_reruns(await with_samples(store, plan, stored_keys), stored_keys, earlier, request.fresh)
+    await write_record(store, key := layout.plan_key(folder, plan.digest), plan)
+    ref = RunRef(key, plan)
+    stored = await load_run(store, ref, "retry-lost" if request.retry_lost else "resume", keys=stored_keys)
+    changes = []
+    if stored.progress.queued:
+        await write_archives(store, request.trees)
+        last = await full[0].ref(store) if full else None
+        changes = await changes_between(store, last.plan, plan) if last else []
+    if not earlier or earlier[0].id != ref.id:
+        await _add_to_index(store, ref, earlier)
+    return StartedRun(stored, [], changes)
+
+
+def _telling_runs(entries: list[RunEntry], plan: Plan) -> list[RunEntry]:
+    """The last full run, and then the partial runs of later versions, the oldest first."""
+    since = list(itertools.takewhile(lambda entry: isinstance(entry, PartialEntry), entries))
+    if len(since) == len(entries):
+        return since[::-1]
+    full = entries[len(since)]
+    later = [entry for entry in since if full.skill_digest not in (entry.skill_digest, plan.skill.digest)]
+    return [full, *reversed(later)]
+
+
+def _with_reruns(plan: Plan, stored_keys: set[str], earlier: list[RunEntry], fresh: bool) -> Plan:
+    """Each arm of each cell goes on with its newest trials, or gets new ones if fresh ones are asked for."""
+    assert plan.folder and plan.partial
+    partial, stored = plan.partial, stored_attempts_by_arm(plan.folder, stored_keys)
+    reruns: dict[str, dict[Arm, int]] = {cell.id: dict.fromkeys(cell.arms, 0) for cell in plan.cells}
+    for number in itertools.count(1):  # Reruns are numbered without gaps.
+        numbered = {cell.id: dict.fromkeys(cell.arms, number) for cell in plan.cells}
+        cells = plan.with_changes(partial=partial.with_changes(reruns=numbered)).cells
+        found = [(cell, arm) for cell in cells for arm, key in cell.arms.items() if stored.get((key, arm))]
+        if not found:
+            break
+        for cell, arm in found:
+            reruns[cell.id][arm] = number
+    for cell in plan.cells:
+        for arm, key in cell.arms.items():
+            attempts, newest = stored.get((key, arm), set()), reruns[cell.id][arm]
+            is_fresh = fresh or (partial.repeats_failures and arm == "with")
+            if is_fresh and (newest or attempts):
+                reruns[cell.id][arm] = newest + 1
+            elif not (
+                newest or attempts >= set(range(1, plan.attempts + 1)) or _is_first_try(plan, cell, arm, earlier)
+            ):
+                reruns[cell.id][arm] = 1
+    return plan.with_changes(partial=partial.with_changes(reruns=reruns))
+
+
+def _is_first_try(plan: Plan, cell: Cell, arm: Arm, earlier: list[RunEntry]) -> bool:
+    """Whether the user has seen no trial whose score could have led to this one. Edits are made for the skill's arm."""
+    request = plan.skill.digest, questions_digest(plan.cases), plan.attempts
+    for entry in earlier:
+        part = entry.part(cell.agent)
+        if part is None or (arm == "without" and entry.skill_digest != plan.skill.digest):
+            continue
+        if not isinstance(entry, PartialEntry):
+            return False
+        if cell.case.id in entry.cases and (entry.skill_digest, entry.questions, part.sampling.attempts) != request:
+            return False
+    return plan.attempts <= DEFAULT_ATTEMPTS  # A full run takes in every stored attempt, also if it asks for fewer.
+
+
+def _of_this_skill(entries: list[RunEntry], plan: Plan) -> list[RunEntry]:
+    return [entry for entry in entries if history.is_at(entry, plan.place, plan.origin)]
+
+
+def _index_folder(skill_name: str) -> str:
+    return f"{PARTIAL_INDEX}/{layout.skill_segment(skill_name)}"
+
+
+async def _add_to_index(store: Store, ref: RunRef, earlier: list[RunEntry]) -> None:
+    started_at = max([datetime.now(UTC), *(entry.started_at + timedelta(microseconds=1) for entry in earlier[:1])])
+    entry = PartialEntry.of(ref, started_at).with_changes(cases=[case.id for case in ref.plan.cases])
+    name = layout.name_of(layout.index_key(entry.tenant, entry.skill, started_at, entry.id))
+    await write_record(store, f"{_index_folder(entry.skill)}/{name}", entry)
