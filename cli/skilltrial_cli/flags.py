@@ -165,6 +165,12 @@ CHOICE: list[Option] = [
     several("--agent", "agents", "A", "Only results of this agent. Repeatable."),
     several("--model", "models", "M", "Only results of this model. Repeatable."),
 ]
+ARMS = click.Choice(["with", "without"])
+PARTIAL: list[Option] = [
+    several("--case", "cases", "ID", "Run only this case, once, and watch it. It gives no verdict. Repeatable."),
+    click.option("--failed", is_flag=True, help="Likewise, run again the cases that lost."),
+    click.option("--arm", type=ARMS, help="Likewise, run only with the skill, or only without."),
+]
 FINDINGS: list[Option] = [
     click.option("--policy", type=EXISTING, metavar="FILE", help="Settings and suppressions, in YAML or JSON."),
     click.option(

@@ -42,7 +42,7 @@ def plan(**given: Any) -> int:
 
 
 @main.command()
-@flags.options(*flags.RUN)
+@flags.options(*flags.PARTIAL, *flags.RUN)
 def run(**given: Any) -> int:
     """Run each case with and without its skill, and report the lift.
 
@@ -51,6 +51,29 @@ def run(**given: Any) -> int:
     from skilltrial_cli.commands.run import run_command
 
     return run_command(**given)
+
+
+@main.command()
+@flags.options(
+    click.argument("runs", metavar="RUN"),
+    click.option("--case", metavar="ID", help="Print a trial of this case.  [default: list the cases]"),
+    click.option("--arm", type=flags.ARMS, help="With the skill, or without.  [default: with]"),
+    flags.count("--attempt", 10_000, "Which attempt.  [default: the worst that lost, or the first]"),
+    click.option("--files", type=Path, metavar="DIR", help="Write the files that it made to this new folder."),
+    click.option("--full", is_flag=True, help="Do not shorten what tools were given and gave back."),
+    flags.DATASETS,
+    *flags.CHOICE,
+    flags.STORE,
+    *flags.CLUSTER,
+)
+def show(**given: Any) -> int:
+    """Print a stored trial: its steps, answer, files and checks.
+
+    RUN is a skill's folder, for its newest run of that case, or any other name that `report` takes.
+    """
+    from skilltrial_cli.commands.show import show_command
+
+    return show_command(**given)
 
 
 @main.command()
@@ -223,10 +246,17 @@ def report(**given: Any) -> int:
 
 @main.command()
 @flags.options(
-    click.argument("runs", metavar="RUN [RUN]", nargs=-1, required=True), *flags.CHOICE, flags.STORE, *flags.CLUSTER
+    click.argument("runs", metavar="RUN [RUN]", nargs=-1, required=True),
+    flags.DATASETS,
+    *flags.CHOICE,
+    flags.STORE,
+    *flags.CLUSTER,
 )
 def compare(**given: Any) -> int:
-    """Set two results side by side. Give RUN, --agent and --model once for both, or twice: once for each."""
+    """Set two results side by side, and list the cases that changed. One skill gives its last two versions.
+
+    Give RUN, --agent and --model once for both, or twice: once for each.
+    """
     from skilltrial_cli.commands.compare import compare_command
 
     return compare_command(**given)

@@ -7,11 +7,12 @@ from skilltrial.errors import Blocked, InputError, Unavailable
 from skilltrial.model.findings import SkillReport
 from skilltrial.util.event_loop import run_in_background
 from skilltrial_local.evaluation import Evaluation
-from skilltrial_local.events import Event, Note, OnEvent, ProgressUpdate, TrialFinished, ignore
-from skilltrial_local.options import EngineOptions, ReadOptions, RunOptions, ValidateOptions
+from skilltrial_local.events import AgentStep, Event, Note, OnEvent, ProgressUpdate, TrialFinished, ignore
+from skilltrial_local.options import EngineOptions, EvaluateOptions, ReadOptions, RunOptions, ValidateOptions
 from skilltrial_local.planning import PlannedSkill, forecast
 
 __all__ = [
+    "AgentStep",
     "Blocked",
     "Evaluation",
     "Event",
@@ -44,7 +45,7 @@ async def evaluate_async(*paths: AnyPath, on_event: OnEvent = ignore, **options:
     """Like `evaluate`. Cancelling it lets the calls in flight settle, and the same call then resumes."""
     from skilltrial_local import running
 
-    return await running.run(RunOptions.of(paths=paths, **options), on_event)
+    return await running.run(EvaluateOptions.of(paths=paths, **options), on_event)
 
 
 def regrade(*paths: AnyPath, on_event: OnEvent = ignore, **options: Any) -> Evaluation:

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from skilltrial.checks.subject import Subject
 
 
+def repository_of(folder: Path) -> Path | None:
+    return next((above for above in (folder, *folder.parents) if (above / ".git").exists()), None)
+
+
 class LocalSource:
     def __init__(self, paths: tuple[Path, ...], datasets: tuple[str, ...], store: str) -> None:
         self._roots, self.datasets, self._store = dict(distinct_subjects(paths)), datasets, store
@@ -43,7 +47,7 @@ class LocalSource:
         """The path from the project's folder, so that a project that moves with its store keeps its history."""
         if self._store_folder and folder.is_relative_to(project := self._store_folder.parent):
             return folder.relative_to(project).as_posix()
-        repository = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), None)
+        repository = repository_of(folder)
         return (folder.relative_to(repository) if repository else folder).as_posix()
 
     def _would_be_given_the_store(self, skill: Path) -> bool:

@@ -12,13 +12,24 @@ from skilltrial.evaluation.results import RunResults
 from skilltrial.evaluation.summary import Summary
 from skilltrial.model.phases import Problem, Reason
 from skilltrial.model.specs import Agent, Gate
+from skilltrial.scoring.case_figures import CaseScores, LosingCase
 from skilltrial.scoring.ranking import Ranked
 from skilltrial.scoring.results import Result
 from skilltrial.scoring.suite_lift import SuiteLift
 from skilltrial.suite.task_folders import is_task
-from skilltrial.util.schema import fingerprint
+from skilltrial.util.schema import Documented, fingerprint
 
-__all__ = ["Evaluation", "TrialCounts", "annotated", "evaluation_of", "not_run", "unrun_task", "with_cap_advice"]
+__all__ = [
+    "CasesOfResult",
+    "Evaluation",
+    "TrialCounts",
+    "annotated",
+    "cases_of",
+    "evaluation_of",
+    "not_run",
+    "unrun_task",
+    "with_cap_advice",
+]
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,17 @@ class TrialCounts:
     stored: int = 0  # These came from the store with their grades.
     regraded: int = 0  # These came from the store, and were graded now.
     ran: int = 0
+
+
+class CasesOfResult(Documented):
+    skill: str
+    agent: str
+    model: str | None
+    run: str
+    """The id that `show`, `compare` and `report` take."""
+    scores: list[CaseScores]
+    losing: list[LosingCase]
+    """The worst comes first."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +63,8 @@ class Evaluation:
     notes: list[str] = field(default_factory=list)
     suites: list[SuiteLift] = field(default_factory=list)  # Several tasks have one for each agent and model.
     soundness: SoundnessCounts | None = None  # It is None unless the oracle was among the agents.
+    cases: list[CasesOfResult] = field(default_factory=list)  # Each result that has a run has one, except the oracle's.
+    is_partial: bool = False  # Its cases or its arm were chosen, so it has no verdict, ranking or gate.
 
 
 def evaluation_of(
@@ -60,6 +84,21 @@ def annotated(run: RunResults, problems: list[str] | None = None) -> list[Result
     before = run.ref.plan.problems if problems is None else problems
     after = [run.problem.message] if run.problem else []
     return [result.with_changes(problems=[*before, *result.problems, *after]) for result in run.results]
+
+
+def cases_of(run: RunResults) -> list[CasesOfResult]:
+    return [
+        CasesOfResult(
+            skill=result.skill,
+            agent=agent.name,
+            model=agent.model,
+            run=run.ref.id,
+            scores=run.case_scores(agent),
+            losing=run.losing_cases(agent),
+        )
+        for agent, result in zip(run.agents, run.results, strict=True)
+        if not result.soundness
+    ]
 
 
 def unrun_task(skill: SkillInput, agents: Sequence[Agent | None]) -> list[Result]:

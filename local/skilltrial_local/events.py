@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,22 @@ class TrialFinished:
     fault: str | None = None  # This says why it was given up.
 
 
-Event = Note | ProgressUpdate | TrialFinished
+@dataclass(frozen=True)
+class AgentStep:
+    """What an agent has just said or done. Only a partial run tells of these."""
+
+    skill: str
+    case: str
+    agent: str
+    model: str | None
+    attempt: int
+    arm: str
+    kind: Literal["message", "call", "result"]
+    tool: str | None
+    text: str  # For a call, this is its arguments, which are usually JSON.
+
+
+Event = Note | ProgressUpdate | TrialFinished | AgentStep
 OnEvent = Callable[[Event], None]
 
 

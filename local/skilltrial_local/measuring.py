@@ -14,6 +14,7 @@ from skilltrial.engine.scopes import Group
 from skilltrial.evaluation import history
 from skilltrial.evaluation.changes import describe
 from skilltrial.evaluation.loading import StoredRun, load_run
+from skilltrial.evaluation.partial_runs import start_partial_run
 from skilltrial.evaluation.results import RunResults, results_of_run
 from skilltrial.evaluation.starting import RunRequest, StartedRun, lease_subjects, resumable_fresh_runs, start_run
 from skilltrial.evaluation.states import save_state
@@ -40,6 +41,7 @@ from skilltrial_local.options import EngineOptions
 from skilltrial_local.sandboxes.agent_programs import Program
 from skilltrial_local.sandboxes.sandbox import LocalSandbox
 from skilltrial_local.upstreams import connect
+from skilltrial_local.watching import WatchedGateway
 
 DEFAULT_CONCURRENCY = 8
 SKILLS_AT_ONCE = 32  # Their records share the flushes to the disk.
@@ -78,7 +80,8 @@ async def measure(
     in_use = dict.fromkeys(name for plan in plans for name in plan.models_in_use)
     async with contextlib.AsyncExitStack() as stack:
         upstreams: dict[str, Upstream] = {}
-        gateway = GatewayService(store, upstreams)
+        observer = CommandObserver(on_event)
+        gateway = _gateway_for(store, upstreams, plans, observer)
         stack.push_async_callback(gateway.shut_down)
         for name in in_use:
             upstreams[name] = connect(name, models[name], on_event)
@@ -101,8 +104,17 @@ async def measure(
             requests = [replace(request, plan=plan) for request, plan in pairs if isinstance(plan, Plan)]
             started = await _start(store, requests, on_event)
             engine = Engine(store, gateway, Grader(gateway.complete), _slots(options, plans))
-            command = _Command(engine, gateway, sandbox, prices, on_event)
+            command = _Command(engine, gateway, sandbox, prices, observer)
             return replace(await command.run(started, options, charged_usd), refused=refused)
+
+
+def _gateway_for(
+    store: Store, upstreams: Mapping[str, Upstream], plans: list[Plan], observer: CommandObserver
+) -> GatewayService:
+    """Only a partial run has few enough trials to be watched."""
+    if not any(plan.partial for plan in plans):
+        return GatewayService(store, upstreams)
+    return WatchedGateway(store, upstreams, {plan.folder: plan.skill.name for plan in plans}, observer.emit)
 
 
 def _slots(options: EngineOptions, plans: list[Plan]) -> int:
@@ -126,7 +138,8 @@ async def _start(store: Store, requests: list[RunRequest], on_event: OnEvent) ->
         requests = [
             replace(request, fresh=False) if request.plan.digest in resumed else request for request in requests
         ]
-    started = await in_batches(lambda request: start_run(store, request), requests, SKILLS_AT_ONCE)
+    start = start_partial_run if any(request.plan.partial for request in requests) else start_run
+    started = await in_batches(partial(start, store), requests, SKILLS_AT_ONCE)
     for run in started:
         if run.changes:
             on_event(Note(f"{run.stored.ref.plan.skill.name}: {describe(run.changes)}"))
@@ -144,12 +157,12 @@ class _Command:
         gateway: GatewayService,
         sandbox: LocalSandbox,
         prices: dict[str, Price | None],
-        on_event: OnEvent,
+        observer: CommandObserver,
     ) -> None:
         self._engine, self._gateway, self._sandbox, self._prices = engine, gateway, sandbox, prices
         self._store = engine.store
         self._group = Group(engine.cluster, preflight=Preflight(partial(call_model, gateway)))
-        self._on_event, self._observer = on_event, CommandObserver(on_event)
+        self._observer = observer
         self._runs: dict[int, Run] = {}
         self._results: dict[int, RunResults] = {}
 
@@ -181,7 +194,7 @@ class _Command:
         budget = Budget(account=account, usd=options.max_cost, opening_usd=opening_usd)
         if options.release_held:
             released = await self._gateway.release_held(budget)
-            self._on_event(Note(f"Released ${released:,.4f} that was held for calls that never settled."))
+            self._observer.emit(Note(f"Released ${released:,.4f} that was held for calls that never settled."))
         await self._group.scope.set_budget(self._gateway, budget)
         return budget
 

@@ -49,7 +49,7 @@ class CommandObserver(RunObserver):
             self.ran += 1
         score, fault = (outcome.assessment.score, None) if isinstance(outcome, Grade) else (None, str(outcome))
         skill, agent = run.plan.skill.name, trial.agent
-        self._emit(
+        self.emit(
             TrialFinished(skill, trial.cell.case.id, agent.name, agent.model, trial.attempt, trial.arm, score, fault)
         )
 
@@ -62,9 +62,9 @@ class CommandObserver(RunObserver):
     def _announce(self) -> None:
         if self._newest != self._announced:
             self._announced = self._newest
-            self._emit(self._newest)
+            self.emit(self._newest)
 
-    def _emit(self, event: Event) -> None:
+    def emit(self, event: Event) -> None:
         if self._callers_error is None:
             try:
                 self._on_event(event)

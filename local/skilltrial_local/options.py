@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from skilltrial.errors import InputError
 from skilltrial.model.agents import Protocol
+from skilltrial.model.cells import Arm
 from skilltrial.model.findings import Policy, ValidationPolicy
 from skilltrial.model.hosts import Grant
 from skilltrial.model.models import Price, ReasoningEffort
@@ -24,7 +25,7 @@ P = TypeVar("P", bound=Policy)
 
 
 def _as_several(value: object) -> object:
-    return (value,) if isinstance(value, str | os.PathLike) else () if value is None else value
+    return (value,) if isinstance(value, str | int | os.PathLike) else () if value is None else value
 
 
 def _as_text(value: object) -> object:
@@ -53,6 +54,7 @@ def _existing(path: Path) -> Path:
 
 Several = Annotated[tuple[T, ...], BeforeValidator(_as_several)]
 Text = Annotated[str, BeforeValidator(_as_text)]
+CaseId = Annotated[str, Field(coerce_numbers_to_str=True)]  # Many datasets number their cases.
 ExistingPath = Annotated[Path, AfterValidator(_existing)]
 Dollars = Annotated[float, Field(ge=0)]
 Rates = Annotated[tuple[Dollars, ...], BeforeValidator(_as_rates), Field(min_length=2, max_length=3)]
@@ -204,16 +206,42 @@ class RunOptions(EngineOptions, AgentOptions, DesignOptions):
 
     def _for_oracle(self) -> Self:
         """The oracle needs no model and measures no lift, whatever a project file has set for real agents."""
+        unused = ["models", "prices", "user_model", *filter(self.is_from_project, ("attempts", "synthetic"))]
+        if self.is_from_project("judge_models") or not self.judge_models:
+            unused += ["judge_models", "judge_prices", "base_url"]
+        return self._without_verdict("the oracle measures no lift; it only tests the tests", unused)
+
+    def _without_verdict(self, why: str, unused: list[str]) -> Self:
+        """What needs a verdict is refused as a flag, and ignored in the project file, as the `unused` options are."""
         gates = [name for name in GateOptions.model_fields if name not in Options.model_fields]
         defaults = {name: field.default for name, field in type(self).model_fields.items()}
         for name in (*gates, "until_settled"):
             if getattr(self, name) is not defaults[name] and not self.is_from_project(name):
-                raise InputError(f"--{name.replace('_', '-')}: the oracle measures no lift; it only tests the tests")
-        unused = [*gates, "until_settled", "models", "prices", *filter(self.is_from_project, ("attempts", "synthetic"))]
-        unused.append("user_model")
-        if self.is_from_project("judge_models") or not self.judge_models:
-            unused += ["judge_models", "judge_prices", "base_url"]
-        return self.model_copy(update={name: defaults[name] for name in unused})
+                raise InputError(f"--{name.replace('_', '-')}: {why}")
+        return self.model_copy(update={name: defaults[name] for name in (*gates, "until_settled", *unused)})
+
+
+class EvaluateOptions(RunOptions):
+    """These are the options of `run`. Those that it adds are for one command, and not for the project file."""
+
+    cases: Several[CaseId] = Field((), alias="case")
+    arm: Arm | None = None
+    failed: bool = False
+
+    @classmethod
+    def of(cls, project: object = None, **keywords: Any) -> Self:
+        options = super().of(project, **keywords)
+        if not options.is_partial:
+            return options
+        if options.arm and "oracle" in options.agents:
+            raise InputError("--arm: the oracle needs both, to tell whether a task is sound")
+        attempts = None if options.is_from_project("attempts") else options.attempts
+        why = "needs a verdict, which a run with --case, --failed or --arm does not give"
+        return options._without_verdict(why, []).model_copy(update={"attempts": attempts or 1})
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.cases or self.arm or self.failed)
 
 
 class ReadOptions(ClusterOptions, AgentOptions, GateOptions):

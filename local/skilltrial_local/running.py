@@ -20,11 +20,14 @@ from skilltrial.model.specs import Agent
 from skilltrial.ports import Store
 from skilltrial.store import open_store
 from skilltrial.util.threads import in_thread
+from skilltrial_local.choosing import chosen_parts
+from skilltrial_local.commits import with_commits
 from skilltrial_local.discovery import LocalSource
 from skilltrial_local.evaluation import (
     Evaluation,
     TrialCounts,
     annotated,
+    cases_of,
     evaluation_of,
     not_run,
     unrun_task,
@@ -34,7 +37,7 @@ from skilltrial_local.events import Note, OnEvent
 from skilltrial_local.images import with_images
 from skilltrial_local.measuring import Measurement, measure
 from skilltrial_local.models import agent_models_and_judges, models_from
-from skilltrial_local.options import EngineOptions, RunOptions
+from skilltrial_local.options import EngineOptions, EvaluateOptions
 from skilltrial_local.packages.providing import installer_for, provided, with_image_for_packages
 from skilltrial_local.planning import design_from, models_for, plan_skills, retirements
 from skilltrial_local.run_refs import history_of
@@ -43,12 +46,15 @@ from skilltrial_local.sandboxes.settings import conditions_from
 from skilltrial_local.upstreams import servers_of
 
 
-async def run(options: RunOptions, on_event: OnEvent) -> Evaluation:
+async def run(options: EvaluateOptions, on_event: OnEvent) -> Evaluation:
     models = models_for(options)
     design = design_from(options, models, servers_of(models))
     source = await in_thread(LocalSource, options.paths, options.datasets, options.store)
     design = with_pinned_programs(design).with_changes(conditions=await in_thread(conditions_from, options))
     skills = await in_thread(plan_skills, options, source, design)
+    skills = await in_thread(
+        with_commits, await chosen_parts(skills, options, on_event) if options.is_partial else skills
+    )
     # Cases that bring their images need no agent on this machine.
     names = [] if all(_only_has_containers(skill) for skill in skills) else list(design.programs)
     programs = {name: await in_thread(program_for, options, name) for name in names}
@@ -74,7 +80,8 @@ async def run(options: RunOptions, on_event: OnEvent) -> Evaluation:
     measurement = await measure(store, options, list(requests.values()), models, programs, on_event)
     outcomes = dict(zip(requests, _outcomes(measurement), strict=True))
     parts = [_part(s, [outcomes[s.plan.digest]] if s.plan and not s.problem else []) for s in skills]
-    return await _evaluation(store, options, parts, design.agents, measurement)
+    evaluation = await _evaluation(store, options, parts, design.agents, measurement, options.is_partial)
+    return replace(evaluation, ranking=[], suites=[], is_partial=True) if options.is_partial else evaluation
 
 
 def _only_has_containers(skill: SkillInput) -> bool:
@@ -154,6 +161,7 @@ async def _evaluation(
     parts: list[tuple[SkillInput, list[RunResults]]],
     agents: Sequence[Agent | None],
     measurement: Measurement,
+    is_partial: bool = False,
 ) -> Evaluation:
     """`parts` holds each skill with its runs. One that has none is shown as not run, for each of the `agents`."""
     results, outcomes, unrun = [], {}, []
@@ -165,7 +173,7 @@ async def _evaluation(
             unrun.append(outcome := SkillOutcome(skill.name, unrun_task(skill, agents), problem=skill.problem))
             results += outcome.results or [not_run(skill.name, agent, skill.problems) for agent in agents]
             outcomes[str(skill.folder)] = outcome
-    if measurement.runs:  # Otherwise the store may not exist.
+    if measurement.runs and not is_partial:  # Without a run, the store may not exist.
         await record_unrun_tasks(store, unrun)
     pairs = zip(measurement.runs, measurement.started, strict=True)
     found = [entry for run, started in pairs for entry in await wider_than(store, started.history, run)]
@@ -174,6 +182,7 @@ async def _evaluation(
         evaluation_of(results, Summary(list(outcomes.values())), options.gate, also_gated),
         trials=TrialCounts(measurement.stored, measurement.regraded, measurement.ran),
         changes={run.stored.ref.plan.skill.name: run.changes for run in measurement.started if run.changes},
+        cases=[own for _, runs in parts for run in runs for own in cases_of(run)],
         wider_results=[result for run in wider for result in run.results],
         held_usd=measurement.held_usd,
         notes=list(map(describe_wider, wider)),

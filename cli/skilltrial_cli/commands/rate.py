@@ -21,6 +21,7 @@ from skilltrial.evaluation.stored_classes import classified_cases, read_classifi
 from skilltrial.evaluation.summary import Summary
 from skilltrial.grading.blinding import blind_work
 from skilltrial.grading.given import read_given
+from skilltrial.grading.products import means_among
 from skilltrial.model.cells import Trial
 from skilltrial.model.records import CheckResult, Execution, Rating, TrialLabel
 from skilltrial.model.specs import Agent
@@ -106,7 +107,9 @@ def _ask(loop: asyncio.Runner, store: Store, runs: Runs, options: RateOptions) -
                 case = trial.cell.case
                 given = loop.run(read_given(store, case, skills_of(ref.plan, trial), execution.report))
                 work = loop.run(blind_work(converter, case, execution.report, given))
-                with showing_work(f"Trial {number} of {len(waiting)}", case, work):
+                means = means_among(execution.report, case)  # They would give the route away, and so the arm.
+                products = [file for file in execution.report.files if file.path not in means]
+                with showing_work(f"Trial {number} of {len(waiting)}", case, work, products):
                     checks = _decide(trial)
                 rating = Rating(trial=TrialLabel.of(trial), rater=rater, synthetic=options.synthetic, checks=checks)
                 loop.run(write_record(store, ref.trials.rating(trial, rater), rating))

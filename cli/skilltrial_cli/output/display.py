@@ -1,20 +1,19 @@
-"""Shows the results of skills and tasks, and comparisons of them."""
+"""Shows the results of skills and tasks."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from skilltrial.evaluation.labels import agent_label
 from skilltrial.reports import figures
 from skilltrial.reports.figures import dollars, points, signed
-from skilltrial.reports.task_wording import FEW_PAIRS, subject_noun
+from skilltrial.reports.task_wording import FEW_PAIRS, counted, subject_noun
+from skilltrial.scoring.case_figures import Triggers
 from skilltrial.scoring.ranking import Ranked, ranking_key
 from skilltrial_cli.output.layout import VERDICT_STYLES, Section, plain, section_lines, short, show, table_of
 from skilltrial_cli.output.terminal import one_line
 
 if TYPE_CHECKING:
-    from skilltrial.evaluation.comparison import Compared
     from skilltrial.scoring.results import Result
 
 SYNTHETIC = "SYNTHETIC: these figures come from a scripted model or synthetic ratings."
@@ -39,7 +38,7 @@ def show_results(results: "list[Result]", ranking: list[Ranked], has_suite: bool
             Text(verdict + ("*" if entry and entry.confirmed else ""), VERDICT_STYLES.get(verdict, "")),
             plain(str(result.lift)),
             *map(points, (result.score.with_, result.score.without)),
-            f"{result.pairs}/{result.planned_pairs}",
+            "-" if result.triggers else f"{result.pairs}/{result.planned_pairs}",
             "-" if result.tokens is None else f"{result.tokens:,}",
             dollars(result.cost_usd, 4),
             *([signed(entry.shrunk_lift), str(entry.rank)] if entry else ["", ""] if ranking else []),
@@ -56,9 +55,22 @@ def show_results(results: "list[Result]", ranking: list[Ranked], has_suite: bool
     for result in results:
         is_described = len(results) <= MAX_DESCRIBED and not (has_suite and result.task)
         details = list(_described(result)) if is_described else []
+        details = list(_triggers(result.triggers)) if result.triggers else details
         notes = [*([result.caveat] if result.caveat and has_suite else []), *result.problems]
         sections.append(Section(result.skill, f"{result.skill}, {short(result.agent)}", details, notes))
     show(table, [*lines, *section_lines(sections, noun)])
+
+
+def _triggers(triggers: Triggers) -> Iterator[str]:
+    """They are a trigger set's result, so they are shown however many skills there are."""
+    shares = {
+        "Recall": (triggers.recall, "should load it did"),
+        "Precision": (triggers.precision, "loaded it should have"),
+    }
+    for name, (share, meaning) in shares.items():
+        if share:
+            yield f"{name} [95%]: {share} trials that {meaning}"
+    yield f"{triggers.missed_prompts} of {counted(triggers.prompts, 'prompt')} missed in some trial"
 
 
 def _described(result: "Result") -> Iterator[str]:
@@ -69,22 +81,3 @@ def _described(result: "Result") -> Iterator[str]:
     if used := [f"{row.name.lower()} {row.without} -> {row.with_}" for row in figures.effort(result)]:
         yield f"For one trial: {', '.join(used)}"
     yield from figures.remarks(result)
-
-
-def show_comparison(compared: "Compared") -> None:
-    table = table_of(["", "Run", "Skill", "Agent", "Verdict"], ["Lift [95%]", "With", "Without", "Pairs"])
-    for name, side in (("First", compared.first), ("Second", compared.second)):
-        result = side.result
-        about = name, side.run, f"{result.skill}@{side.skill_digest[:8]}", agent_label(result), result.verdict or "-"
-        scores = str(result.lift), points(result.score.with_), points(result.score.without), str(result.pairs)
-        table.add_row(*map(plain, (*about, *scores)))
-    lines = [f"What differs: {', '.join(compared.differences) or 'nothing but luck'}."]
-    lines += [f"Not comparable: {obstacle}." for obstacle in compared.obstacles]
-    if not compared.obstacles:
-        lines += [
-            f"Second less first, over {compared.pairs} pairs that both have, in points:",
-            f"  Score with the skill: {compared.score_change}, {compared.verdict or 'no verdict yet'}",
-            f"  Lift: {compared.lift_change}",
-        ]
-    synthetic = [SYNTHETIC] if compared.first.result.synthetic or compared.second.result.synthetic else []
-    show(table, [*lines, *(f"Note: {note}." for note in compared.notes), *synthetic])

@@ -1,14 +1,16 @@
 """Shows the events of an evaluation: notes as lines, and progress as a bar."""
 
 import contextlib
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from skilltrial_cli.output import steps
 from skilltrial_cli.output.terminal import note, one_line
-from skilltrial_local.events import Event, Note, OnEvent, ProgressUpdate
+from skilltrial_local.events import AgentStep, Event, Note, OnEvent, ProgressUpdate, TrialFinished
 
 
 class TrialsBar(Progress):
@@ -32,6 +34,25 @@ def _spend(update: ProgressUpdate) -> str:
     if update.likely_total_usd is None or update.done == update.planned:
         return spent
     return f"{spent}, likely {'up to ' if update.may_stop_early else ''}${update.likely_total_usd:,.{digits}f} in all"
+
+
+@contextlib.contextmanager
+def showing_steps() -> Iterator[OnEvent]:
+    """For a partial run, whose agents' steps take the place of the bar."""
+    waiting = None
+
+    def show(event: Event) -> None:
+        nonlocal waiting
+        if isinstance(event, AgentStep):
+            print(*steps.live_lines(event), sep="\n", file=sys.stderr)
+        elif isinstance(event, TrialFinished):
+            note(steps.finished_line(event))
+        elif isinstance(event, Note):
+            note(event.message)
+        elif waiting != (waiting := event.waiting) and waiting:
+            note(f"Waiting: {waiting}")
+
+    yield show
 
 
 @contextlib.contextmanager

@@ -1,33 +1,40 @@
 """Prints an evaluation, and chooses the exit code."""
 
 import json
+from collections.abc import Iterable
 
 from pydantic_core import to_jsonable_python
 
 from skilltrial.evaluation.gate import GateDecision
 from skilltrial.evaluation.oracle import SoundnessCounts
 from skilltrial.model.phases import Reason
-from skilltrial.scoring.results import Result
+from skilltrial.reports.figures import dollars
+from skilltrial.scoring.results import Result, total_cost
 from skilltrial_cli.exit_codes import EXIT_BAD_INPUT, EXIT_BLOCKED, EXIT_FAILED_CHECK
-from skilltrial_cli.output import display, tasks
+from skilltrial_cli.output import cases, display, tasks
+from skilltrial_cli.output.layout import Section, section_lines, short
 from skilltrial_cli.output.terminal import long_note, note
 from skilltrial_local.evaluation import Evaluation, TrialCounts
 
 GAPS_SHOWN = 5
+PARTIAL = "This is a partial run: it gives no verdict, and changes none."
 STOPS = {Reason.UNFINISHED, Reason.CAPPED, Reason.STOPPED, Reason.SWEEP_STOPPED, Reason.NOT_INSTALLED, Reason.NOT_BUILT}
 FAILED_CHECKS = {Reason.VALIDATION_FAILED, Reason.DEDUPLICATION_FAILED}
 
 
-def show_evaluation(evaluation: Evaluation, as_json: bool) -> int:
+def show_evaluation(evaluation: Evaluation, as_json: bool, next_commands: Iterable[str] = ()) -> int:
     """All that differs when a command is repeated goes to standard error."""
     if as_json:
         document = {"results": evaluation.results, "ranking": evaluation.ranking}
         of_tasks = {"suites": evaluation.suites, "soundness": evaluation.soundness}
-        present = {name: figures for name, figures in of_tasks.items() if figures}
+        optional = of_tasks | {"cases": evaluation.cases if evaluation.is_partial else None}
+        present = {name: figures for name, figures in optional.items() if figures}
         print(json.dumps(to_jsonable_python(document | present), indent=2))
         for problem in evaluation.problems:
             if problem.reason not in (Reason.NOTHING_TO_GRADE, Reason.NOT_RUN):
                 long_note(f"error: {problem.message}")
+    elif evaluation.is_partial and not evaluation.soundness:
+        _show_partial(evaluation)
     else:
         _show_tables(evaluation)
     if evaluation.trials != TrialCounts():
@@ -35,6 +42,8 @@ def show_evaluation(evaluation: Evaluation, as_json: bool) -> int:
     for message in evaluation.notes:
         note(f"Note: {message}")
     show_gate(evaluation.gate)
+    for command in () if as_json else next_commands:
+        note(command)
     return _exit_code(evaluation)
 
 
@@ -47,9 +56,23 @@ def _show_tables(evaluation: Evaluation) -> None:
         print()
     if of_agents:
         display.show_results(of_agents, evaluation.ranking, has_suite=bool(evaluation.suites))
+        cases.show_losing_cases(evaluation)
     if evaluation.suites:
         print()
         tasks.show_suites(evaluation.suites)
+
+
+def _show_partial(evaluation: Evaluation) -> None:
+    if not (results := evaluation.results):
+        return
+    cost = total_cost(result.cost_usd for result in results)
+    lines = [
+        "Scores are in points out of 100." + ("" if cost is None else f" These trials cost {dollars(cost)}."),
+        PARTIAL,
+    ]
+    lines += [display.SYNTHETIC] if any(result.synthetic for result in results) else []
+    sections = [Section(r.skill, f"{r.skill}, {short(r.agent)}", [], r.problems) for r in results]
+    cases.show_cases(evaluation.cases, [*lines, *section_lines(sections, "skill")])
 
 
 def show_gate(decision: GateDecision | None) -> None:
@@ -83,6 +106,9 @@ def _exit_code(evaluation: Evaluation) -> int:
         return EXIT_FAILED_CHECK
     if soundness.undecided or soundness.not_run:
         return EXIT_BLOCKED
+    if evaluation.is_partial and not soundness.sound:  # With --failed, there may be nothing left to run.
+        is_graded = any(own.scores for own in evaluation.cases) and not all(r.never_worked for r in evaluation.results)
+        return 0 if is_graded or not evaluation.results else EXIT_BLOCKED
     return gate_exit_code(evaluation.gate) if any(map(_shows_something, evaluation.results)) else EXIT_BLOCKED
 
 

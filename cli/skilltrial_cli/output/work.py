@@ -3,7 +3,7 @@
 import base64
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -11,12 +11,14 @@ from rich.text import Text
 
 from skilltrial.grading.blinding import BlindWork
 from skilltrial.model.cases import Case
+from skilltrial.model.records import OutputFile
+from skilltrial_cli.output.produced_files import write_files
 from skilltrial_cli.output.terminal import one_line
 
 
 @contextlib.contextmanager
-def showing_work(title: str, case: Case, work: BlindWork) -> Iterator[None]:
-    """The pictures are files that can be opened until the context ends."""
+def showing_work(title: str, case: Case, work: BlindWork, files: Sequence[OutputFile]) -> Iterator[None]:
+    """The pictures and the agent's files can be opened until the context ends."""
     with tempfile.TemporaryDirectory(prefix="skilltrial-") as folder:
         pictures = []
         for number, picture in enumerate(work.pictures, 1):
@@ -29,6 +31,7 @@ def showing_work(title: str, case: Case, work: BlindWork) -> Iterator[None]:
             "Actions (only for checks on what the agent did)": work.actions or [],
             "Files": work.files,
             "Pictures": pictures,
+            "Files to open": [str(path) for path, problem in write_files(Path(folder, "files"), files) if not problem],
         }
         said = [(speaker.title(), [text or "(no reply)"]) for speaker, text in work.conversation]
         console = Console(stderr=True, highlight=False, soft_wrap=True)

@@ -1,0 +1,85 @@
+"""Why cases lost, trigger sets, live steps and produced files, with agents that run code."""
+
+import re
+
+import pytest
+
+import skilltrial
+from harness.in_process import command
+from harness.scripted_model import KEY
+from harness.skills import KNOWS_FACT, cases
+
+MAKES_FILE = [{"type": "file_exists", "file": "out.txt"}]
+
+
+@pytest.fixture
+def flags(options, laptop):
+    return [*laptop.model, "--attempts", 1]
+
+
+def test_a_run_ends_with_each_case_that_lost_and_its_cause(make_skill, flags):
+    scripts = {"scripts/bug.sh": "echo no such rate >&2; exit 2", "scripts/lack.sh": "absent_program x"}
+    dataset = [
+        {"id": "good", "prompt": "Code?", "assertions": [KNOWS_FACT]},
+        {"id": "casual", "prompt": "[[ignore skills]] Code?", "assertions": [KNOWS_FACT]},
+        {"id": "refund", "prompt": "[[run: sh .agents/skills/demo/scripts/bug.sh]]", "assertions": MAKES_FILE},
+        {"id": "convert", "prompt": "[[run: bash .agents/skills/demo/scripts/lack.sh]]", "assertions": MAKES_FILE},
+        {"id": "wrong", "prompt": "File?", "assertions": MAKES_FILE},
+        {"id": "joke", "prompt": "A joke?", "should_trigger": False},
+    ]
+    assert command("run", make_skill(dataset, files=scripts), *flags).stdout.splitlines()[-6:] == [
+        "Cases that lost (demo, builtin on scripted):",
+        "  casual   not loaded (1 of 1 fell short): [[ignore skills]] Code?",
+        "  convert  package missing (1 of 1 fell short): the program absent_program",
+        "  joke     loaded in a negative case (1 of 1 fell short): A joke?",
+        "  refund   script failed (1 of 1 fell short): bug.sh: no such rate",
+        "  wrong    check failed (1 of 1 fell short): file_exists: out.txt",
+    ]
+
+
+def test_a_trigger_set_has_recall_precision_and_the_prompts_that_missed(make_skill, flags):
+    skill = make_skill({"should_trigger": ["a", "[[ignore skills]] b"], "should_not_trigger": ["c"]})
+    done = command("run", skill, *flags)
+    assert done.returncode == 0
+    assert "not-run" not in done.stdout
+    assert "Recall [95%]: 50.0 [2.7, 97.3], 1 of 2 trials that should load it did" in done.stdout
+    assert "Precision [95%]: 50.0 [2.7, 97.3], 1 of 2 trials that loaded it should have" in done.stdout
+    assert re.search(r"Prompts that missed .*\n.*: \[\[ignore skills\]\] b\n.*negative case.*: c\n", done.stdout)
+    assert command("run", skill, *flags, "--json").result["verdict"] == "trigger-set"
+
+
+@pytest.mark.parametrize(
+    ("agent", "protocol"),
+    [("builtin", "chat"), ("claude-code", "messages"), ("codex", "responses"), ("opencode", "chat")],
+)
+def test_steps_are_told_while_the_agent_works_and_without_its_secrets(make_skill, options, model, agent, protocol):
+    steps, secret = [], "hunter2-hunter2-hunter2"
+
+    def listen(event):
+        if isinstance(event, skilltrial.AgentStep):
+            steps.append((event.kind, event.text, len(model.requests)))
+
+    skill = make_skill(cases(1, "[[ignore skills]] [[run: echo FACT $((6 * 7)) $MY_TOKEN]]"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MY_TOKEN", secret)
+        chosen = {"agent": agent, "protocol": protocol, "env": "MY_TOKEN", "arm": "with"}
+        skilltrial.evaluate(skill, **options | chosen, on_event=listen)
+    assert [(kind, calls) for kind, _, calls in steps] == [("call", 1), ("result", 1), ("message", 2)]
+    assert "6 * 7" in steps[0][1]
+    assert "FACT 42" in steps[1][1]
+    assert secret not in str(steps)
+    assert KEY not in str(steps)
+
+
+def test_show_prints_the_graders_output_and_writes_the_files_which_rate_offers_too(make_skill, flags, tmp_path):
+    grader = {"evals/grader.sh": "echo the grader speaks; echo 1 > /logs/verifier/reward.txt"}
+    grader["evals/config.yml"] = "grading: {mode: default_plus_custom}"
+    prompt = r"[[run: mkdir docs; head -c 3 /dev/zero > docs/out.bin; echo aside > /tmp/note.txt]]"
+    skill = make_skill(cases(1, prompt, ["Gives '4711'"]), files=grader)
+    command("run", skill, *flags)
+    shown = command("show", skill, "--case", 0, "--files", "made")
+    assert "The grader's output\n  | the grader speaks" in shown.stdout
+    assert "2. Calls bash\n  | $ mkdir docs" in shown.stdout
+    assert (tmp_path / "made/docs/out.bin").read_bytes() == b"\0\0\0"
+    assert (tmp_path / "made/_outside/tmp/note.txt").read_text() == "aside\n"
+    assert re.search(r"Files to open\n(.*\n)?\S+/docs/out.bin\n", command("rate", skill, typed="y\nseen\n" * 2).stderr)
