@@ -222,7 +222,7 @@ def submit(**given: Any) -> int:
     click.option(
         "--transcripts",
         type=click.IntRange(0),
-        default=500,
+        default=2000,
         show_default=True,
         metavar="N",
         help="Most pairs to show in full.",
@@ -242,6 +242,25 @@ def report(**given: Any) -> int:
     from skilltrial_cli.commands.report import report_command
 
     return report_command(**given)
+
+
+@main.command()
+@flags.options(
+    click.argument("runs", metavar="[RUN]...", nargs=-1),
+    click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: a free one]"),
+    click.option("--open/--no-open", "opens", default=True, help="Open it in the browser.  [default: open]"),
+    flags.DATASETS,
+    flags.STORE,
+    *flags.CLUSTER,
+)
+def view(**given: Any) -> int:
+    """Show the store in a browser, on this machine only, and follow its runs as they go.
+
+    With a RUN, named as for `report`, it shows only that skill, in all its versions.
+    """
+    from skilltrial_cli.commands.view import view_command
+
+    return view_command(**given)
 
 
 @main.command()

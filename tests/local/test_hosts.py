@@ -17,6 +17,7 @@ from harness.in_process import command
 from harness.local import serving
 from harness.skills import KNOWS_FACT, cases, harbor_task, manifest, write_files
 from harness.tools import environment
+from harness.viewing import StaticReport, only_result
 from skilltrial_gateway import destinations
 
 pytestmark = pytest.mark.usefixtures("resolver")
@@ -71,8 +72,7 @@ def test_a_skill_calls_a_mock_on_this_machine_only_once_the_user_allows_it(optio
     assert uses(granted.results[0]) == [("agent", host, "connected", 1, 0)]
     assert granted.changes == {"demo": ["the allowed hosts"]}
     assert skilltrial.evaluate(skill, **options, allow_host=[host.upper(), host]).trials.ran == 0
-    command("report")
-    assert f"connections to {host}: 0 -&gt; 1 connected" in Path("report.html").read_text()
+    assert f"The agent's connections to {host}: 0 -> 1 connected" in only_result(StaticReport())["remarks"]
 
 
 def test_the_usual_clients_reach_a_host_from_both_arms_and_no_other(options, make_skill):

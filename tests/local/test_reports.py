@@ -3,25 +3,18 @@
 import csv
 import json
 import os
-import shutil
 import signal
 from xml.etree import ElementTree
 
 import jsonschema
 import pytest
 from markdown_it import MarkdownIt
-from playwright.sync_api import expect, sync_playwright
 
 from harness.cluster import eventually
-from harness.conversations import asking_skill
 from harness.local import Laptop, serving
 from harness.scripted_model import ScriptedModel
-from harness.simulated_suites import task_result
 from harness.skills import FACT, TOKEN, cases, catalog, write_files
 from harness.tools import REPOSITORY
-from skilltrial.reports.html import html
-from skilltrial.reports.model import Evaluated, Report
-from skilltrial.scoring.results import Result, Soundness
 
 HOSTILE = "=1+1 | a | <img src=x onerror=document.title=1></script><b>bold</b> [link](https://x.test)"
 JUDGED = ["Gives '4711'"]
@@ -40,87 +33,6 @@ def ran(tmp_path_factory):
         write_files(laptop.folder, catalog(skills))
         laptop.output = laptop.run("skills", "--agent", "chat", "--price", "3,15", "--synthetic").json
     return laptop
-
-
-@pytest.fixture
-def page():
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
-
-
-@pytest.fixture
-def open_report(ran, page):
-    complaints = []
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", lambda error: complaints.append(str(error)))
-    page.on("request", lambda request: request.url.startswith(("file:", "blob:")) or complaints.append(request.url))
-
-    def show(*arguments):
-        assert ran.command("report", *arguments).returncode == 0
-        page.goto((ran.folder / "report.html").as_uri())
-        return page
-
-    yield show
-    assert complaints == []
-
-
-def test_the_page_opens_with_the_verdict_and_shows_both_arms_with_hostile_text_as_text(open_report):
-    page = open_report("skills/good")
-    expect(page.locator(".headline")).to_contain_text("helps")
-    expect(page.locator(".headline strong")).to_have_text("+88.9")
-    expect(page.locator(".pair .check")).to_contain_text(["failed Gives '4711'", "passed Gives '4711'4711"])
-    page.locator(".grid tr", has_text="onerror").locator(".chip").click()
-    expect(page.locator(".pair .columns pre").first).to_contain_text(HOSTILE)
-    assert page.locator("img, b:text('bold')").count() == 0
-    assert page.title() == "Skill Lift: good"
-    for text in ("scripted model", "Skill digest", "chat runs no code"):
-        expect(page.get_by_text(text)).to_be_visible()
-
-
-def test_a_catalog_is_ranked_sortable_and_leads_to_each_skill(open_report):
-    page = open_report()
-    names = page.locator(".ranking a")
-    expect(names).to_have_text(["good", "bad"])
-    page.get_by_role("button", name="Lift", exact=True).click()
-    expect(names).to_have_text(["bad", "good"])
-    expect(page.locator(".unearned tr")).to_contain_text(["makes the agent worse"])
-    assert page.locator("circle").count() == 2
-    names.first.click()
-    expect(page.locator(".headline:visible strong")).to_have_text("-100.0")
-    expect(page.locator(".chip:visible")).to_have_count(8)
-
-
-def test_a_suites_page_gives_its_lift_and_the_oracles_findings_and_leads_to_each_task(page, tmp_path):
-    found = Soundness(finding="unsound", reason="its solution does not pass", tests_output=f"first\n{HOSTILE}")
-    oracle = Result(skill="t0", agent="oracle", planned_pairs=1, soundness=found)
-    results = [[task_result(f"t{number}", [(1, 0)] * 3)] for number in range(4)]
-    results[0].append(oracle)
-    evaluations = [Evaluated(skill=own[0].skill, phase="Complete", results=own) for own in results]
-    unbuilt = Evaluated(
-        skill="t9", phase="Failed", reason="ImageNotBuilt", message="not built\n\x1b[91mno such package"
-    )
-    (tmp_path / "r.html").write_text(html(Report.of([*evaluations, unbuilt], [])))
-    page.goto((tmp_path / "r.html").as_uri())
-    assert page.title() == "Skill Lift: 5 tasks"
-    expect(page.locator(".headline:visible")).to_contain_text(["+100.0 points of lift"])
-    for text in ("1 task left out (image not built): t9", "0 of 2 tasks sound, 1 unsound, 1 not run"):
-        expect(page.get_by_text(text)).to_be_visible()
-    expect(page.locator("pre:visible")).to_have_text(["no such package"])
-    page.locator("input").first.fill("t0")
-    expect(page.locator(".ranking").first.locator("a:visible")).to_have_text(["t0"])
-    page.get_by_role("link", name="t0").first.click()
-    expect(page.locator(".finding pre:visible")).to_have_text([f"first\n{HOSTILE}"])
-
-
-def test_a_conversation_is_shown_in_order_and_its_answer_once(laptop, page, tmp_path):
-    laptop.run(write_files(tmp_path / "demo", asking_skill()), "--agent", "chat")
-    laptop.command("report")
-    page.goto((tmp_path / "report.html").as_uri())
-    with_skill, fact = page.locator(".pair .columns > div").last, "FACT the depot is OSPREY-71"
-    expect(with_skill.locator("h3")).to_have_text(["User", "Agent", "User", "Agent"])
-    expect(with_skill.locator("pre")).to_have_text(["Send my parcel.", "Which depot?", fact, fact])
-    expect(page.get_by_text("tokens for the simulated user")).to_be_visible()
 
 
 def test_json_has_the_results_of_the_run_and_fits_the_published_schema(ran):

@@ -114,7 +114,7 @@ def test_every_command_gives_the_same_lift_over_the_suite_and_gates_on_it(tmp_pa
     assert f"helps, lift {lift} over 8 tasks, 1 left out" in gated.stderr
     assert json.loads((tmp_path / "r.json").read_text())["suites"] == [suite]
     assert f"**Lift {lift}** over 8 tasks" in (tmp_path / "r.md").read_text()
-    assert f'aria-label="{lift}"' in (tmp_path / "r.html").read_text()
+    assert f"lift {lift}</p>" in (tmp_path / "r.html").read_text()
 
 
 def test_more_attempts_are_a_further_look_and_early_stopping_gives_only_its_first_pairs(tmp_path):

@@ -9,17 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from skilltrial.errors import InputError
+from skilltrial.evaluation.gate import GateDecision
 from skilltrial.evaluation.labels import agent_label
 from skilltrial.model.specs import Agent
 from skilltrial.reports import exports, tables
 from skilltrial.reports.assembly import assemble
 from skilltrial.reports.entries import unmeasured
-from skilltrial.reports.html import html
 from skilltrial.reports.listing import ListedRun, list_runs
 from skilltrial.reports.markdown import markdown
 from skilltrial.reports.model import Report
+from skilltrial.reports.page.shell import static_page
 from skilltrial.reports.sharing import shareable
 from skilltrial.reports.task_wording import suite_headline
+from skilltrial.reports.viewer.static import static_documents
 from skilltrial_cli.output.files import write_output
 from skilltrial_cli.output.results import GAPS_SHOWN, gate_exit_code, show_gate
 from skilltrial_cli.output.terminal import note, one_line
@@ -27,7 +29,6 @@ from skilltrial_local.options import ReadOptions
 from skilltrial_local.run_refs import open_finder, select
 
 WRITERS: dict[str, Callable[[Report], str]] = {
-    "html": html,
     "markdown": markdown,
     "json": lambda report: report.model_dump_json() + "\n",
     "junit": tables.junit,
@@ -39,30 +40,19 @@ FORMAT_OF = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json"
 
 
 class ReportOptions(ReadOptions):
-    as_json: bool
-    outputs: tuple[Path, ...]
-    format: str | None
-    share: bool
-    transcripts: int
-    lists: bool
+    as_json: bool = False
+    outputs: tuple[Path, ...] = ()
+    format: str | None = None
+    share: bool = False
+    transcripts: int = 2000
+    lists: bool = False
 
 
 def report_command(**given: Any) -> int:
     options = ReportOptions.of(**given)
     if options.lists:
         return asyncio.run(_list(options))
-    targets = _targets(options)
-    report = asyncio.run(_read(options, _pairs_to_show(options, set(targets.values()))))
-    decision = report.summary.decide(options.gate) if options.gate else None
-    if decision and decision.gaps:
-        report = report.with_changes(gate_gaps=list(decision.gaps))
-    elif decision:
-        report = report.with_changes(gate_failures=list(decision.failures))
-    for path, kind in targets.items():
-        if path is None:
-            sys.stdout.buffer.write(WRITERS[kind](report).encode())
-        else:
-            note(f"Wrote {_write(path, kind, report)}")
+    report, decision = write_reports(options)
     for suite in report.suites:
         note(f"The suite under {suite_headline(suite)}")
     if report.soundness:
@@ -73,7 +63,18 @@ def report_command(**given: Any) -> int:
     return gate_exit_code(decision)
 
 
-def _targets(options: ReportOptions) -> dict[Path | None, str]:
+def write_reports(options: ReportOptions) -> tuple[Report, GateDecision | None]:
+    targets = targets_of(options)
+    report, decision, documents = asyncio.run(_read(options, set(targets.values())))
+    for path, kind in targets.items():
+        if path is None:
+            sys.stdout.buffer.write(WRITERS[kind](report).encode())
+        else:
+            note(f"Wrote {_write(path, kind, report, documents)}")
+    return report, decision
+
+
+def targets_of(options: ReportOptions) -> dict[Path | None, str]:
     """Each output with its format. None is standard output."""
     kind = options.format or ("json" if options.as_json else None)
     if not options.outputs:
@@ -86,25 +87,36 @@ def _targets(options: ReportOptions) -> dict[Path | None, str]:
 
 
 def _pairs_to_show(options: ReportOptions, formats: set[str]) -> int | None:
-    """How many pairs need their transcripts; None for all."""
+    """How many pairs need their transcripts in the report itself; None for all. The page has documents of its own."""
     if "agentskills" in formats:
         if options.share:
             raise InputError("--share: the agentskills workspace is made of checks and answers, which it leaves out")
         return None
-    return options.transcripts if formats & {"html", "json"} and not options.share else 0
+    return options.transcripts if "json" in formats and not options.share else 0
 
 
-async def _read(options: ReportOptions, max_pairs: int | None) -> Report:
+async def _read(options: ReportOptions, formats: set[str]) -> tuple[Report, GateDecision | None, dict[str, bytes]]:
+    """The report, its gate's decision, and the page's documents if a page is wanted."""
+    max_pairs = _pairs_to_show(options, formats)
     finder = await open_finder(options)
     selection = await select(finder, options)
     evaluations = await assemble(finder.store, finder.url, selection.runs, max_pairs)
     evaluations += map(unmeasured, selection.unmeasured)
-    return Report.of(
-        list(map(shareable, evaluations)) if options.share else evaluations, selection.missing, options.share
-    )
+    evaluations = list(map(shareable, evaluations)) if options.share else evaluations
+    report = Report.of(evaluations, selection.missing, options.share)
+    decision = report.summary.decide(options.gate) if options.gate else None
+    if decision and decision.gaps:
+        report = report.with_changes(gate_gaps=list(decision.gaps))
+    elif decision:
+        report = report.with_changes(gate_failures=list(decision.failures))
+    documents = await static_documents(finder, selection.runs, report, options.transcripts) if "html" in formats else {}
+    return report, decision, documents
 
 
-def _write(path: Path, kind: str, report: Report) -> Path:
+def _write(path: Path, kind: str, report: Report, documents: dict[str, bytes]) -> Path:
+    if kind == "html":
+        write_output(path, static_page(documents).encode())
+        return path
     if kind != "agentskills":
         encoding = "utf-8-sig" if kind.endswith("csv") else "utf-8"  # Excel needs the byte order mark.
         write_output(path, WRITERS[kind](report).encode(encoding))

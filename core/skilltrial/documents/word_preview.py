@@ -3,6 +3,7 @@
 import io
 import re
 from typing import Any
+from zipfile import ZipFile
 
 import docx
 from docx.oxml.ns import qn
@@ -20,7 +21,7 @@ def preview(data: bytes, content: Content) -> None:
     with checked_package(data, content) as package:
         content.unshown = "the layout, fonts and colours"
         document = docx.Document(io.BytesIO(data))
-        styles = {style.style_id: (style.name or "").lower() for style in document.styles}
+        styles = _style_names(package)
         _show_blocks(content, document.element.body, styles, document.part.rels)
         for chart in parts(package, "word/charts/chart"):
             show_chart(content, chart)
@@ -29,6 +30,12 @@ def preview(data: bytes, content: Content) -> None:
                 if any(text.text for text in part.iter("{*}t")):
                     content.show("section", kind.title())
                     _show_blocks(content, part, styles, {})
+
+
+def _style_names(package: ZipFile) -> dict[str, str]:
+    """For a document without styles, python-docx would open a file of its own, and the worker can open none."""
+    names = (name for part in parts(package, "word/styles.xml") for name in part.iterfind("{*}style/{*}name"))
+    return {name.getparent().get(qn("w:styleId")): name.get(qn("w:val"), "").lower() for name in names}
 
 
 def _show_blocks(content: Content, parent: Any, styles: dict[str, str], relations: Any) -> None:

@@ -64,7 +64,8 @@ def _failed(run: RunResults) -> Notice:
 def _capped(run: RunResults) -> Notice:
     cap = run.cap
     name = f"the cap of ${cap.usd:g}" if cap else "its money cap"
-    remedy = "Repeat the command with a higher --max-cost."
+    example = f", such as {_higher_cap(run, cap):g}" if cap else ""
+    remedy = f"Repeat the command with a higher --max-cost{example}."
     if not _is_local(run):
         remedy = CAP_SETTINGS[cap.level if cap else "evaluation"]
     return Notice(

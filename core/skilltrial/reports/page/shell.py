@@ -21,8 +21,9 @@ LIBRARIES = {
 PACK_BYTES = 500_000
 
 
-def static_page(documents: Mapping[str, bytes], title: str) -> str:
-    return _render(title, "'none'", Catalog.model_validate_json(documents[CATALOG]), _packs(documents))[0]
+def static_page(documents: Mapping[str, bytes]) -> str:
+    catalog = Catalog.model_validate_json(documents[CATALOG])
+    return _render(catalog.title, "'none'", catalog, _packs(documents))[0]
 
 
 def served_page() -> tuple[str, str]:

@@ -37,10 +37,10 @@ async def changes_of(store: Store, old: RunResults, new: RunResults, rows: tuple
         score_change=compared.score_change,
         lift_change=compared.lift_change,
         pairs=compared.pairs,
-        differences=[
-            *(name for name in compared.differences if name != "skill"),
-        ],
+        differences=[name for name in compared.differences if name != "skill"],
         notes=notes,
+        cases=compared.cases,
+        edits={edit: ids for edit in ("added", "removed", "edited") if (ids := getattr(compared, edit))},
         files=[] if before is None or after is None else await asyncio.to_thread(_file_changes, before, after),
     )
     return redacted(changes)

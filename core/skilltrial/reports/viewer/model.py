@@ -7,6 +7,7 @@ in the document that leads to it, and is null where this source does not have th
 from datetime import datetime
 from typing import Literal
 
+from skilltrial.evaluation.changed_cases import ChangedCase
 from skilltrial.model.cells import Arm
 from skilltrial.reports.notices import Notice
 from skilltrial.reports.trial_detail import TrialStatus
@@ -141,12 +142,6 @@ class FileChange(Schema):
     diff: str | None = None  # These are the hunks of a unified diff. It is null unless the file is a text.
 
 
-class CaseChange(Schema):
-    id: str
-    before: float | None = None  # These are the scores with the skill.
-    after: float | None = None
-
-
 class Changes(Schema):
     old: ResultRow
     new: ResultRow
@@ -156,7 +151,8 @@ class Changes(Schema):
     pairs: int = 0
     differences: list[str] = []  # This names what differs besides the skill's files.
     notes: list[str] = []  # These include why the two cannot be compared.
-    cases: list[CaseChange] = []  # These are the cases whose score changed, the greatest fall first.
+    cases: list[ChangedCase] = []  # The greatest fall comes first.
+    edits: dict[str, list[str]] = {}  # These are the ids of the cases that were added, removed or edited.
     files: list[FileChange] = []
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 
 from skilltrial.checks.redaction import redacted
 from skilltrial.evaluation import format_v1, history
+from skilltrial.evaluation.partial_runs import PARTIAL_INDEX, PartialEntry
 from skilltrial.evaluation.selection import Selector
 from skilltrial.evaluation.states import RunState
 from skilltrial.ports import Store
@@ -65,9 +66,9 @@ class Standing:
 
     async def look(self) -> None:
         """Finds the new runs, and the skills whose records have changed."""
-        folders = (layout.INDEX, layout.UNRUN_TASKS)
+        folders = (layout.INDEX, PARTIAL_INDEX, layout.UNRUN_TASKS)
         if (listed := await asyncio.gather(*map(self._store.keys, folders))) != self._listed:
-            await self._read_index(listed[0])
+            await self._read_index(listed[0], listed[1])
             self._listed = listed
         watched = [skill for skill in self.skills.values() if skill not in self.outdated]
         unfinished = [skill for skill in watched if not skill.is_settled]
@@ -91,19 +92,23 @@ class Standing:
         self.outdated.pop(skill, None)
         self.outdated[skill], skill.changed_at = None, time.monotonic()
 
-    async def _read_index(self, keys: list[str]) -> None:
-        new = [key for key in keys if key not in self._indexed and layout.RECORD_NAME.fullmatch(layout.name_of(key))]
-        known = self._indexed | await read_records(self._store, new, RunEntry)
-        self._indexed = {key: known[key] for key in keys if key in known}
+    async def _read_index(self, full_keys: list[str], partial_keys: list[str]) -> None:
+        indexed, partial = await self._entries(full_keys, RunEntry), await self._entries(partial_keys, PartialEntry)
+        self._indexed = indexed | partial
         if self._runs_v1 is None:
             self._runs_v1 = await format_v1.all_runs(self._store)
-        full = history.merged(list(self._indexed.values()), self._runs_v1)
-        entries = full
+        full = history.merged(list(indexed.values()), self._runs_v1)
+        entries = history.merged(full, list(partial.values()))
         measured = {(entry.skill, part.sampling.agent) for entry in full for part in entry.agents}
         unrun = await RunFinder(self._store, self._url).unrun_tasks_besides(measured)
         self.unrun_tasks = [redacted(unmeasured(t)) for t in unrun if self._is_shown(layout.LOCAL_TENANT, t.skill)]
         changed = self._group([e for e in entries if self._is_shown(e.tenant, e.skill)], {entry.id for entry in full})
         await in_batches(self._take_stored_results, [skill for skill in changed if not skill.evaluations])
+
+    async def _entries(self, keys: list[str], kind: type[RunEntry]) -> dict[str, RunEntry]:
+        new = [key for key in keys if key not in self._indexed and layout.RECORD_NAME.fullmatch(layout.name_of(key))]
+        known = self._indexed | await read_records(self._store, new, kind)
+        return {key: known[key] for key in keys if key in known}
 
     def _group(self, entries: list[RunEntry], full: set[str]) -> list[Skill]:
         """Returns the skills whose runs have changed."""

@@ -20,7 +20,7 @@ export const points = orDash((share, digits = 1) => fixed(100 * share, digits));
 export const signed = orDash((share, digits = 1) => fixed(100 * share, digits, "exceptZero"));
 export const percent = orDash(share => `${signed(share, 0)}%`);
 export const seconds = orDash(number => `${fixed(number, 1)} s`);
-export const dollars = orDash(amount => `$${fixed(amount, amount && amount < 0.1 ? 4 : 2)}`);
+export const dollars = orDash(amount => `$${fixed(amount, amount && amount < 1 ? 4 : 2)}`);
 export const date = orDash(text => new Date(text).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" }));
 
 export function interval(lift) {

@@ -7,6 +7,8 @@ import { Notice } from "page/parts/notices.js";
 import { Choices, Filter, matchesFilter, Table } from "page/parts/table.js";
 
 const MAX_CHIPS = 20;
+const NOTE = `A case is losing if the skill fell short in some attempt. Each attempt shows its own lift, and has a dashed
+  outline if its transcripts are not here.`;
 
 export const hasTranscript = attempt => Object.values(attempt.trials).some(trial => trial.document);
 
@@ -15,12 +17,12 @@ export function hrefOfCase(place, entry, attempt) {
 }
 
 // The tone of an attempt, and a word or a figure for it.
-export function outcomeOf({ trials, difference }, kind) {
+export function outcomeOf({ trials, difference }, entry, kind) {
   const statuses = Object.values(trials).map(trial => trial.status);
   if (statuses.includes("lost")) return ["unsure", "lost"];
   if (difference !== undefined) return [toneOf(difference), signed(difference, 0)];
   const loaded = trials.with?.skillLoaded;
-  if (kind === "triggers" && loaded !== undefined) return ["neutral", loaded ? "loaded" : "not loaded"];
+  if (kind === "triggers" && loaded !== undefined) return [loaded === entry.negative ? "harms" : "helps", loaded ? "loaded" : "not loaded"];
   return ["neutral", statuses.some(status => status !== "not-run") ? "unscored" : "not run"];
 }
 
@@ -41,6 +43,7 @@ export function Cases({ detail, place, address, isShared }) {
       ${casesNotice && html`<${Notice} ...${casesNotice} />`}
       <${Table} label="Cases" columns=${columnsOf(detail, place, isShared)} rows=${rows} address=${address}
         rowClass=${entry => (entry.isLoser ? "loser" : "")} />
+      ${["skill", "task"].includes(detail.row.kind) && html`<p class="footnote">${NOTE}</p>`}
     </section>
   `;
 }
@@ -51,11 +54,12 @@ function columnsOf({ row: { kind }, armNames }, place, isShared) {
     <${CaseMarks} entry=${entry} />
     ${entry.prompt && html`<small class="excerpt" dir="auto">${plainText(entry.prompt).slice(0, 200)}</small>`}
     ${entry.why.map(reason => html`<small class="why">${reason}</small>`)}
+    ${lossesOf(entry).map(cause => html`<small class="toned unsure">lost: ${cause}</small>`)}
   `;
   const chips = entry => html`
     <div class="chips">
       ${entry.attempts.slice(0, MAX_CHIPS).map(attempt => html`
-        <${Chip} key=${attempt.attempt} attempt=${attempt} kind=${kind} href=${hrefOfCase(place, entry, attempt)} />
+        <${Chip} key=${attempt.attempt} attempt=${attempt} entry=${entry} kind=${kind} place=${place} />
       `)}
       ${entry.attempts.length > MAX_CHIPS && html`<small>and ${whole(entry.attempts.length - MAX_CHIPS)} more</small>`}
     </div>
@@ -69,6 +73,11 @@ function columnsOf({ row: { kind }, armNames }, place, isShared) {
   ];
 }
 
+function lossesOf({ attempts }) {
+  const trials = attempts.flatMap(attempt => Object.values(attempt.trials));
+  return [...new Set(trials.filter(trial => trial.status === "lost").map(trial => trial.cause))];
+}
+
 function plainText(markup) {
   return markup.map(node => (typeof node === "string" ? node : `${plainText(node.slice(2))} `)).join("");
 }
@@ -79,9 +88,10 @@ export function CaseMarks({ entry }) {
 }
 
 // The keyboard reaches an attempt through its case, so that one row is one stop.
-function Chip({ attempt, kind, href }) {
-  const [tone, text] = outcomeOf(attempt, kind);
+function Chip({ attempt, entry, kind, place }) {
+  const [tone, text] = outcomeOf(attempt, entry, kind);
   const label = `Attempt ${attempt.attempt}: ${text}`;
   if (!hasTranscript(attempt)) return html`<span class="chip absent ${tone}" title="${label}, with no transcript here">${text}</span>`;
+  const href = hrefOfCase(place, entry, attempt);
   return html`<a class="chip ${tone}" href=${href} title=${label} aria-label=${label} tabindex="-1">${text}</a>`;
 }

@@ -3,7 +3,8 @@ import { interval, percent, signed } from "page/format.js";
 import { html } from "page/html.js";
 import { toneOfVerdict } from "page/parts/lift.js";
 
-const MAX_LABELLED_DOTS = 12;
+const MAX_LABELS = 12;
+const [LETTER_WIDTH, LABEL_HEIGHT] = [0.0135, 0.065]; // These are shares of the narrowest chart that has labels.
 const at = share => `${100 * share}%`;
 
 // An axis has `ticks`, each a value and its label, and `place(value)`, which gives a share from 0 to 1.
@@ -46,20 +47,21 @@ function Chart({ label, x, y, children }) {
 // The cost is the factor by which a skill multiplies the agent's, on a logarithmic axis.
 export function LiftAgainstCost({ rows, hrefOfRow }) {
   const doublings = row => Math.log2(Math.max(1 + row.costIncrease.value, 1 / 16));
-  const [least, most] = [Math.min(0, ...rows.map(doublings)), Math.max(1, ...rows.map(doublings))];
-  const x = axis(least, most, most - least > 6 ? 2 : 1, power => `${2 ** power}×`);
+  const [least, most] = [Math.min(0, ...rows.map(doublings)), Math.max(0.5, ...rows.map(doublings))];
+  const stepOf = range => [0.5, 1, 2].find(step => range / step <= 5) ?? 4;
+  const x = axis(least, most, stepOf(most - least), power => `${Number((2 ** power).toPrecision(2))}×`);
   const y = liftAxis(rows.map(row => row.lift.value));
   const dots = rows.map(row => ({ row, left: x.place(doublings(row)), top: 1 - y.place(row.lift.value) }));
-  const labelled = withRoomForLabels(dots);
+  const sides = sidesOfLabels(dots);
   return html`
     <${Chart} label="Lift against cost" x=${x} y=${y}>
       ${dots.map(({ row, left, top }) => html`
         <a key=${row.id} href=${hrefOfRow(row)} tabindex="-1" class=${toneOfVerdict(row.verdict)}>
           <title>${row.skill}: ${signed(row.lift.value)} points, ${percent(row.costIncrease.value)} cost</title>
           <circle cx=${at(left)} cy=${at(top)} r="5.5" />
-          ${labelled.has(row) && html`
-            <text class="label" x=${at(left)} y=${at(top)} dx=${left > 0.5 ? -10 : 10} dy="4"
-              text-anchor=${left > 0.5 ? "end" : "start"}>${row.skill.slice(0, 24)}</text>
+          ${sides.has(row) && html`
+            <text class="label" x=${at(left)} y=${at(top)} dx=${10 * sides.get(row)} dy="4"
+              text-anchor=${sides.get(row) > 0 ? "start" : "end"}>${row.skill}</text>
           `}
         </a>
       `)}
@@ -67,18 +69,19 @@ export function LiftAgainstCost({ rows, hrefOfRow }) {
   `;
 }
 
-// A label points towards the middle, and is left out if it would cover a dot or another label.
-function withRoomForLabels(dots) {
-  const [width, height] = [0.25, 0.06];
-  const span = ({ left }) => (left > 0.5 ? [left - width, left] : [left, left + width]);
-  const overlap = ([from, to], [start, end]) => from < end && start < to;
-  const labelled = new Set();
+// Gives 1 for a label on the right of its dot, and -1 on the left. One that would cover a dot or a label is left out.
+function sidesOfLabels(dots) {
+  const sides = new Map();
+  const span = ({ row, left }, side = 0) => [left, left + side * (row.skill.length + 2) * LETTER_WIDTH].sort((a, b) => a - b);
   for (const dot of dots) {
-    const near = dots.filter(other => other !== dot && Math.abs(other.top - dot.top) < height);
-    const taken = near.map(other => (labelled.has(other.row) ? span(other) : [other.left, other.left]));
-    if (labelled.size < MAX_LABELLED_DOTS && !taken.some(room => overlap(span(dot), room))) labelled.add(dot.row);
+    const near = dots.filter(other => other !== dot && Math.abs(other.top - dot.top) < LABEL_HEIGHT);
+    const taken = near.map(other => span(other, sides.get(other.row)));
+    const isFree = ([from, to]) => from >= 0 && to <= 1 && taken.every(([start, end]) => end < from || to < start);
+    const side = [1, -1].find(each => isFree(span(dot, each)));
+    if (side) sides.set(dot.row, side);
+    if (sides.size === MAX_LABELS) break;
   }
-  return labelled;
+  return sides;
 }
 
 // Each series is a list of points, which have the index of their `revision`, an `href`, and an `estimate`: a value,

@@ -16,14 +16,14 @@ export function scoreColumns(without = "Without", withSkill = "With") {
 
 // All that qualifies a result's figures.
 export function RowNotes({ row }) {
-  const notes = [
-    row.summary,
+  const warnings = [
     row.caveat && `But ${row.caveat}`,
     row.lostTrials > 0 && `${counted(row.lostTrials, "trial")} lost`,
     row.problem,
-    row.losingCases > 0 && counted(row.losingCases, "losing case"),
   ];
-  return notes.some(Boolean) && html`<small>${notes.filter(Boolean).join(" · ")}</small>`;
+  const notes = [row.summary, row.losingCases > 0 && counted(row.losingCases, "losing case")];
+  const line = (parts, tone) => parts.some(Boolean) && html`<small class="toned ${tone}">${parts.filter(Boolean).join(" · ")}</small>`;
+  return [line(warnings, "unsure"), line(notes, "neutral")];
 }
 
 export const VERDICT = {

@@ -1,4 +1,5 @@
 // What an agent said and did, in order.
+import { useState } from "preact/hooks";
 import { html } from "page/html.js";
 import { Code } from "page/parts/code.js";
 import { diffOfEdit } from "page/parts/diff.js";
@@ -8,6 +9,7 @@ import { Facts } from "page/parts/lift.js";
 import { Markdown } from "page/parts/markdown.js";
 
 const SPEAKERS = { user: "User", reply: "Agent", message: "Says" };
+const MAX_OPEN_CALLS = 5;
 const MAX_SUBJECT_CHARACTERS = 200;
 
 // Agents name the same arguments differently.
@@ -19,10 +21,19 @@ const ARGUMENT_NAMES = {
   newText: ["new_string", "newString", "new_str"],
 };
 
-export function Steps({ steps }) {
+// A long transcript starts as an outline, with one line for each call that did not fail.
+export function Steps({ heading, steps }) {
+  const calls = steps.filter(step => step.kind === "tool").length;
+  const [areOpen, setOpen] = useState(calls <= MAX_OPEN_CALLS);
   return html`
+    <div class="steps-head">
+      <h3>${heading}</h3>
+      ${calls > 1 && html`
+        <button class="link" onClick=${() => setOpen(!areOpen)}>${areOpen ? "Close" : "Open"} the ${calls} calls</button>
+      `}
+    </div>
     <ol class="steps">
-      ${steps.map(step => html`<${step.kind === "tool" ? ToolCall : Message} step=${step} />`)}
+      ${steps.map(step => html`<${step.kind === "tool" ? ToolCall : Message} step=${step} isOpen=${areOpen} />`)}
     </ol>
   `;
 }
@@ -37,24 +48,27 @@ function Message({ step: { kind, text } }) {
   `;
 }
 
-function ToolCall({ step }) {
+function ToolCall({ step, isOpen }) {
   const { subject, command, content, oldText, newText, others } = byRole(step.arguments ?? {});
   const isEdit = oldText !== undefined || newText !== undefined;
   return html`
     <li class="step step-tool ${step.failed ? "harms" : ""}">
       <${Icon} name=${step.failed ? "failed" : "tool"} />
-      <p class="speaker">
-        <bdi>${step.tool}</bdi>
-        ${subject && html` <bdi class="subject">${subject}</bdi>`}
-        ${step.failed && html` <span class="badge">failed</span>`}
-      </p>
-      <div class="call">
-        ${command && html`<${Code} text=${command} language="sh" />`}
-        ${content && html`<${Code} text=${content} language=${languageOf(subject)} />`}
-        ${isEdit && html`<${Code} text=${diffOfEdit(oldText, newText)} language="diff" maxLines=${30} />`}
-        ${others.length > 0 && html`<${Facts} facts=${others.map(([name, value]) => [name, argument(value)])} />`}
-        ${step.text.trim() && html`<div class="output"><${Code} text=${step.text} maxLines=${6} /></div>`}
-      </div>
+      <details key=${isOpen} open=${isOpen || step.failed}>
+        <summary class="speaker">
+          <bdi>${step.tool}</bdi>
+          ${step.failed && html` <span class="badge">failed</span>`}
+          ${subject && html` <bdi class="subject">${subject}</bdi>`}
+          ${!subject && command && html` <bdi class="subject while-closed">${command.slice(0, MAX_SUBJECT_CHARACTERS)}</bdi>`}
+        </summary>
+        <div class="call">
+          ${command && html`<${Code} text=${command} language="sh" />`}
+          ${content && html`<${Code} text=${content} language=${languageOf(subject)} />`}
+          ${isEdit && html`<${Code} text=${diffOfEdit(oldText, newText)} language="diff" maxLines=${30} />`}
+          ${others.length > 0 && html`<${Facts} kind="arguments" facts=${others.map(([name, value]) => [name, argument(value)])} />`}
+          ${step.text.trim() && html`<div class="output"><${Code} text=${step.text} maxLines=${6} /></div>`}
+        </div>
+      </details>
     </li>
   `;
 }
@@ -74,5 +88,5 @@ function byRole(given) {
 
 function argument(value) {
   if (typeof value === "object") return html`<${Code} text=${JSON.stringify(value, null, 2)} language="json" />`;
-  return html`<${Code} text=${String(value)} />`;
+  return html`<${Code} text=${String(value)} maxLines=${8} />`;
 }

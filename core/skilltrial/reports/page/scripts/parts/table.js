@@ -35,7 +35,8 @@ export function Table({ label, columns, rows, address, rowClass, empty = "Nothin
 }
 
 function Heading({ column: { key, heading, kind = "", hint }, sort }) {
-  if (!key) return html`<th scope="col" class="unsortable ${kind}" title=${hint}>${heading}</th>`;
+  // A browser leaves buttons out of the headings that it repeats on each sheet of paper.
+  if (useContext(IsPrinting) || !key) return html`<th scope="col" class="unsortable ${kind}" title=${hint}>${heading}</th>`;
   const order = { [key]: "ascending", [`-${key}`]: "descending" }[sort];
   const toggle = () => amendAddress({ sort: order === "ascending" ? `-${key}` : key });
   return html`

@@ -11,14 +11,16 @@ import { Markdown } from "page/parts/markdown.js";
 import { Bullets, Notice, Pending } from "page/parts/notices.js";
 import { Steps } from "page/parts/steps.js";
 
-const STATES = { "graded": "ungraded", "ungraded": "ran, not graded", "lost": "lost", "not-run": "not run" };
+const FILES_IN_HEADER = 2;
+const STATES = { "graded": "no score", "ungraded": "ran, not graded", "lost": "lost", "not-run": "not run" };
 
-// `place` is the address of the attempt. With a `filePath`, only that file is shown.
-export function Trial({ arm, armName, row = { status: "not-run" }, isNegative, place, filePath }) {
+// With a `filePath`, only that file is shown.
+export function Trial({ arm, armName, row = { status: "not-run" }, isNegative, attempt, filePath }) {
   const { value: trial, error } = useDocument(row.document);
+  const hrefOfFile = file => hrefWith({ attempt, file: file.path });
   let body = null;
   if (trial && filePath) body = html`<${OnlyFile} trial=${trial} path=${filePath} />`;
-  else if (trial) body = html`<${Parts} trial=${trial} place=${place} />`;
+  else if (trial) body = html`<${Parts} trial=${trial} hrefOfFile=${hrefOfFile} />`;
   else if (row.document) body = html`<div class="part"><${Pending} error=${error} /></div>`;
   else if (row.status !== "not-run") body = html`<${WithoutTranscript} row=${row} />`;
   return html`
@@ -28,7 +30,12 @@ export function Trial({ arm, armName, row = { status: "not-run" }, isNegative, p
         ${row.score === undefined
           ? html`<span class="badge ${row.status === "lost" ? "unsure" : "neutral"}">${STATES[row.status]}</span>`
           : html`<p class="score"><strong>${points(row.score, 0)}</strong> points</p>`}
-        <p class="usage">${usageOf({ ...trial, ...row }, arm, isNegative)}</p>
+        <p class="usage">
+          ${usageOf({ ...trial, ...row }, arm, isNegative)}
+          ${!filePath && trial?.files.slice(0, FILES_IN_HEADER).map(file => html`
+            <a href=${hrefOfFile(file)}><${Icon} name="file" /><bdi>${file.path.split("/").at(-1)}</bdi></a>
+          `)}
+        </p>
       </header>
       ${body}
     </section>
@@ -63,15 +70,16 @@ function OnlyFile({ trial, path }) {
 }
 
 // Each part has its own row, which the two arms share, so that like stands beside like.
-function Parts({ trial, place }) {
+function Parts({ trial, hrefOfFile }) {
   const hasAnswer = trial.answer !== undefined && !(trial.isConversation && trial.steps.length);
   const connections = trial.connections.map(({ host, count, outcome, by }) => `${host}: ${count} ${outcome}, by the ${by}`);
-  const hrefOfFile = file => hrefWith({ ...place, file: file.path });
   return html`
     <div class="part part-grading"><${Troubles} trial=${trial} /><${Grading} trial=${trial} /></div>
-    <${Part} name="steps" heading=${trial.isConversation ? "Conversation" : "Steps"}>
-      ${trial.steps.length > 0 && html`<${Steps} steps=${trial.steps} />`}
-    <//>
+    ${trial.steps.length > 0 && html`
+      <div class="part part-steps">
+        <${Steps} heading=${trial.isConversation ? "Conversation" : "Steps"} steps=${trial.steps} />
+      </div>
+    `}
     <${Part} name="answer" heading="Answer">
       ${hasAnswer && (trial.answer.length ? html`<${Markdown} markup=${trial.answer} />` : html`<p class="soft">It is empty.</p>`)}
     <//>

@@ -66,13 +66,13 @@ function Attempts({ entry, detail, address }) {
   const ownArms = detail.row.kind === "triggers" && !attempt?.trials.without ? ["with"] : ARMS;
   const arms = ownArms.includes(address.arm) ? [address.arm] : ownArms;
   const attempts = entry.attempts.map(each => {
-    const [tone, text] = outcomeOf(each, detail.row.kind);
+    const [tone, text] = outcomeOf(each, entry, detail.row.kind);
     return [each.attempt, html`Attempt ${each.attempt} <b class="toned ${tone}">${text}</b>`];
   });
   const armChoices = [[undefined, "Both"], ...ARMS.map(arm => [arm, detail.armNames[arm]])];
   return html`
     <div class="controls">
-      ${attempts.length > 0 && html`<${Choices} label="Attempt" option="attempt" choices=${attempts} chosen=${number} />`}
+      ${attempts.length > 1 && html`<${Choices} label="Attempt" option="attempt" choices=${attempts} chosen=${number} />`}
       ${address.file && html`<a class="button" href=${hrefWith({ file: undefined })}>Show the whole transcripts</a>`}
       ${ownArms.length > 1 && html`<${Choices} label="Arms" option="arm" choices=${armChoices} chosen=${address.arm} />`}
     </div>
@@ -80,7 +80,7 @@ function Attempts({ entry, detail, address }) {
     <div class="pair" style=${{ "--arms": arms.length }}>
       ${arms.map(arm => html`
         <${Trial} key="${number} ${arm}" arm=${arm} armName=${detail.armNames[arm]} row=${attempt?.trials[arm]}
-          isNegative=${entry.negative} place=${{ attempt: number }} filePath=${address.file} />
+          isNegative=${entry.negative} attempt=${number} filePath=${address.file} />
       `)}
     </div>
   `;

@@ -29,7 +29,7 @@ export function CatalogView({ catalog, address }) {
     <h1>${catalog.title}</h1>
     ${troubles.map(notice => html`<${Trouble} notice=${notice} catalog=${catalog} hrefOfRow=${hrefOfRow} />`)}
     <${Notices} notices=${catalog.notices.filter(notice => !troubles.includes(notice))} catalog=${catalog} />
-    ${catalog.unreadSkills > 0 && html`<${Notice} title="Still reading ${counted(catalog.unreadSkills, catalog.noun)}." />`}
+    ${catalog.unreadSkills > 0 && html`<${Unread} catalog=${catalog} />`}
     ${catalog.results.length === 0 && !catalog.unreadSkills && html`
       <${Notice} title="Nothing has been run yet." remedy="A run appears here as it starts." command="skilltrial run PATH" />
     `}
@@ -87,4 +87,9 @@ function Tiles({ rows, catalog, only }) {
       </div>
     </div>
   `;
+}
+
+function Unread({ catalog: { unreadSkills, noun } }) {
+  const title = `Still reading the trials of ${counted(unreadSkills, noun)}. Until then, each shows what its last run stored.`;
+  return html`<div class="unread"><${Notice} title=${title} /></div>`;
 }

@@ -46,15 +46,18 @@ function RunChoice({ label, runs, chosen, onChoice }) {
 function Changes({ name, catalog, address }) {
   const { value: changes, error } = useDocument(name);
   if (!changes) return html`<${Pending} error=${error} />`;
-  const { notes, differences, cases, files } = changes;
+  const { notes, differences, edits, files } = changes;
+  const cases = changes.cases.map(entry => ({ ...entry, id: entry.case }));
+  const edited = Object.entries(edits).map(([edit, ids]) => `${capitalised(edit)}: ${ids.join(", ")}`);
   return html`
     ${notes.map(note => html`<${Notice} kind="caveat" title="${capitalised(note)}." />`)}
     ${differences.length > 0 && html`<${Notice} title="More than the skill's files differs." causes=${differences} />`}
-    ${changes.pairs > 0 && html`
-      <${Headline} changes=${changes} />
-      <h2>${counted(cases.length, "case")} changed</h2>
-      ${cases.length > 0 && html`<${Table} label="Cases that changed" columns=${caseColumns(changes, catalog)} rows=${cases} address=${address} />`}
+    ${changes.pairs > 0 && html`<${Headline} changes=${changes} />`}
+    ${(changes.pairs > 0 || cases.length > 0) && html`<h2>${counted(cases.length, "case")} changed</h2>`}
+    ${cases.length > 0 && html`
+      <${Table} label="Cases that changed" columns=${caseColumns(changes, catalog)} rows=${cases} address=${address} />
     `}
+    ${edited.length > 0 && html`<${Notice} title="These cases are not the same in both, so they are left out." causes=${edited} />`}
     ${files.length > 0 && html`<h2>${counted(files.length, "file")} changed</h2>`}
     ${files.map(file => html`<${FileChange} key=${file.path} ...${file} />`)}
   `;
@@ -86,8 +89,13 @@ function caseColumns(changes, catalog) {
     cell: entry => linked(row, entry, points(entry[key])),
   });
   const change = ({ before, after }) => (before === undefined || after === undefined ? undefined : after - before);
+  const name = entry => html`
+    ${linked(changes.new, entry, html`<bdi>${entry.id}</bdi>`)}
+    ${entry.causeAfter && html`<small class="why">now: ${entry.causeAfter.replace("-", " ")}</small>`}
+    ${entry.causeBefore && html`<small>before: ${entry.causeBefore.replace("-", " ")}</small>`}
+  `;
   return [
-    { key: "case", heading: "Case", kind: "name", value: entry => entry.id, cell: entry => linked(changes.new, entry, html`<bdi>${entry.id}</bdi>`) },
+    { key: "case", heading: "Case", kind: "name", value: entry => entry.id, cell: name },
     score("before", "Before", changes.old),
     score("after", "After", changes.new),
     numberColumn("change", "Change", change, value => html`<b class="toned ${toneOf(value)}">${signed(value)}</b>`),

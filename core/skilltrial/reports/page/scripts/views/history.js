@@ -10,7 +10,6 @@ export function HistoryView({ catalog, history, address }) {
   const hrefOfRow = row => hrefOf(addressOf(row, catalog));
   const name = row => html`
     ${row.document ? html`<a href=${hrefOfRow(row)}>${date(row.date)}</a>` : date(row.date)}
-    <small>${row.agent}</small>
     <${RowNotes} row=${row} />
   `;
   const version = row => html`
@@ -20,6 +19,7 @@ export function HistoryView({ catalog, history, address }) {
   `;
   const columns = [
     { key: "date", heading: "Run", kind: "name", value: row => row.date, cell: name },
+    { key: "agent", heading: "Agent", kind: "agent", value: row => row.agent, cell: row => row.agent },
     { heading: "Revision", kind: "revision", cell: version },
     ...[VERDICT, LIFT, INTERVAL, COST_OF_USE, SPENT, PAIRS],
   ];
@@ -58,7 +58,7 @@ function Charts({ rows, hrefOfRow }) {
     </section>
   `;
   return html`
-    <div class="two-columns">
+    <div class="panels equal">
       ${chart("Lift, with its 95% interval", seriesOf(row => row.lift), liftAxis(lifts), signed)}
       ${amounts.length > 0 && chart(`${costName} of one trial with the skill`, costs, amountAxis(amounts, format), format)}
     </div>

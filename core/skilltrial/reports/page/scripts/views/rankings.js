@@ -81,7 +81,7 @@ function Overview({ agent, rows, hrefOfRow }) {
   const unearned = rows.filter(row => row.unearned).toReversed();
   const shown = unearned.slice(0, useContext(IsPrinting) ? undefined : MAX_UNEARNED);
   return html`
-    <div class="overview">
+    <div class="panels">
       ${priced.length > 0 && html`
         <div class="card panel">
           <h3>Lift against cost</h3>

@@ -1,7 +1,7 @@
 // One agent's result for one skill: what went wrong, the verdict, the cases, and the further figures.
 import { addressOf, hrefOf } from "page/address.js";
 import { useDocument } from "page/documents.js";
-import { capitalised, counted, date, dollars, percent, revision, whole } from "page/format.js";
+import { capitalised, counted, date, dollars, percent, points, revision, whole } from "page/format.js";
 import { html } from "page/html.js";
 import { Cases } from "page/parts/cases.js";
 import { Badge, Facts, IntervalBar, LiftFigure, ScoreBars, verdictOf } from "page/parts/lift.js";
@@ -17,14 +17,16 @@ export function ResultView({ catalog, history, row, place, address }) {
   return html`
     <${Notices} notices=${[...detail.notices, ...(isOnlySkill ? catalog.notices : [])]} catalog=${catalog} />
     <${OtherRuns} catalog=${catalog} history=${history} row=${row} place=${place} />
-    ${detail.result && row.plannedPairs > 0 && html`<${Headline} detail=${detail} />`}
+    ${row.kind === "triggers" && html`<${Triggers} detail=${detail} />`}
+    ${row.kind !== "triggers" && row.plannedPairs > 0 && html`<${Headline} detail=${detail} />`}
     <${Cases} detail=${detail} place=${place} address=${address} isShared=${catalog.isShared} />
-    <${Figures} detail=${detail} />
-    <div class="two-columns">
+    <div class="panels">
+      <${Figures} heading="Points out of 100" rows=${detail.scores} armNames=${detail.armNames} />
+      <${Figures} heading="For one trial" rows=${detail.effort} armNames=${detail.armNames} />
       <${Panel} heading="Remarks" lines=${detail.remarks} />
-      <${Panel} heading="What was not tested" lines=${detail.notTested} />
       <${Panel} heading="What measuring cost" facts=${detail.spend} />
       <${Panel} heading="What was frozen" facts=${detail.facts} />
+      <${Panel} heading="What was not tested" lines=${detail.notTested} />
     </div>
   `;
 }
@@ -58,18 +60,13 @@ function Headline({ detail: { row, result, armNames } }) {
     ["Spent on measuring", row.costUsd === undefined ? "unknown" : dollars(row.costUsd)],
     row.digest && ["Revision", revision(row)],
   ];
-  let figure = html`<${LiftFigure} lift=${row.lift} verdict=${row.verdict} basis=${basis} />`;
-  if (row.kind === "triggers" || row.kind === "oracle") {
-    figure = html`<p class="summary">${capitalised(row.summary ?? row.problem ?? "")}</p>`;
-  }
   return html`
     <section class="card headline" aria-label="Verdict">
       <div>
-        <p>
-          <${Badge} verdict=${verdictOf(row)} />${" "}
-          <span class="soft">${row.agent}${result.synthetic && " (scripted figures)"}</span>
-        </p>
-        ${figure}
+        <${Verdict} row=${row} result=${result} />
+        ${row.kind === "oracle"
+          ? html`<p class="summary">${capitalised(row.problem ?? "its tests pass its solution, and not doing nothing")}.</p>`
+          : html`<${LiftFigure} lift=${row.lift} verdict=${row.verdict} basis=${basis} />`}
         ${row.phase === "Unfinished" && html`
           <label class="progress">
             <progress max=${row.plannedPairs} value=${row.pairs} />${whole(row.pairs)} of ${pairs} scored
@@ -84,17 +81,37 @@ function Headline({ detail: { row, result, armNames } }) {
   `;
 }
 
-function Figures({ detail: { scores, effort, armNames } }) {
-  const tables = [["Points out of 100", scores], ["For one trial", effort]].filter(([, rows]) => rows.length);
-  return html`
-    <div class="figures">
-      ${tables.map(([heading, rows]) => html`
-        <section class="card panel" aria-label=${heading}>
-          <h2>${heading}</h2>
-          <${Scrollable} label=${heading}><${FigureTable} rows=${rows} armNames=${armNames} /><//>
-        </section>
-      `)}
+function Verdict({ row, result }) {
+  const agent = result.synthetic ? `${row.agent} (synthetic figures)` : row.agent;
+  return html`<p><${Badge} verdict=${verdictOf(row)} /> <span class="soft">${agent}</span></p>`;
+}
+
+// A trigger set has no lift. It shows whether the skill is loaded when it should be, and only then.
+function Triggers({ detail: { row, result } }) {
+  const figure = (name, share, meaning) => html`
+    <div>
+      <p class="figure"><strong>${points(share?.value)}</strong> ${name}</p>
+      ${share
+        ? html`<p class="soft">95% interval ${points(share.low)} to ${points(share.high)}</p><p>${meaning(share)}</p>`
+        : html`<p class="soft">No trial can show it.</p>`}
     </div>
+  `;
+  const part = ({ count, trials }) => `${whole(count)} of ${counted(trials, "trial")}`;
+  return html`
+    <section class="card headline triggers" aria-label="Verdict">
+      <${Verdict} row=${row} result=${result} />
+      ${figure("recall", result.triggers.recall, share => `${part(share)} that should load the skill did.`)}
+      ${figure("precision", result.triggers.precision, share => `${part(share)} that loaded the skill should have.`)}
+    </section>
+  `;
+}
+
+function Figures({ heading, rows, armNames }) {
+  return rows.length > 0 && html`
+    <section class="card panel" aria-label=${heading}>
+      <h2>${heading}</h2>
+      <${Scrollable} label=${heading}><${FigureTable} rows=${rows} armNames=${armNames} /><//>
+    </section>
   `;
 }
 
