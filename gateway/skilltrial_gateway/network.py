@@ -7,6 +7,7 @@ import os
 import re
 import socket
 import ssl
+import sys
 import tempfile
 import urllib.request
 from pathlib import Path
@@ -20,18 +21,23 @@ from skilltrial.errors import InputError
 EXTRA_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.+?-----END CERTIFICATE-----", re.DOTALL)
 UNACKNOWLEDGED_SECONDS = 10
+KEEPALIVE_SECONDS = 3
 
 
 def impatient_socket(address: AddrInfoType) -> socket.socket:
     """It fails when what it sends is not acknowledged.
 
     TCP doubles its pause between tries, so a request that is sent into an outage would otherwise wait for up to as
-    long again after it. On loopback nothing is lost, and a busy server may be slow to read.
+    long again after it. While a reply is awaited nothing is sent, so only keepalives show that the server has gone.
+    On loopback nothing is lost, and a busy server may be slow to read.
     """
     family, kind, protocol, _, (host, *_) = address
     made = socket.socket(family, kind, protocol)
-    if hasattr(socket, "TCP_USER_TIMEOUT") and not _is_loopback(host):
+    if sys.platform == "linux" and not _is_loopback(host):
         made.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(1000 * UNACKNOWLEDGED_SECONDS))
+        made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL):
+            made.setsockopt(socket.IPPROTO_TCP, option, KEEPALIVE_SECONDS)
     return made
 
 

@@ -120,9 +120,10 @@ class Session:
 
     @property
     def is_busy(self) -> bool:
-        """Whether it is storing a report, or has a sandbox at work for an engine that waits for it."""
+        """Whether it is storing a report, or has a sandbox at work for an engine that may yet ask for it."""
         has_sandbox = self.job is not None and self._deadline is not None
-        return self.concluding.locked() or (has_sandbox and self.is_live and self._open_waits > 0)
+        is_attended = self._open_waits > 0 or time.monotonic() < self._attended_at + UNATTENDED_SECONDS
+        return self.concluding.locked() or (has_sandbox and self.is_live and is_attended)
 
     @property
     def start_up_seconds(self) -> float | None:

@@ -41,11 +41,12 @@ def use_key(release, key):
 def upgrade(release, team, replaces_image):
     """A new image replaces every service. The short form spares the slow starts of Ray and the store."""
     if replaces_image:
-        retagged = "localhost/upgraded:later"
-        release.cluster.run_on_node("ctr", "--namespace", "k8s.io", "images", "tag", release.cluster.image, retagged)
+        cluster, retagged = release.cluster, "localhost/upgraded:later"
+        for old, new in {cluster.image: retagged, cluster.trial_image: f"{retagged}-trial"}.items():
+            cluster.run_on_node("ctr", "--namespace", "k8s.io", "images", "tag", "--force", old, new)
         release.values["image"] = dict(zip(("repository", "tag"), retagged.split(":"), strict=True))
     for service in ("gateway", "operator"):
-        release.values.setdefault(service, {})["podAnnotations"] = {"upgraded": "yes"}
+        release.values.setdefault(service, {})["podAnnotations"] = {"upgraded": team.namespace}
     release.values["watchNamespaces"] = [team.namespace]
     release.upgrade()
     operator = f"--as=system:serviceaccount:{SYSTEM}:{NAME}-operator"
@@ -115,9 +116,8 @@ def test_an_upgrade_a_new_key_a_new_model_and_evictions_repeat_no_trial_and_stop
     graded = [status["trials"]["graded"] for status in statuses]
     assert [len(pods_of(name)) for name in ("first", "second", "steady")] == graded == [2, 2, graded[2]]
     assert [status["results"][0]["failedTries"] for status in statuses] == [[]] * 3
-    assert {judge["model"]: judge["calls"] for judge in statuses[2]["results"][0]["judgeSpend"]}["scripted"] == graded[
-        2
-    ]
+    judge_calls = {judge["model"]: judge["calls"] for judge in statuses[2]["results"][0]["judgeSpend"]}
+    assert judge_calls["scripted"] == graded[2]
     billed, pause = release.billed_since(before), longest_pause(pods_of("steady"))
     print(f"{sum(graded)} trials, billed ${billed:.6f}; admission paused for at most {pause:.0f} s")
     assert sum(status["costUsd"] for status in statuses) == pytest.approx(billed, abs=1e-5)

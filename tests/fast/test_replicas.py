@@ -69,18 +69,17 @@ async def test_a_draining_replica_takes_nothing_new_and_lives_until_its_trial_an
         await evicted
 
 
-async def test_a_pod_that_waits_for_a_node_does_not_hold_up_a_drain_and_loses_no_try(cluster, tmp_path, monkeypatch):
+async def test_a_drain_waits_for_a_quiet_agent_but_not_for_a_pod_without_a_node(cluster, tmp_path, monkeypatch):
+    """No operator is asking after the agent's trial, as when its own node is drained too."""
     monkeypatch.setattr(draining, "IDLE_SECONDS", 0)
     async with cluster.running(tmp_path, replicas=1):
         await cluster.gateway.open(token_request("pending", "m"))
         running = await cluster.open("running")
-        waiting = asyncio.create_task(cluster.gateway.wait("running"))
-        await until(lambda: cluster.pods[0].replica.service.sessions.by_key("running").is_busy)
         evicted = asyncio.create_task(cluster.pods[0].evict())
         await cluster.gateway.wait("pending")
         assert (await cluster.gateway.close("pending", None)).fault.reason == "Preempted"
         assert (await cluster.finish("running", running)).execution
-        await asyncio.gather(waiting, evicted)
+        await evicted
 
 
 async def test_a_drain_that_runs_out_reads_a_paid_call_to_its_end_and_keeps_its_cost(cluster, tmp_path, model):

@@ -40,7 +40,7 @@ def values_for(image, users_image):
     return {
         "image": {"repository": repository, "tag": tag},
         "concurrency": CLUSTER_SLOTS,
-        "gateway": {"drainSeconds": 60},
+        "gateway": {"drainSeconds": 900},
         "namespaceBudgets": [
             {"namespaces": ["rationed-*"], "concurrency": 2, "usd": NAMESPACE_CAP},
             {"namespaces": ["metered-*"], "usd": 100},

@@ -132,7 +132,6 @@ class Installation(Schema):
     trial_namespace: str
     concurrency: int = Field(ge=1)
     watch_namespaces: list[str] = []  # empty: all
-    drain_seconds: int = 0
     namespace_budgets: list[NamespaceBudget] = []
     models: dict[str, AllowedModel]
     profiles: dict[str, Profile]

@@ -86,7 +86,6 @@
   "trialNamespace" (include "skilltrial.trialNamespace" .)
   "concurrency" (int .Values.concurrency)
   "watchNamespaces" .Values.watchNamespaces
-  "drainSeconds" (int .Values.gateway.drainSeconds)
   "namespaceBudgets" .Values.namespaceBudgets
   "models" $models
   "profiles" $profiles

@@ -1,6 +1,5 @@
 {{- $self := list . "gateway" }}
 {{- $name := printf "%s-gateway" .Release.Name }}
-{{- $annotations := dict "checksum/store" (.Values.store.url | sha256sum) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "skilltrial.metadata" $self | nindent 2 }}
@@ -13,7 +12,7 @@ spec:
   selector:
     matchLabels: {{- include "skilltrial.labels" $self | nindent 6 }}
   template:
-    metadata: {{- include "skilltrial.podMetadata" (append $self $annotations) | nindent 6 }}
+    metadata: {{- include "skilltrial.podMetadata" $self | nindent 6 }}
     spec:
       serviceAccountName: {{ $name }}
       automountServiceAccountToken: true
@@ -27,7 +26,10 @@ spec:
           {{- include "skilltrial.container" $self | nindent 10 }}
           command: [/opt/skilltrial/services/bin/python, -m, skilltrial_gateway]
           env:
-            {{- include "skilltrial.serviceEnv" . | nindent 12 }}
+            {{- include "skilltrial.secretEnv" (list . "SKILLTRIAL_SECRET" "control") | nindent 12 }}
+            {{- include "skilltrial.storeEnv" . | nindent 12 }}
+            - {name: SKILLTRIAL_STORE_URL, value: {{ (include "skilltrial.installation" . | fromJson).store | quote }}}
+            - {name: SKILLTRIAL_DRAIN_SECONDS, value: "{{ int .Values.gateway.drainSeconds }}"}
             - {name: SKILLTRIAL_MODELS, value: {{ $name }}}
             - {name: SKILLTRIAL_ADDRESS, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             {{- include "skilltrial.env" $self | nindent 12 }}
@@ -36,12 +38,8 @@ spec:
             - {name: probe, containerPort: 8081}
             - {name: operator, containerPort: 8082}
           {{- include "skilltrial.probes" (dict "path" "/healthz" "port" "trials") | nindent 10 }}
-          volumeMounts:
-            - {name: settings, mountPath: /etc/skilltrial}
-            {{- include "skilltrial.volumeMounts" $self | nindent 12 }}
-      volumes:
-        - {name: settings, configMap: {name: {{ .Release.Name }}-settings}}
-        {{- include "skilltrial.volumes" $self | nindent 8 }}
+          volumeMounts: {{- include "skilltrial.volumeMounts" $self | nindent 12 }}
+      volumes: {{- include "skilltrial.volumes" $self | nindent 8 }}
 ---
 # Replicas are reached by their own addresses. Only a gateway of the first release has ports of these names, so its
 # trials keep reaching it, and no other, while it drains.
