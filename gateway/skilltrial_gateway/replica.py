@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from skilltrial.cluster import tls
 from skilltrial.cluster.replicas import RATE_PARTS, Demand, ReplicaState, Share, Sync
 from skilltrial.cluster.tokens import token_suffix
 from skilltrial.errors import Blocked, Unavailable
@@ -17,7 +18,8 @@ from skilltrial_gateway.service import GatewayService
 class Replica:
     def __init__(self, store: Store, store_url: str, source: SettingsSource, address: str) -> None:
         self.models = LiveModels(source)
-        self.service = GatewayService(store, self.models.routes, token_suffix(address))
+        self.tls = tls.server_context()
+        self.service = GatewayService(store, self.models.routes, token_suffix(address, has_tls=bool(self.tls)))
         self.models.secrets = self.service.secrets
         self._store_url = store_url
         self._shares: dict[str, Share] = {}

@@ -1,13 +1,14 @@
-"""A replica's three ports, and its orderly end."""
+"""A replica's ports, and its orderly end."""
 
 import asyncio
 import contextlib
+import ssl
 from collections.abc import AsyncIterator
 
 from aiohttp import web
 
 from skilltrial.cluster.installation import CONTROL_PORT, SANDBOX_PORT
-from skilltrial.cluster.replicas import PROBE_PORT
+from skilltrial.cluster.replicas import PROBE_PORT, TLS_PORT
 from skilltrial.util.retry import retry
 from skilltrial_gateway.control_api import control_application
 from skilltrial_gateway.replica import Replica
@@ -19,12 +20,13 @@ SHUT_DOWN_SECONDS = 15  # The store may have gone for good, as on uninstalling.
 @contextlib.asynccontextmanager
 async def serving(replica: Replica, address: str, secret: str) -> AsyncIterator[None]:
     await retry(replica.models.reload)
-    applications = {
-        PROBE_PORT: web.Application(),
-        CONTROL_PORT: control_application(replica, secret),
-        SANDBOX_PORT: SandboxApi(replica.service, closed_ports=[CONTROL_PORT]).application(),
-    }
-    runners = [await _listen(application, address, port) for port, application in applications.items()]
+    sandbox_api = SandboxApi(replica.service, closed_ports=[CONTROL_PORT])
+    runners = [
+        await _listen(web.Application(), address, PROBE_PORT),
+        await _listen(control_application(replica, secret), address, CONTROL_PORT, replica.tls),
+        *([await _listen(sandbox_api.application(), address, TLS_PORT, replica.tls)] if replica.tls else []),
+        await _listen(sandbox_api.application(), address, SANDBOX_PORT),  # It comes last, as it tells of readiness.
+    ]
     following = asyncio.create_task(replica.models.follow())
     try:
         yield
@@ -36,8 +38,10 @@ async def serving(replica: Replica, address: str, secret: str) -> AsyncIterator[
         await replica.models.close()
 
 
-async def _listen(application: web.Application, address: str, port: int) -> web.AppRunner:
+async def _listen(
+    application: web.Application, address: str, port: int, tls: ssl.SSLContext | None = None
+) -> web.AppRunner:
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
     await runner.setup()
-    await web.TCPSite(runner, address, port, backlog=4096).start()
+    await web.TCPSite(runner, address, port, ssl_context=tls, backlog=4096).start()
     return runner

@@ -10,6 +10,7 @@ import time
 import ray
 from ray import serve
 
+from skilltrial.cluster import tls
 from skilltrial_judge.app import build
 
 PORT = 8000
@@ -25,19 +26,29 @@ def main() -> None:
         object_store_memory=OBJECT_STORE_BYTES,
         _node_ip_address="127.0.0.1",
     )
-    serve.start(http_options={"host": "0.0.0.0", "port": PORT}, logging_config={"enable_access_log": False})
+    http_options, certificate = {"host": "0.0.0.0", "port": PORT}, _certificate()
+    if files := tls.certificate_and_key():
+        http_options |= {"ssl_certfile": str(files[0]), "ssl_keyfile": str(files[1])}
+    serve.start(http_options=http_options, logging_config={"enable_access_log": False})
     serve.run(build({"replicas": sys.argv[1]}), name="judge")
-    print(f"Ray's {_wait_for_dead_process()} has ended", file=sys.stderr, flush=True)
+    print(_wait_for_cause_to_restart(certificate), file=sys.stderr, flush=True)
     os._exit(1)  # an orderly shutdown would wait a minute for the dead process
 
 
-def _wait_for_dead_process() -> str:
-    """Watch Ray's processes as `ray start --block` does, and return the kind of the first that ends."""
+def _certificate() -> bytes | None:
+    files = tls.certificate_and_key()
+    return files[0].read_bytes() if files else None
+
+
+def _wait_for_cause_to_restart(certificate: bytes | None) -> str:
+    """It watches Ray's processes as `ray start --block` does, and the certificate, which Serve reads only once."""
     node = ray._private.worker._global_node
     while not (dead := node.dead_processes()):
+        if _certificate() != certificate:
+            return "the certificate has been renewed"
         time.sleep(1)
     kind, _ = dead[0]
-    return str(kind)
+    return f"Ray's {kind} has ended"
 
 
 if __name__ == "__main__":

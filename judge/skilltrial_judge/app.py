@@ -15,8 +15,8 @@ from ray import serve
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from skilltrial.cluster.installation import SANDBOX_PORT
-from skilltrial.cluster.tokens import gateway_host_of
+from skilltrial.cluster import tls
+from skilltrial.cluster.tokens import gateway_url_of
 from skilltrial.grading.grader import Grader
 from skilltrial.ports import Submission
 from skilltrial.util.schema import fingerprint
@@ -74,10 +74,10 @@ class JudgeReplica:
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=GATEWAY_TIMEOUT_SECONDS, sock_connect=10),
         )
-        url = f"http://{host}:{SANDBOX_PORT}" if (host := gateway_host_of(token)) else self._gateway_url
+        url = f"{gateway_url_of(token) or self._gateway_url}/v1/chat/completions"
         headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": fingerprint(body)}
         try:
-            async with self._http.post(f"{url}/v1/chat/completions", json=body, headers=headers) as response:
+            async with self._http.post(url, json=body, headers=headers, **tls.client_options()) as response:
                 return response.status, await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             return 503, f"the gateway did not answer: {error}".encode()

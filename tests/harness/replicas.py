@@ -38,8 +38,10 @@ class ReplicaPod:
         # Replicas have fixed ports, so each needs an address that no other test uses.
         self.address = ".".join(map(str, [127, *random.SystemRandom().choices(range(2, 255), k=3)]))
         self._cluster = cluster
-        self.pod = {"metadata": {"uid": self.address}, "status": {"phase": "Running", "podIP": self.address}}
         self.replica = Replica(cluster.store, store_url, cluster.settings, self.address)
+        spec = {"containers": [{"ports": [{"name": replicas.TLS_PORT_NAME if self.replica.tls else "trials"}]}]}
+        status = {"phase": "Running", "podIP": self.address}
+        self.pod = {"metadata": {"uid": self.address}, "spec": spec, "status": status}
         self._serving = contextlib.AsyncExitStack()
 
     async def start(self):

@@ -5,6 +5,7 @@ from pydantic import ConfigDict
 from skilltrial.util.schema import Schema
 
 PROBE_PORT = 8081  # Only the trials' own NetworkPolicy closes it to them, so it shows whether that is enforced.
+TLS_PORT = 8443  # With TLS on, the other services make their model calls here.
 RATE_PARTS = 1000
 
 

@@ -3,18 +3,29 @@
 import ipaddress
 import re
 
-ADDRESS = re.compile(r"\.([0-9a-f]{8}|[0-9a-f]{32})$")
+from skilltrial.cluster.installation import SANDBOX_PORT
+from skilltrial.cluster.replicas import TLS_PORT
+
+ADDRESS = re.compile(r"(?P<tls>\.tls)?\.(?P<address>[0-9a-f]{8}|[0-9a-f]{32})$")
 
 
-def token_suffix(address: str) -> str:
+def token_suffix(address: str, has_tls: bool = False) -> str:
     """It is in hexadecimal, because a token is also the password in a proxy's URL."""
-    return f".{ipaddress.ip_address(address).packed.hex()}"
+    return f"{'.tls' * has_tls}.{ipaddress.ip_address(address).packed.hex()}"
 
 
 def gateway_host_of(token: str) -> str | None:
     """As it is written in a URL. The tokens of the first release, and those of one machine, name none."""
     found = ADDRESS.search(token)
-    return url_host(bytes.fromhex(found[1])) if found else None
+    return url_host(bytes.fromhex(found["address"])) if found else None
+
+
+def gateway_url_of(token: str) -> str | None:
+    """Where a service makes model calls with it. Replicas with and without TLS run side by side in an upgrade."""
+    if not (found := ADDRESS.search(token)):
+        return None
+    host = gateway_host_of(token)
+    return f"https://{host}:{TLS_PORT}" if found["tls"] else f"http://{host}:{SANDBOX_PORT}"
 
 
 def url_host(address: str | bytes) -> str:

@@ -37,6 +37,9 @@ spec:
             - {name: trials, containerPort: 8080}
             - {name: probe, containerPort: 8081}
             - {name: operator, containerPort: 8082}
+            {{- if (.Values.tls).secretName }}
+            - {name: services-tls, containerPort: 8443}  # This name tells the operator to call with TLS.
+            {{- end }}
           {{- include "skilltrial.probes" (dict "path" "/healthz" "port" "trials") | nindent 10 }}
           volumeMounts: {{- include "skilltrial.volumeMounts" $self | nindent 12 }}
       volumes: {{- include "skilltrial.volumes" $self | nindent 8 }}
@@ -67,7 +70,7 @@ spec:
             matchLabels: {kubernetes.io/metadata.name: {{ include "skilltrial.trialNamespace" . }}}
       ports: [{protocol: TCP, port: 8080}, {protocol: TCP, port: 8081}]
     - from: [{podSelector: {}}]
-      ports: [{protocol: TCP, port: 8080}]
+      ports: [{protocol: TCP, port: 8080}, {protocol: TCP, port: 8443}]
     - from:
         - podSelector:
             matchLabels: {{- include "skilltrial.labels" (list . "operator") | nindent 14 }}

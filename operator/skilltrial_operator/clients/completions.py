@@ -4,8 +4,8 @@ from typing import Any
 
 import aiohttp
 
-from skilltrial.cluster.installation import SANDBOX_PORT
-from skilltrial.cluster.tokens import gateway_host_of
+from skilltrial.cluster import tls
+from skilltrial.cluster.tokens import gateway_url_of
 from skilltrial.evaluation.classifying import CALL_SECONDS
 from skilltrial.model.agents import Protocol
 
@@ -15,10 +15,13 @@ PATHS: dict[Protocol, str] = {"chat": "chat/completions", "messages": "messages"
 class RemoteCompletions:
     async def call(self, protocol: Protocol, token: str, body: dict[str, Any]) -> tuple[int, bytes]:
         timeout = aiohttp.ClientTimeout(total=CALL_SECONDS, sock_connect=10)
-        url = f"http://{gateway_host_of(token)}:{SANDBOX_PORT}/v1/{PATHS[protocol]}"
+        url = f"{gateway_url_of(token)}/v1/{PATHS[protocol]}"
         headers = {"Authorization": f"Bearer {token}"}
         try:
-            async with aiohttp.request("POST", url, json=body, headers=headers, timeout=timeout) as response:
+            async with (
+                aiohttp.ClientSession(timeout=timeout) as http,
+                http.post(url, json=body, headers=headers, **tls.client_options()) as response,
+            ):
                 return response.status, await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             return 503, f"the gateway did not answer: {error}".encode()

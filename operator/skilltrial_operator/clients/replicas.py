@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from skilltrial.cluster.installation import CONTROL_PORT
 from skilltrial.cluster.replicas import Demand, ReplicaState, Share, Sync
 from skilltrial.cluster.tokens import url_host
-from skilltrial.errors import Blocked, Unavailable
+from skilltrial.errors import Blocked, InputError, Unavailable
 from skilltrial.ports import Budget
 from skilltrial.util.retry import retry
 from skilltrial_operator.clients.services import Declined, Service
@@ -19,14 +19,16 @@ from skilltrial_operator.kube.api import Json, Kube
 
 log = logging.getLogger(__name__)
 INSTANCE = "app.kubernetes.io/instance"
+TLS_PORT_NAME = "services-tls"
 SYNC_SECONDS = 1
 BUSY_SYNC_SECONDS = 0.2  # This applies while calls wait for their share.
 SYNC_TIMEOUT_SECONDS = 10
 
 
 class Replica:
-    def __init__(self, service: Service, host: str) -> None:
+    def __init__(self, service: Service, host: str, has_tls: bool) -> None:
         self._service, self.host = service, host
+        self._url = f"{'https' if has_tls else 'http'}://{host}:{CONTROL_PORT}"
         self.is_ready = self.is_terminating = False  # as its pod says
         self.state: ReplicaState | None = None
         self.problem: Exception | None = None  # why its last sync failed
@@ -55,7 +57,7 @@ class Replica:
         return isinstance(self.problem, Blocked) or (is_silent and not self.is_ready)
 
     async def call(self, method: str, **arguments: object) -> bytes:
-        return await self._service.post(f"http://{self.host}:{CONTROL_PORT}/{method}", arguments)
+        return await self._service.post(f"{self._url}/{method}", arguments)
 
     async def send_budget(self, account: str, budget: Budget | None) -> bytes:
         return await (
@@ -120,7 +122,8 @@ class Replicas:
         if is_deleted or host is None:
             return
         if uid not in self._by_uid:
-            new = Replica(self._service, host)
+            ports = (port for container in pod["spec"]["containers"] for port in container.get("ports", ()))
+            new = Replica(self._service, host, has_tls=any(port.get("name") == TLS_PORT_NAME for port in ports))
             self._by_uid[uid] = new, asyncio.create_task(self._keep_in_sync(new))
         replica, _ = self._by_uid[uid]
         replica.is_ready = any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ()))
@@ -146,7 +149,7 @@ class Replicas:
         try:
             async with asyncio.timeout(SYNC_TIMEOUT_SECONDS):
                 await self._sync(replica)
-        except (Unavailable, Blocked, ValidationError) as error:
+        except (Unavailable, Blocked, InputError, ValidationError) as error:
             return error
         except TimeoutError:
             return Unavailable("the gateway does not answer")

@@ -8,6 +8,7 @@ import aiohttp
 from aiohttp.http import HttpProcessingError
 from pydantic_core import to_json
 
+from skilltrial.cluster import tls
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial_operator.kube.fence import Fence
 
@@ -31,6 +32,7 @@ class Service:
     def __init__(self, name: str, url: str | None, secret: str, seconds: float, fence: Fence) -> None:
         """Without a `url`, each request gives its whole one."""
         self._name, self._fence = name, fence
+        tls.client_options()  # A bad Secret then stops the operator at its start.
         self._http = aiohttp.ClientSession(
             url,
             connector=aiohttp.TCPConnector(limit=0),
@@ -43,7 +45,7 @@ class Service:
         while True:
             self._fence.require_open()
             try:
-                async with self._http.post(path, data=to_json(document)) as response:
+                async with self._http.post(path, data=to_json(document), **tls.client_options()) as response:
                     body = await response.read()
             except (aiohttp.ClientError, TimeoutError) as error:
                 raise Unavailable(f"the {self._name} is unavailable: {str(error) or 'no answer'}") from error
@@ -66,7 +68,8 @@ class Service:
         """Those of the answer, as they come. After any failure there are no more."""
         with contextlib.suppress(Unavailable, aiohttp.ClientError, HttpProcessingError, TimeoutError):
             self._fence.require_open()
-            async with self._http.post(path, data=to_json(document), read_bufsize=LONGEST_LINE_BYTES) as response:
+            data, options = to_json(document), tls.client_options()
+            async with self._http.post(path, data=data, read_bufsize=LONGEST_LINE_BYTES, **options) as response:
                 while response.ok and (line := await response.content.readline()).endswith(b"\n"):
                     yield line
 
