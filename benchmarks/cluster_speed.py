@@ -1,6 +1,6 @@
 """One task folder, with its tests, in real pods: beside Harbor, and beside pods that only start Python.
 
-Usage: cluster_speed.py [TRIALS ROUNDS]. With those, it leaves out the regrade.
+Usage: cluster_speed.py [TRIALS ROUNDS CONCURRENCY...]. With those, it leaves out the regrade.
 """
 
 import json
@@ -25,7 +25,7 @@ from harness.release import GIT_URL, TRIALS, Release, registry_login
 from harness.skills import harbor_task, write_files
 from skilltrial.suite import read_suite
 
-COUNT, ROUNDS = map(int, sys.argv[1:] or (96, 3))
+COUNT, ROUNDS, *CONCURRENCIES = map(int, sys.argv[1:] or (96, 3, 8, 32))
 RESOURCES = {"requests": {"cpu": "10m"}}
 TASK_IMAGE = f"{REGISTRY}/task:1"
 PARTS = ("kubelet", "containerd", "kube-apiserver", "etcd", "kube-scheduler", "kube-controller")
@@ -145,7 +145,7 @@ if __name__ == "__main__":
         installed, folder = install(cluster), write_files(Path(scratch, "task"), task_files())
         with cluster.on_its_network(), real_registry(REGISTRY, Path(scratch)):
             push_image(cluster, folder)
-            for slots in (8, 32):
+            for slots in CONCURRENCIES:
                 compare(installed, folder, slots)
         if not sys.argv[1:]:
             regrade_speed.measure(installed)
