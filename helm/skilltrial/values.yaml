@@ -157,6 +157,11 @@ proxy:
   http: ""
   noProxy: []  # further hosts and domains; the cluster's own are known
 
+# TLS between the operator, the gateway, the judge and the bundled store.
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt, as cert-manager makes. Its DNS names are `skilltrial` and RELEASE-s3.
+  secretName: ""
+
 # Who may call the operator, the judge and the bundled store.
 networkPolicies:
   enabled: true

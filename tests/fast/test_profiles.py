@@ -136,10 +136,10 @@ async def test_a_users_image_mounts_the_profiles(cluster):
     assert sources == [{"reference": TRIAL_IMAGE, "pullPolicy": "IfNotPresent"}] * 2
 
 
-async def test_where_the_api_server_has_no_image_volumes_they_are_left_out(cluster):
+async def test_where_admission_refuses_image_volumes_they_are_left_out(cluster):
     def refuse(pod):
         if has_image_volume(pod):
-            raise Blocked('Pod "trial" is invalid: spec.volumes[4]: Required value: must specify a volume type')
+            raise Blocked('violates PodSecurity "restricted:v1.31": restricted volume types (volume "profile-image")')
 
     stalling(cluster, refuse)
     _, trials = await pods_of(cluster, **OWN_IMAGE)

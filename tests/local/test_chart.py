@@ -6,28 +6,10 @@ import subprocess
 import pytest
 import yaml
 
+from harness.chart import ONE_MODEL, helm_template, render
 from harness.docs import blocks
 from harness.release import CHART
 from harness.tools import REPOSITORY, environment
-from skilltrial.cluster.installation import Installation
-
-ONE_MODEL = {"models": {"sonnet": {"model": "anthropic/claude-sonnet-5-5", "apiKeySecret": {"name": "anthropic"}}}}
-
-
-def helm_template(values):
-    command = ["helm", "template", "st", CHART, "--values=-"]
-    return subprocess.run(
-        command, input=json.dumps(values), env=environment(), capture_output=True, text=True, check=False
-    )
-
-
-def render(values):
-    done = helm_template(ONE_MODEL | values)
-    assert done.returncode == 0, done.stderr
-    documents = {(d["kind"], d["metadata"]["name"]): d for d in yaml.safe_load_all(done.stdout) if d}
-    return documents, Installation.model_validate_json(
-        documents["ConfigMap", "st-settings"]["data"]["installation.json"]
-    )
 
 
 def test_a_model_is_all_that_it_needs_and_only_the_gateway_gets_the_key():
@@ -152,6 +134,13 @@ def test_each_alert_fires_when_it_should_and_not_before():
         ({"models": {"m": {"model": "x", "apiKey": "secret"}}}, "'apiKey' not allowed"),
         (ONE_MODEL | {"sandbox": {"profiles": {"p": {"registry": {"builds": True}}}}}, "needs registry.repository"),
         (ONE_MODEL | {"sandbox": {"profiles": {"p": {"registry": {"repository": "trials"}}}}}, "does not match"),
+        (ONE_MODEL | {"image": {"digest": "latest"}}, "does not match"),
+        (ONE_MODEL | {"gateway": {"nodeSelector": {}}}, "'nodeSelector' not allowed"),
+        (ONE_MODEL | {"tls": {"secretName": "tls"}, "judge": {"kuberay": {"enabled": True}}}, "plain HTTP"),
+        (
+            ONE_MODEL | {"sandbox": {"profiles": {"p": {"volumeMounts": [{"name": "data", "mountPath": "/data"}]}}}},
+            "sandbox.profiles.p.volumes has none named data",
+        ),
     ],
 )
 def test_bad_values_are_refused_by_helm(values, cause):

@@ -28,6 +28,10 @@
 {{- toJson (merge $own (.Values.commonLabels | default dict)) }}
 {{- end }}
 
+{{- define "skilltrial.scheme" -}}
+{{ if (.Values.tls).secretName }}https{{ else }}http{{ end }}
+{{- end }}
+
 {{- define "skilltrial.trialNamespace" -}}
 {{ .Values.sandbox.namespace | default (printf "%s-trials" .Release.Name) }}
 {{- end }}
@@ -114,7 +118,7 @@ securityContext:
 {{- define "skilltrial.storeEnv" -}}
 - {name: AWS_DEFAULT_REGION, value: {{ .Values.store.region | quote }}}
 {{- if not .Values.store.url }}
-- {name: AWS_ENDPOINT_URL_S3, value: "http://{{ .Release.Name }}-s3:9000"}
+- {name: AWS_ENDPOINT_URL_S3, value: "{{ include "skilltrial.scheme" . }}://{{ .Release.Name }}-s3:9000"}
 - {name: AWS_ACCESS_KEY_ID, value: skilltrial}
 {{ include "skilltrial.secretEnv" (list . "AWS_SECRET_ACCESS_KEY" "s3") }}
 {{- else }}

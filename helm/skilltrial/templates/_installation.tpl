@@ -82,7 +82,7 @@
 {{- dict
   "store" (.Values.store.url | default "s3://skilltrial/results")
   "gatewayHost" (printf "%s-gateway" .Release.Name)
-  "judgeUrl" (printf "http://%s-judge%s:8000" .Release.Name (ternary "-serve-svc" "" .Values.judge.kuberay.enabled))
+  "judgeUrl" (printf "%s://%s-judge%s:8000" (include "skilltrial.scheme" .) .Release.Name (ternary "-serve-svc" "" .Values.judge.kuberay.enabled))
   "trialNamespace" (include "skilltrial.trialNamespace" .)
   "concurrency" (int .Values.concurrency)
   "watchNamespaces" .Values.watchNamespaces

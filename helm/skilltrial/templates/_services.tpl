@@ -13,6 +13,11 @@
 {{- toJson $settings }}
 {{- end }}
 
+{{/* It is empty for the two that need no proxy and no authority. Ray would send its own calls to a proxy. */}}
+{{- define "skilltrial.callsOutside" -}}
+{{- if not (has (last .) (list "judge" "s3")) }}true{{ end }}
+{{- end }}
+
 {{/* A third item holds annotations of the template's own. */}}
 {{- define "skilltrial.podMetadata" -}}
 {{- $self := slice . 0 2 }}
@@ -59,8 +64,8 @@ envFrom: {{ toJson . }}
 {{- $_ := set $variables . "/etc/authorities/bundle.pem" }}
 {{- end }}
 {{- end }}
-{{- /* These two call nothing outside the cluster, and Ray would send its own calls to a proxy. */}}
-{{- if not (has (last .) (list "judge" "s3")) }}
+{{- if include "skilltrial.certificate" . }}{{ $_ := set $variables "SKILLTRIAL_TLS" "/etc/tls" }}{{ end }}
+{{- if include "skilltrial.callsOutside" . }}
 {{- $variables = merge $variables (include "skilltrial.proxy" (first .) | fromJson) }}
 {{- with $variables.NO_PROXY }}{{ $_ := set $variables "NO_PROXY" (printf "%s,$(KUBERNETES_SERVICE_HOST)" .) }}{{ end }}
 {{- end }}
@@ -83,6 +88,9 @@ envFrom: {{ toJson . }}
 {{- if include "skilltrial.authorities" . }}
 - {name: authorities, mountPath: /etc/authorities, readOnly: true}
 {{- end }}
+{{- if include "skilltrial.certificate" . }}
+- {name: tls, mountPath: /etc/tls, readOnly: true}
+{{- end }}
 {{- range (include "skilltrial.settingsOf" . | fromJson).volumeMounts }}
 - {{ toJson . }}
 {{- end }}
@@ -94,9 +102,25 @@ envFrom: {{ toJson . }}
 - {name: authorities, emptyDir: {}}
 - {name: private-authorities, projected: {sources: {{ . }}}}
 {{- end }}
+{{- with include "skilltrial.certificate" . }}
+- {name: tls, secret: {{ . }}}
+{{- end }}
 {{- range (include "skilltrial.settingsOf" . | fromJson).volumes }}
 - {{ toJson . }}
 {{- end }}
+{{- end }}
+
+{{/* The source of a volume with the certificate and its key, or nothing for a service that needs none. */}}
+{{- define "skilltrial.certificate" -}}
+{{- $secret := dict "secretName" ((first .).Values.tls).secretName }}
+{{- if eq (last .) "s3" }}
+{{- $items := list }}
+{{- range $key, $path := dict "tls.crt" "public.crt" "tls.key" "private.key" "ca.crt" "CAs/ca.crt" }}
+{{- $items = append $items (dict "key" $key "path" $path) }}
+{{- end }}
+{{- $_ := set $secret "items" $items }}
+{{- end }}
+{{- if and $secret.secretName (has (last .) (list "operator" "gateway" "judge" "s3")) }}{{ toJson $secret }}{{ end }}
 {{- end }}
 
 {{/* The sources of a projected volume with the further certificate authorities, or nothing. */}}
@@ -105,7 +129,12 @@ envFrom: {{ toJson . }}
 {{- with (include "skilltrial.settingsOf" . | fromJson).caConfigMap }}
 {{- $sources = append $sources (dict "configMap" (dict "name" .)) }}
 {{- end }}
-{{- with $sources }}{{ toJson . }}{{ end }}
+{{- $values := (first .).Values }}
+{{- if and ($values.tls).secretName (empty $values.store.url) }}
+{{- $ofTheStore := dict "name" $values.tls.secretName "items" (list (dict "key" "ca.crt" "path" "skilltrial-store.pem")) }}
+{{- $sources = append $sources (dict "secret" $ofTheStore) }}
+{{- end }}
+{{- if and $sources (include "skilltrial.callsOutside" .) }}{{ toJson $sources }}{{ end }}
 {{- end }}
 
 {{/* boto3 and git trust one file and nothing besides, so it must hold the public authorities too. */}}

@@ -16,7 +16,7 @@ spec:
           command: [/opt/skilltrial/services/bin/python, -m, skilltrial_judge, {{ .Values.judge.replicas | quote }}]
           ports:
             - {name: serve, containerPort: 8000}
-          {{- include "skilltrial.probes" (dict "path" "/-/healthz" "port" "serve") | nindent 10 }}
+          {{- include "skilltrial.probes" (dict "path" "/-/healthz" "port" "serve" "scheme" (include "skilltrial.scheme" . | upper)) | nindent 10 }}
 ---
 apiVersion: v1
 kind: Service
@@ -25,6 +25,8 @@ spec:
   selector: {{- include "skilltrial.labels" $self | nindent 4 }}
   ports:
     - {name: serve, port: 8000}
+{{- else if (.Values.tls).secretName }}
+{{- fail "tls.secretName cannot be used with judge.kuberay.enabled: KubeRay checks Ray Serve over plain HTTP" }}
 {{- else }}
 apiVersion: ray.io/v1
 kind: RayService
@@ -53,6 +55,6 @@ spec:
         template:
           metadata: {{- include "skilltrial.podMetadata" $self | nindent 12 }}
           spec: {{- include "skilltrial.rayPod" . | nindent 12 }}
-                # KubeRay's own asks for the same with wget, which the image lacks.
+                # KubeRay's own asks for the same with wget, which the image lacks. Since Ray 2.53 its others need none.
                 readinessProbe: {httpGet: {path: /-/healthz, port: 8000}, periodSeconds: 5, timeoutSeconds: 10}
 {{- end }}

@@ -46,7 +46,7 @@ spec:
         - name: minio
           {{- include "skilltrial.container" $self | nindent 10 }}
           # On a single drive, a top-level folder is a bucket.
-          command: [sh, -c, "mkdir -p /data/minio/skilltrial && exec minio server --quiet /data/minio"]
+          command: [sh, -c, "mkdir -p /data/minio/skilltrial && exec minio server --quiet {{ if (.Values.tls).secretName }}--certs-dir /etc/tls {{ end }}/data/minio"]
           env:
             - {name: MINIO_UPDATE, value: "off"}
             - {name: MINIO_BROWSER, value: "off"}
@@ -56,7 +56,7 @@ spec:
           ports:
             - {name: s3, containerPort: 9000}
           readinessProbe:
-            httpGet: {path: /minio/health/ready, port: s3}
+            httpGet: {path: /minio/health/ready, port: s3, scheme: {{ include "skilltrial.scheme" . | upper }}}
             periodSeconds: 2
             timeoutSeconds: 10
           volumeMounts:
