@@ -1,4 +1,4 @@
-"""The gateway as a cluster runs it: CPU for a metered stream beside litellm's, and its delay under load."""
+"""The gateway as a cluster runs it: CPU for a metered stream beside litellm's, and the delay of its replicas."""
 
 import asyncio
 import contextlib
@@ -18,11 +18,12 @@ import uvloop
 from measuring import cpu_seconds, medians, quick_model
 
 from skilltrial.cluster.installation import CONTROL_PORT, SANDBOX_PORT, run_service
+from skilltrial.cluster.tokens import gateway_host_of
 from skilltrial.store.folder import FolderStore
 from skilltrial_gateway.replica import Replica
 from skilltrial_gateway.serving import serving
 
-HOST = "127.0.0.1"
+HOSTS = ["127.0.0.1", "127.0.0.2"]  # of the replicas
 CHUNKS, REPLIES = 500, 10
 AGENTS, CALLS, CALL_SECONDS = 1000, 3, 5
 SENT_AT = re.compile(rb"at=([\d.]+);")
@@ -40,39 +41,39 @@ class FixedSettings:
         return json.dumps({"models": {"quick": self._model}})
 
 
-async def serve(model_url, folder):
-    async with serving(Replica(FolderStore(Path(folder)), folder, FixedSettings(model_url), HOST), HOST, "secret"):
+async def serve(model_url, folder, host):
+    async with serving(Replica(FolderStore(Path(folder)), folder, FixedSettings(model_url), host), host, "secret"):
         await asyncio.Future()
 
 
 @contextlib.contextmanager
-def gateway(model_url):
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        subprocess.Popen([sys.executable, __file__, model_url, folder], env={}) as process,
-    ):
-        try:
-            yield process
-        finally:
-            process.kill()
+def replicas(model_url):
+    """Their processes, which share a store."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        commands = ([sys.executable, __file__, model_url, folder, host] for host in HOSTS)
+        processes = [stack.enter_context(subprocess.Popen(command, env={})) for command in commands]
+        for process in processes:
+            stack.callback(process.kill)
+        yield processes
 
 
 @contextlib.asynccontextmanager
-async def tokens(count, calls):
+async def tokens(count, calls, replica_count=1):
     """Under one money cap. In the end the gateway must have metered so many calls for each."""
     label = {"case": "c", "agent": {"name": "chat"}, "attempt": 1, "arm": "with"}
     terms = {"trial": label, "model": "quick", "timeoutSeconds": 600, "tokens": 10**9}
     terms["budgets"] = [{"account": "spend", "usd": 10**6}]
-    async with aiohttp.ClientSession(f"http://{HOST}:{CONTROL_PORT}", headers={"x-api-key": "secret"}) as http:
+    async with aiohttp.ClientSession(headers={"x-api-key": "secret"}) as http:
 
-        async def control(method, **arguments):
+        async def control(number, method, **arguments):
+            url = f"http://{HOSTS[number % replica_count]}:{CONTROL_PORT}/{method}"
             while True:
                 with contextlib.suppress(aiohttp.ClientConnectorError):
-                    return await (await http.post(method, json=arguments, raise_for_status=True)).json()
+                    return await (await http.post(url, json=arguments, raise_for_status=True)).json()
                 await asyncio.sleep(0.2)
 
-        yield [await control("/open", grant=terms | {"key": str(key)}) for key in range(count)]
-        closed = [await control("/close", key=str(key), ending=None) for key in range(count)]
+        yield [await control(key, "open", grant=terms | {"key": str(key)}) for key in range(count)]
+        closed = [await control(key, "close", key=str(key), ending=None) for key in range(count)]
         assert {(c["fault"], c["usage"]["outputTokens"]) for c in closed} == {(None, 20 * calls)}
 
 
@@ -84,7 +85,8 @@ class Agent(asyncio.Protocol):
 
     async def call(self, port, token, body, calls, after=0):
         await asyncio.sleep(after)
-        transport, _ = await asyncio.get_running_loop().create_connection(lambda: self, HOST, port)
+        host = gateway_host_of(token) or HOSTS[0]
+        transport, _ = await asyncio.get_running_loop().create_connection(lambda: self, host, port)
         head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: a\r\nx-api-key: {token}\r\nContent-Length: {len(body)}"
         for _ in range(calls):
             self.asked_at, self.tail, self.ended = time.monotonic(), b"", asyncio.Event()
@@ -131,19 +133,20 @@ async def delays(port, keys, rate):
     return [1000 * statistics.quantiles(values, n=100)[-1] for values in (waits, ages)]
 
 
-async def added_delay(process, model_url, rate):
-    direct = await delays(urlsplit(model_url).port, range(AGENTS), rate)
-    async with tokens(AGENTS, CALLS) as keys:
-        before = cpu_seconds(process)
+async def added_delay(processes, rate, direct):
+    async with tokens(AGENTS, CALLS, len(processes)) as keys:
+        before = [cpu_seconds(process) for process in processes]
         through = await delays(SANDBOX_PORT, keys, rate)
-        share = (cpu_seconds(process) - before) / (CALLS * CALL_SECONDS)
+        used = [cpu_seconds(process) - earlier for process, earlier in zip(processes, before, strict=True)]
+    shares = " and ".join(f"{seconds / (CALLS * CALL_SECONDS):.0%}" for seconds in used)
     print(
-        f"{AGENTS} agents, {rate} chunks a second each, no errors: p99 delay added to the first chunk"
-        f" {through[0] - direct[0]:.0f} ms, to any chunk {through[1] - direct[1]:.0f} ms; {share:.0%} of a core"
+        f"{AGENTS} agents, {rate} chunks a second each, replicas: {len(processes)}, no errors: p99 delay added to the"
+        f" first chunk {through[0] - direct[0]:.0f} ms, to any {through[1] - direct[1]:.0f} ms; {shares} of a core"
     )
 
 
-def main(process, model_url, run):
+def main(processes, model_url, run):
+    process = processes[0]
     for name, pause in (("sent at once", 0), ("1 ms apart", 0.001)):
         contenders = (lambda p=pause: run(our_cpu(process, p))), (lambda p=pause: run(litellms_cpu(model_url, p)))
         (ours,), (theirs,) = medians(3, *contenders)
@@ -151,8 +154,10 @@ def main(process, model_url, run):
             f"CPU, {CHUNKS} chunks {name}: {1000 * ours:.1f} ms, litellm {1000 * theirs:.0f} ms: {theirs / ours:.1f}x"
         )
     gc.disable()  # its pauses in this process would count as delay
-    for rate in (5, 10, 20):
-        run(added_delay(process, model_url, rate))
+    for rate in (10, 20):
+        direct = run(delays(urlsplit(model_url).port, ["direct"] * AGENTS, rate))
+        for count in (1, 2):
+            run(added_delay(processes[:count], rate, direct))
 
 
 if __name__ == "__main__" and sys.argv[1:]:
@@ -160,6 +165,6 @@ if __name__ == "__main__" and sys.argv[1:]:
 elif __name__ == "__main__":
     from skilltrial_gateway.translation import litellm  # The replica's process does without it.
 
-    with quick_model() as url, gateway(url) as served, asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+    with quick_model() as url, replicas(url) as served, asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         main(served, url, runner.run)
         runner.run(litellm.close_litellm_async_clients())

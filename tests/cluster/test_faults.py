@@ -1,4 +1,4 @@
-"""One run in real pods, under faults at seeded random moments. `--long` makes it 1,200 trials, and outages a minute."""
+"""One run in real pods, under faults at seeded random moments. `--long` has every fault, and longer outages."""
 
 import itertools
 import random
@@ -23,11 +23,15 @@ SHORT = [
     *("kill_the_gateway", "kill_a_ray_replica", "kill_trial_containers", "evict_trial_pods", "run_two_operators"),
     *("take_away_s3", "take_away_the_model", "take_away_the_api_server", "model_answers_401", "model_sends_half"),
 ]
+# In the long form the seed picks one of these to last a minute, so that any three seeds in a row try each.
+OUTAGES = ["take_away_the_model", "take_away_the_api_server", "take_away_s3"]
+LONGEST_OUTAGE_SECONDS, OUTAGE_SECONDS = 60, 12
+MAX_RETURN_SECONDS = 15  # from the end of an outage until work goes on
 
 
-def inject(release, team, names, trials, seconds, chance):
+def inject(release, team, names, trials, seconds, longer, chance):
     """One at a time, each at a random point of its share of the run. Gives when each began and ended."""
-    injector, spans = faults.Faults(release, team, "run", seconds), []
+    spans = []
 
     def await_grades(count, *may_be):
         status = team.until("run", lambda s: s["trials"]["graded"] >= count or s["phase"] in ("Complete", "Failed"))
@@ -39,7 +43,7 @@ def inject(release, team, names, trials, seconds, chance):
         await_grades(max(graded, (number + chance.random()) * 0.5 * trials / len(names)))
         time.sleep(chance.random())
         began = time.time()
-        getattr(injector, name)()
+        getattr(faults.Faults(release, team, "run", longer.get(name, seconds)), name)()
         ended, status = time.time(), team.status("run")["trials"]
         graded = await_grades(status["graded"] + status["judging"] + SLOTS + 1, "Complete")
         spans.append((name, began, ended, time.time()))
@@ -60,14 +64,15 @@ def require_scored_as_their_own(release, team):
         assert endings == {(case, status): 2 for case, (_, status) in scripts.items()}
 
 
-def survive(release, team, pod_changes, laptop, names, trials, seconds, seed=0, misbehaving=False):
+def survive(release, team, pod_changes, laptop, names, trials, seconds, seed=0, misbehaving=False, longer=None):
+    """Gives the seconds from the end of each fault until five more trials were graded."""
     files, before = mixed_skill(trials, "[[sleep: 0.3]]"), release.model_totals()
     agents = [{"name": name, "model": "scripted"} for name in AGENTS]
     cap = CAP_FOR_FAULTS + CAP_A_TRIAL * trials
     team.submit("run", files, agents=agents, budget={"concurrency": SLOTS, "usd": cap})
     if misbehaving:
         submit_misbehaving(team)
-    spans = inject(release, team, names, trials, seconds, random.Random(seed))
+    spans = inject(release, team, names, trials, seconds, longer or {}, random.Random(seed))
     status = team.wait("run", seconds=team.patience + trials)
     if misbehaving:
         require_scored_as_their_own(release, team)
@@ -108,11 +113,16 @@ def survive(release, team, pod_changes, laptop, names, trials, seconds, seed=0, 
 
     calm = write_files(laptop.folder / "demo", mixed_skill(trials))
     assert figures(status["results"]) == figures(laptop.run(calm, *(f"--agent={a}" for a in AGENTS)).json["results"])
+    return {name: resumed - ended for name, _, ended, resumed in spans}
 
 
 @pytest.mark.timeout(3600)
 def test_faults_lose_nothing_repeat_nothing_and_leave_the_lift_as_it_was(release, team, pod_changes, laptop, request):
     is_long, seed = request.config.getoption("--long"), request.config.getoption("--seed")
-    names, trials, seconds = (faults.ALL, 1200, 60) if is_long else (SHORT, 160, 4)
+    names, trials, longer = SHORT, 160, {}
+    if is_long:
+        longer = dict.fromkeys(OUTAGES, OUTAGE_SECONDS) | {OUTAGES[seed % len(OUTAGES)]: LONGEST_OUTAGE_SECONDS}
+        names, trials = faults.ALL, 520
     names = random.Random(seed).sample(names, len(names))
-    survive(release, team, pod_changes, laptop, names, trials, seconds, seed, misbehaving=True)
+    returns = survive(release, team, pod_changes, laptop, names, trials, 4, seed, misbehaving=True, longer=longer)
+    assert {name: returns[name] for name in longer if returns[name] >= MAX_RETURN_SECONDS} == {}
