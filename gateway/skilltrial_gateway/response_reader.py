@@ -21,6 +21,7 @@ class ResponseReader:
         self._unfinished_line = b""
         self.state = ResponseState()
         self.content_bytes = 0  # an estimate
+        self.tokens: Tokens | None = None  # the counts that a complete response stated, provided that they make sense
 
     def read_body(self, body: bytes) -> None:
         self.content_bytes += len(body)
@@ -34,9 +35,7 @@ class ResponseReader:
                 if line.startswith(b"data:") and RELEVANT_EVENT.search(line):
                     self._read(line.removeprefix(b"data:"), is_event=True)
 
-    @property
-    def tokens(self) -> Tokens | None:
-        """The counts that a complete response stated, provided that they make sense."""
+    def _stated_tokens(self) -> Tokens | None:
         if not (self.state.is_complete and self.state.usage):
             return None
         try:
@@ -57,6 +56,7 @@ class ResponseReader:
                 state.is_complete = False
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             state.is_complete = False
+        self.tokens = self._stated_tokens()
 
 
 def _is_plausible(tokens: Tokens) -> bool:

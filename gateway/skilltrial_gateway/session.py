@@ -107,6 +107,8 @@ class Session:
     def is_live(self) -> bool:
         if self.ended.is_set():
             return False
+        if self.started_at is not None and time.monotonic() < self.started_at + self.token_request.timeout_seconds:
+            return True  # Every call asks several times, and is spared adding up the credits.
         if (deadline := self._deadline) is None:
             return not self.is_abandoned  # a pod may wait for hours, as long as its engine waits too
         return time.monotonic() < deadline

@@ -22,9 +22,11 @@ class Slots:
         self._serve()
 
     async def acquire(self) -> None:
+        if self.in_use < self._size:  # Nobody is waiting then.
+            self.in_use += 1
+            return
         waiter = asyncio.get_running_loop().create_future()
         self._waiters.append(waiter)
-        self._serve()
         try:
             await waiter
         except asyncio.CancelledError:

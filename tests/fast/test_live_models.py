@@ -68,6 +68,20 @@ async def test_a_trial_keeps_the_price_and_the_model_that_it_began_with(cluster,
     assert executions[1].usage.cost_usd == pytest.approx(20 * 1000 / 1e6)
 
 
+async def test_a_running_trial_follows_its_model_to_a_new_address_and_outlives_its_removal(cluster, tmp_path, model):
+    async with cluster.running(tmp_path, replicas=1):
+        address, cluster.models["m"]["baseUrl"] = cluster.models["m"]["baseUrl"], f"{model.url}/nowhere/v1"
+        await reload(cluster)
+        token = await cluster.open("trial")
+        cluster.models["m"]["baseUrl"] = address
+        await reload(cluster)
+        assert await cluster.call(token) == 200
+        cluster.models.clear()
+        await reload(cluster)
+        assert await cluster.call(token) == 200
+        assert (await cluster.finish("trial", token)).execution.usage.calls == 2
+
+
 async def test_another_providers_key_is_never_sent_to_the_earlier_one(cluster, tmp_path, model):
     async with cluster.running(tmp_path, replicas=1):
         token = await cluster.open("trial")

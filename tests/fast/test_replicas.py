@@ -1,6 +1,7 @@
 """Several replicas of the gateway behind the operator's client: routing, drains, kills and shared limits."""
 
 import asyncio
+import time
 
 import pytest
 from hypothesis import given
@@ -176,6 +177,31 @@ async def test_calls_at_once_are_limited_across_replicas_and_every_replica_gets_
         hold.release()
         assert await calls == [200] * 6
     assert max(sum(began <= moment < ended for began, ended in model.spans) for moment, _ in model.spans) <= limit
+
+
+async def test_a_rate_that_is_set_while_trials_run_holds_for_all_replicas_together(cluster, tmp_path, model):
+    async with cluster.running(tmp_path):
+        tokens = [await cluster.open(str(number)) for number in range(4)]
+        cluster.models["m"]["limits"] = {"requestsPerMinute": 60 * 20}
+        await asyncio.gather(*(pod.replica.models.reload() for pod in cluster.pods))
+        await until(lambda: all(replica.demands for replica in cluster.replicas.listed))
+        began = time.monotonic()
+        assert await asyncio.gather(*map(cluster.call, tokens * 6)) == [200] * 24
+    assert model.spans[-1][0] - began >= (24 - len(cluster.pods)) / 20  # Each may be one call ahead of its share.
+
+
+async def test_replicas_that_compete_for_a_cap_use_nearly_all_of_it_and_no_more(cluster, tmp_path, model):
+    budget = Budget(account="spend/team", usd=0.02)
+
+    async def call_until_refused(token):
+        while (status := await cluster.call(token, "[[tokens: 100]]")) == 200:
+            pass
+        return status
+
+    async with cluster.running(tmp_path):
+        tokens = [await cluster.open(str(number), budgets=[budget]) for number in range(6)]
+        assert await asyncio.gather(*map(call_until_refused, tokens)) == [402] * 6
+    assert 0.8 * budget.usd < (3 * model.totals["input"] + 15 * model.totals["output"]) / 1e6 <= budget.usd
 
 
 async def test_a_replica_that_starts_in_an_outage_knows_that_the_model_is_worth_waiting_for(cluster, tmp_path, model):
