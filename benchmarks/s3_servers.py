@@ -11,13 +11,14 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from harness.tools import environment
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.store.s3 import S3Store
 
-RACES, RIVALS, PUTS, DISK_MB = 100, 12, 20, 96
+RACES, RIVALS, PUTS, DISK_MB = 25, 12, 20, 96
 KEY, SECRET = f"GK{'1' * 24}", "2" * 64  # Garage accepts only such.
 VARIABLES = {
     "AWS_ACCESS_KEY_ID": KEY,
@@ -67,8 +68,10 @@ async def serving(name, disk):
     with subprocess.Popen(serve.split(), **quietly) as server:
         try:
             async with asyncio.timeout(180):
-                while await refusal(store.replace("ready", b"1")):
+                while True:
                     subprocess.run(set_up, shell=True, check=False, timeout=90, **quietly)
+                    if not await refusal(store.replace("ready", b"1")):
+                        break
             yield store, server
         finally:
             server.kill()
@@ -78,7 +81,7 @@ async def refusal(request):
     try:
         await request
     except (Blocked, Unavailable) as error:
-        return type(error).__name__
+        return f"{type(error).__name__} ({str(error)[:120]})"
     return None
 
 
@@ -114,8 +117,10 @@ async def when_full(store):
 
 async def try_out(name, disk):
     async with serving(name, disk) as (store, server):
+        began = time.monotonic()
         sound = [await is_sound_race(store, f"races/{number}") for number in range(RACES)]
-        print(f"{name}: exactly one of {RIVALS} conditional puts wins in {sum(sound)} of {RACES} races")
+        races = f"{sum(sound)} of {RACES} races, of {(time.monotonic() - began) / RACES:.2f} s each"
+        print(f"{name}: exactly one of {RIVALS} conditional puts wins in {races}")
         print(f"{name}: {await flushes(store, server)} flushes for {PUTS} puts")
     async with serving(name, disk) as (store, _):
         print(f"{name}: {len(await store.keys('races'))} of {RACES} objects are listed after a kill")

@@ -9,11 +9,14 @@ import time
 import pytest
 
 from harness import fake_cluster
-from harness.gateway import CALL_USD
+from harness.gateway import CALL_USD, token_request
 from harness.in_process import command
 from harness.skills import cases, skill_files
+from skilltrial.model.records import Usage
+from skilltrial.ports import Budget
 from skilltrial.store.folder import FolderStore
 from skilltrial_gateway.service import GatewayService
+from skilltrial_gateway.wallets import Hold, Wallets
 from skilltrial_operator.bookkeeping.bookkeeper import Bookkeeper
 
 
@@ -80,7 +83,7 @@ async def test_the_command_and_the_metrics_equal_the_models_count_after_the_reso
     assert (metrics["reserved_usd"], metrics["spend_unknown_usd"], bill["reservedUsd"]) == (0, 0, 0)
     assert (metrics["gpu_hours"], bill["total"]["gpuHours"]) == (2, 2)
     assert metrics["pod_hours"] == pytest.approx(bill["total"]["podHours"]) == pytest.approx(0.5, abs=0.1)
-    files = [path for path in folder.rglob("*.*") if path.parent.name != "operators"]
+    files = [path for path in folder.rglob("*.*") if path.is_file() and path.parent.name != "operators"]
     assert (metrics["store_objects"], metrics["store_bytes"]) == (len(files), sum(f.stat().st_size for f in files))
     assert metrics["store_capacity_bytes"] == 1024
 
@@ -111,6 +114,33 @@ async def test_an_emptied_store_renews_no_cap_says_so_and_is_mended_by_a_restore
         metrics = await gauges(bookkeeper)
     assert (metrics["ledger_lost_usd"], metrics["namespace_spent_usd"]) == (0, pytest.approx(spent))
     assert (await said("spend", "--store", folder))["total"]["spentUsd"] == before["total"]["spentUsd"]
+
+
+async def test_a_store_that_is_emptied_under_a_living_gateway_counts_its_later_charges_too(cluster, folder, tmp_path):
+    async def spend(wallets, usd):
+        hold = Hold(usd)
+        assert await hold.take([await wallets.of(budget)], usd)
+        wallets.charge(token_request("k", "m", [budget]), hold, Usage(calls=1, cost_usd=usd))
+        await wallets.release(budget.account)
+
+    budget, earlier, living = Budget(account="spend/team", usd=9), Wallets(cluster.store), Wallets(cluster.store)
+    async with cluster.operator():
+        bookkeeper = await started_bookkeeper(cluster)
+        await spend(earlier, 4.0000007)
+        await earlier.close()
+        await spend(living, 1)
+        await gauges(bookkeeper)
+        await said("backup", tmp_path / "backup", "--store", folder)
+        shutil.rmtree(folder)
+        assert (await gauges(bookkeeper))["ledger_lost_usd"] == pytest.approx(5)
+        await spend(living, 2)
+        metrics = await gauges(bookkeeper)
+        assert (metrics["spend_usd"], metrics["ledger_lost_usd"]) == pytest.approx((7, 4))
+        for wallets in (living, Wallets(cluster.store)):
+            assert await wallets.set_budget(budget.with_changes(period="month")) == pytest.approx(7)
+        await said("restore", tmp_path / "backup", "--store", folder)
+        metrics = await gauges(bookkeeper)
+    assert (metrics["spend_usd"], metrics["ledger_lost_usd"]) == (pytest.approx(7), 0)
 
 
 async def test_prune_spares_the_resources_that_exist_so_that_a_restart_runs_nothing_again(cluster, folder):

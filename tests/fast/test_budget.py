@@ -16,7 +16,7 @@ from skilltrial.errors import Unavailable
 from skilltrial.model.records import AgentOutput, Usage
 from skilltrial.ports import Budget
 from skilltrial.store.folder import FolderStore
-from skilltrial.store.ledger import writing
+from skilltrial.store.ledger import pages, writing
 from skilltrial.store.ledger.bills import read_bill, sum_of
 from skilltrial.store.ledger.periods import Days
 from skilltrial_gateway.service import GatewayService
@@ -86,6 +86,7 @@ def run(monkeypatch):
 @pytest.mark.parametrize("seed", range(8))
 def test_replicas_that_are_killed_at_random_never_pass_the_cap_and_the_bill_drops_nothing(run, seed, monkeypatch):
     monkeypatch.setattr(writing, "LINES_ON_A_PAGE", 3)
+    monkeypatch.setattr(pages, "PAGES_IN_A_FOLDER", 2)
     chance, store, replicas = random.Random(seed), MemoryStore(), []
     cap = chance.uniform(1, 5)
 
@@ -234,6 +235,36 @@ def test_a_busy_gateway_writes_a_few_times_a_second_whatever_the_number_of_calls
     assert run(scenario()) == (pytest.approx(30), 0, 0)
     assert replica.writes < 80
     assert len(store.objects) == 3
+
+
+def test_following_another_replica_lists_and_keeps_few_of_its_pages(run, monkeypatch):
+    monkeypatch.setattr(writing, "LINES_ON_A_PAGE", 1)
+    store, count = MemoryStore(), 4 * pages.PAGES_IN_A_FOLDER
+
+    async def scenario():
+        busy, follower = Wallets(store), Wallets(store)
+        for _ in range(count):
+            (wallet := await busy.of(team(None))).settle(await wallet.reserve(1, 1), 1)
+            await busy.release(wallet.name)
+            store.listed.clear()
+            spent = await follower.set_budget(team(1000))
+        return spent
+
+    assert run(scenario()) == count
+    assert len(store.objects) >= count
+    assert len(store.listed) <= 2 * pages.PAGES_IN_A_FOLDER
+
+
+def test_what_is_charged_after_a_replica_has_closed_its_ledger_is_seen_by_the_others(run):
+    async def scenario():
+        closed, other = Replica(store := MemoryStore()), Replica(store)
+        for _ in range(2):
+            await closed.call([team(9)], 1, 1)
+            await closed.wallets.close()
+            spent = await other.wallets.set_budget(team(9))
+        return spent
+
+    assert run(scenario(), START.replace(hour=1)) == 2
 
 
 def test_a_new_period_has_a_new_allowance_less_the_calls_in_flight(run):

@@ -51,7 +51,8 @@ def test_on_a_laptop_it_equals_the_models_count_by_role_with_cut_tries_included(
     skill = make_skill(cases(6, assertions=["Gives '4711'"]), "pdf")
     line = ["run", skill, "--agent", "chat", "--model", "m", "--base-url", f"{model.url}/v1", "--attempts", 1]
     line += ["--api-key-env", "OPENAI_API_KEY", "--price", "10,100", "--store", tmp_path / "store"]
-    assert [command(*line, "--max-cost", cap).returncode for cap in (0.05, 5)] == [3, 0]
+    assert command(*line, "--max-cost", 0.05).returncode == 3
+    assert command(*line).returncode == 0
     bill = spend(tmp_path / "store", "--period", "all")
     total, counted = bill["total"], model.totals
     assert total["spentUsd"] == pytest.approx((10 * counted["input"] + 100 * counted["output"]) / 1e6)
@@ -123,7 +124,7 @@ def test_bad_input_is_named(store, arguments, cause):
 
 
 def test_a_damaged_page_is_named_and_a_stray_file_is_ignored(store):
-    (page,) = store.glob("ledger/b/*/*.json")
+    (page,) = store.glob("ledger/b/*/*/*.json")
     page.with_name("desktop.ini").touch()
     page.write_text("{")
     done = command("spend", "--store", store, "--json")

@@ -144,7 +144,7 @@ def test_a_restore_brings_back_what_is_gone_or_damaged_and_keeps_what_is_newer(r
     assert said("backup", "copy")["objects"] == 0
     run(skill, note="after the backup")
     whole = contents(store)
-    (page,), (archive, *_) = (tmp_path / "copy").glob("ledger/*/*/*"), (tmp_path / "copy").glob("archives/*")
+    (page,), (archive, *_) = (tmp_path / "copy").glob("ledger/*/*/*/*"), (tmp_path / "copy").glob("archives/*")
     page.write_text(page.read_text().replace('"renewedAt":"2', '"renewedAt":"1'))
     for grade in (tmp_path / "copy").glob("trials/*/*/*/grades/*"):
         (store / grade.relative_to(tmp_path / "copy")).write_text("{")

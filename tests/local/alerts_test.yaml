@@ -4,7 +4,7 @@ tests:
   - interval: 1m
     input_series:
       - {series: skilltrial_slots, values: 32x70}
-      - {series: 'skilltrial_namespace_spent_usd{namespace="a"}', values: 0+5x19}
+      - {series: 'skilltrial_namespace_charged_usd{namespace="a"}', values: 0+5x19}
       - {series: 'skilltrial_namespace_budget_usd{namespace="a"}', values: 100x19}
       - {series: 'skilltrial_evaluation_phase{namespace="a",evaluation="e",phase="Capped"}', values: 1x20}
       - {series: 'skilltrial_evaluation_phase{namespace="b",evaluation="e",phase="Complete"}', values: 1x20}

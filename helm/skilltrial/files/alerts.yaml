@@ -8,7 +8,7 @@ groups:
         annotations:
           summary: The skilltrial operator is not being scraped, and probably starts no trials.
       - alert: SkilltrialNamespaceNearCap
-        expr: skilltrial_namespace_spent_usd / (skilltrial_namespace_budget_usd > 0) > 0.9
+        expr: skilltrial_namespace_charged_usd / (skilltrial_namespace_budget_usd > 0) > 0.9
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }} has used {{ $value | humanizePercentage }} of its cap for this period."

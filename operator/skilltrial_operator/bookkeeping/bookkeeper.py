@@ -97,16 +97,15 @@ class Bookkeeper(Collector):
                 bill.forget_pages()
 
     async def _namespaces(self) -> list[str]:
-        known = {*await tenants_of(self._store), *self._context.namespaces.scopes, *self._remembered.spent_usd}
+        known = {*await tenants_of(self._store), *self._context.namespaces.scopes, *self._remembered.teams}
         return sorted(known - {layout.LOCAL_TENANT})
 
     async def _update_teams(self) -> None:
         for namespace in await self._namespaces():
             bill = self._bills.setdefault(namespace, TeamBill(self._store, namespace))
-            remembered = self._remembered.spent_usd.get(namespace, {})
-            await bill.update(self._context.namespaces.period_of(namespace), remembered)
-        totals = {namespace: bill.spent_by_day for namespace, bill in self._bills.items() if bill.spent_by_day}
-        self._remembered = self._remembered.with_changes(spent_usd=totals)
+            await bill.update(self._context.namespaces.period_of(namespace), self._remembered.teams.get(namespace))
+        teams = {namespace: bill.totals for namespace, bill in self._bills.items() if bill.totals}
+        self._remembered = self._remembered.with_changes(teams=teams)
 
     async def _has_lost_records(self) -> bool:
         if (taken_at := self._remembered.inventory_at) is None:

@@ -6,7 +6,7 @@ from datetime import date
 
 from pydantic import AwareDatetime, Field, ValidationError
 
-from skilltrial.util.schema import Record
+from skilltrial.util.schema import Record, Schema
 from skilltrial_operator.kube.api import Json, Kube
 
 log = logging.getLogger(__name__)
@@ -14,10 +14,16 @@ LEASE = "skilltrial-spend"  # It is a Lease only because the operator may write 
 ANNOTATION = "skilltrial.dev/spend"
 
 
+class TeamTotals(Schema):
+    spent_usd: dict[date, float]
+    newest_opened_at: AwareDatetime  # The totals cover the pages that were opened until then.
+    growing_usd: dict[str, float]  # These pages may grow on, and held so much.
+
+
 class Remembered(Record):
     installation: str = Field(default_factory=lambda: uuid.uuid4().hex)
     inventory_at: AwareDatetime | None = None  # A store without an inventory so new has lost records.
-    spent_usd: dict[str, dict[date, float]] = {}
+    teams: dict[str, TeamTotals] = {}
 
 
 class SpendMemory:

@@ -40,9 +40,7 @@ class Namespaces:
         """What the account is known to have spent, even on tries that left no record."""
         ledger = self.ledgers.of(tenant_of_account(account))
         await ledger.read(since)
-        return sum(
-            page.accounts[account].spent_usd for page in ledger.reader.pages.values() if account in page.accounts
-        )
+        return ledger.reader.totals.charged(account, since).spent_usd
 
     def _given(self, namespace: str) -> NamespaceBudget:
         return next((budget for budget in self._budgets if budget.allows(namespace)), NamespaceBudget())

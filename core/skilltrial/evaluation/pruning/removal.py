@@ -1,5 +1,6 @@
 """What goes, and its deletion in an order that an interruption cannot harm."""
 
+import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from skilltrial.errors import Blocked
 from skilltrial.evaluation.pruning.keeping import Kept, Retention, is_recent, kept_of
 from skilltrial.evaluation.pruning.survey import Survey, SurveyedRun, arm_of, place_of, survey_of
 from skilltrial.store import layout
+from skilltrial.store.errors import StoreFull
 from skilltrial.store.leases import leased
 from skilltrial.store.ledger import first_release
 from skilltrial.store.objects import StoredObject, WholeStore
@@ -49,7 +51,9 @@ async def prune(store: WholeStore, retention: Retention, on_wait: Callable[[], N
     subjects = {subject for run in first.runs for subject in run.lease_subjects}
     for tenant in {layout.tenant_of(run.home) for run in first.runs}:
         await first_release.copy_into_ledger(store, tenant)
-    async with leased(store, subjects, on_wait):
+    async with contextlib.AsyncExitStack() as stack:
+        with contextlib.suppress(StoreFull):  # No command can work in a store that cannot even take a lease.
+            await stack.enter_async_context(leased(store, subjects, on_wait))
         pruning = await find_prunable(store, retention)
         keys = [found.key for found in pruning.objects]
         for turn in sorted(set(map(_turn, keys))):

@@ -10,7 +10,6 @@ from pydantic import ValidationError
 from skilltrial.ports import Budget, Store
 from skilltrial.store import layout
 from skilltrial.store.ledger import periods
-from skilltrial.store.ledger.pages import FIRST_RELEASE, RECALLED
 from skilltrial.store.ledger.writing import Ledger
 from skilltrial.store.records import read_newest, write_record
 from skilltrial.util.schema import Record
@@ -53,7 +52,7 @@ class Account:
         self._is_opening_stored = budget.period is not None  # A period's first day needs no record.
         self._next_number = 0
         self._ceiling_usd = 0.0
-        self.charged_usd = 0.0  # What is unknown counts too, because a cap must hold whatever was billed.
+        self.charged_usd = 0.0
         self.claimed_by_others = 0.0
         self.others_wait_since: datetime | None = None
 
@@ -75,14 +74,10 @@ class Account:
 
     def add_up(self) -> None:
         name, since, reader = self._name, self._opening.since, self._ledger.reader
-        earlier, charged = 0.0, self._ledger.unwritten_usd(name)
-        for page_id, page in reader.pages.items():
-            if (line := page.accounts.get(name)) and page_id.day >= since:
-                if page_id.writer == FIRST_RELEASE:
-                    earlier += line.spent_usd + line.unknown_usd
-                elif page_id.writer != RECALLED:
-                    charged += line.spent_usd + line.unknown_usd
-        charged += sum(usd for day, usd in reader.lost_usd(name).items() if day >= since)
+        earlier = reader.totals.first_release_usd(name, since)
+        charged = reader.totals.charged(name, since).usd + self._ledger.unwritten_usd(name)
+        if name == reader.totals.namespace_account:
+            charged += sum(usd for day, usd in reader.totals.lost_usd().items() if day >= since)
         claimants = [claimant for claimant in reader.claimants() if name in claimant.page.claims]
         charged += sum(c.page.claims[name].usd for c in claimants if not c.is_alive and c.id.day >= since)
         claims = [claimant.page.claims[name] for claimant in claimants if claimant.is_alive]

@@ -1,21 +1,20 @@
 """Adds up the ledger."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Literal, NamedTuple
 
 from skilltrial.ports import Store
 from skilltrial.store import layout
 from skilltrial.store.ledger import first_release
-from skilltrial.store.ledger.pages import Amounts, Figures, Page, PageId, add_figures
+from skilltrial.store.ledger.pages import UNITEMISED, Amounts, Figures, Page, add_figures
 from skilltrial.store.ledger.periods import Days
 from skilltrial.store.ledger.reading import PageReader
 from skilltrial.util.batches import in_batches
 
 Dimension = Literal["month", "day", "namespace", "model", "skill", "role"]
 Labels = tuple[str | None, ...]
-AMOUNT_NAMES = tuple(Amounts.model_fields)
 
 
 class Line(NamedTuple):
@@ -24,7 +23,7 @@ class Line(NamedTuple):
     model: str | None
     skill: str | None
     role: str | None
-    amounts: Amounts
+    figures: Figures
 
     def label(self, dimension: Dimension) -> str | None:
         if dimension in ("month", "day"):
@@ -51,7 +50,7 @@ class Bill(NamedTuple):
 def sum_of(lines: Iterable[Line]) -> Amounts:
     total: Figures = {}
     for line in lines:
-        add_figures(total, {name: getattr(line.amounts, name) for name in AMOUNT_NAMES})
+        add_figures(total, line.figures)
     return Amounts.model_validate(total)
 
 
@@ -69,7 +68,8 @@ async def read_bill(store: Store, tenants: Sequence[str], days: Days) -> Bill:
         reader, is_copied = PageReader(store, tenant, Page), await first_release.is_copied(store, tenant)
         await reader.read(days)
         if not is_copied:
-            reader.pages |= await first_release.pages_of(store, tenant)
+            for page_id, page in (await first_release.pages_of(store, tenant)).items():
+                reader.totals.put(page_id, page)
         return bill_of(tenant, reader, days)
 
     bills = await in_batches(read, tenants, 8)
@@ -80,20 +80,15 @@ async def read_bill(store: Store, tenants: Sequence[str], days: Days) -> Bill:
     )
 
 
-def bill_of(tenant: str, reader: PageReader[Page], days: Days) -> Bill:
+def bill_of(tenant: str, reader: PageReader, days: Days) -> Bill:
     """From what the reader has read so far."""
-    lines, reserved = list(_lines(reader.pages, days)), 0.0
-    lost = reader.lost_usd(layout.namespace_account(tenant))
-    lines += (Line(day, tenant, None, None, None, Amounts(spent_usd=lost[day])) for day in lost if days.includes(day))
+    charges, reserved = list(reader.totals.charges()), 0.0
+    charges += ((day, UNITEMISED, {"spent_usd": usd}) for day, usd in reader.totals.lost_usd().items())
     for page_id, page, is_alive in reader.claimants():
         if days.includes(page_id.day) and is_alive:
             reserved += page.claimed_usd
-        elif days.includes(page_id.day) and page.claimed_usd:
-            lines.append(Line(page_id.day, tenant, None, None, None, Amounts(unknown_usd=page.claimed_usd)))
-    return Bill(lines, {tenant: reserved}, [page.key for page in reader.damaged if days.includes(page.day)])
-
-
-def _lines(pages: dict[PageId, Page], days: Days) -> Iterator[Line]:
-    for page_id, page in pages.items():
-        if days.includes(page_id.day):
-            yield from (Line(page_id.day, page_id.tenant, c.model, c.skill, c.role, c) for c in page.charges)
+        elif not is_alive and page.claimed_usd:
+            charges.append((page_id.day, UNITEMISED, {"unknown_usd": page.claimed_usd}))
+    lines = [Line(day, tenant, model, skill, role, figures) for day, (skill, model, role), figures in charges]
+    damaged = [page.key for page in reader.damaged if days.includes(page.day)]
+    return Bill(lines, {tenant: reserved}, damaged).within(days)

@@ -15,6 +15,7 @@ from skilltrial.store.ledger.pages import (
     FIRST_RELEASE,
     RECALLED,
     ROUNDING_USD,
+    UNITEMISED,
     Charged,
     Figures,
     Page,
@@ -29,8 +30,6 @@ from skilltrial.store.ledger.pages import (
 from skilltrial.store.records import R, read_plan, read_records, write_record
 from skilltrial.util.batches import CALLS_AT_ONCE, in_batches
 from skilltrial.util.schema import Record
-
-UNITEMISED = Purpose(None, None, None)
 
 
 class Copied(Record):

@@ -20,7 +20,9 @@ SECONDS_IN_AN_HOUR = 3600
 FIRST_RELEASE = "first-release"  # This stands for the writer of what was spent before there was a ledger.
 # This stands for the writer of a page that says how much a day's earlier pages held, after the store has lost some.
 RECALLED = "recalled"
-PAGE_KEY = re.compile(rf"{layout.LEDGER}/([^/]+)/([0-9-]{{10}})/([0-9a-z-]+)\.([0-9]{{6,}})\.json")
+RECALLED_DIGITS = 6
+PAGES_IN_A_FOLDER = 32  # So whoever follows a busy writer never lists more than these.
+PAGE_KEY = re.compile(rf"{layout.LEDGER}/([^/]+)/([0-9-]{{10}})/([0-9a-z-]+)\.[0-9]+/([0-9]{{6,}})\.json")
 
 
 class Purpose(NamedTuple):
@@ -29,6 +31,9 @@ class Purpose(NamedTuple):
     skill: str | None
     model: str | None
     role: Role | None
+
+
+UNITEMISED = Purpose(None, None, None)
 
 
 class Amounts(Schema):
@@ -54,6 +59,15 @@ class Charged(Schema):
     spent_usd: float = 0.0
     unknown_usd: float = 0.0
 
+    @property
+    def usd(self) -> float:
+        """What is unknown counts too, because a cap must hold whatever was billed."""
+        return self.spent_usd + self.unknown_usd
+
+    @property
+    def figures(self) -> Figures:
+        return {"spent_usd": self.spent_usd, "unknown_usd": self.unknown_usd}
+
 
 class Claim(Schema):
     """What a writer may spend from an account before it writes again."""
@@ -70,6 +84,8 @@ class PageHead(Record, extra="ignore"):
     is_closed: bool = False  # Its writer has ended.
     accounts: dict[str, Charged] = {}  # One call is charged to each of its nested accounts.
     claims: dict[str, Claim] = {}  # Only those of a writer's newest page count.
+    # A recalled page covers those opened no later than itself, and of these, by their keys, only so much.
+    growing_usd: dict[str, float] = {}
 
     @property
     def claimed_usd(self) -> float:
@@ -92,8 +108,17 @@ class PageId(NamedTuple):
     number: int
 
     @property
+    def folder(self) -> str:
+        return f"{layout.LEDGER}/{self.tenant}/{self.day}/{self.writer}.{self.number // PAGES_IN_A_FOLDER}"
+
+    @property
     def key(self) -> str:
-        return layout.numbered(f"{layout.LEDGER}/{self.tenant}/{self.day}/{self.writer}.", self.number)
+        return layout.numbered(f"{self.folder}/", self.number)
+
+    def successor(self, today: date, is_closed: bool) -> "PageId":
+        """Readers no longer list the folder of a closed page, so whatever follows one begins another."""
+        step = PAGES_IN_A_FOLDER - self.number % PAGES_IN_A_FOLDER if is_closed else 1
+        return self._replace(day=max(self.day, today), number=self.number + step)
 
     @classmethod
     def of(cls, key: str) -> "PageId | None":

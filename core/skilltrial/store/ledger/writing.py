@@ -182,12 +182,13 @@ class Ledger:
             page_id, opened_at = self._newest[0], self._newest[1].opened_at
             is_old = page_id.day < now.date() or now > opened_at + PAGE_LIFE
             if self._is_sealed or is_old or len(self._on_page) >= LINES_ON_A_PAGE:
-                page_id = page_id._replace(day=max(page_id.day, now.date()), number=page_id.number + 1)
+                self.reader.totals.finalise(page_id)
+                page_id = page_id.successor(now.date(), self._newest[1].is_closed)
                 self._on_page, opened_at = Sums(), now
         self._on_page.add(self._unwritten)
         accounts = {name: Charged.model_validate(figures) for name, figures in self._on_page.by_account.items()}
         head = PageHead(opened_at=opened_at, renewed_at=now, is_closed=self._is_closing, accounts=accounts)
-        self.reader.pages[page_id] = head
+        self.reader.totals.put(page_id, head)
         page = Page(**dict(head) | {"claims": claims}, charges=charges_of(self._on_page.by_purpose))
         self._newest, self._unwritten = (page_id, page), Sums()
         self._is_stored, self._is_sealed = False, self._is_closing
