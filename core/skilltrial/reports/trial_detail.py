@@ -3,9 +3,8 @@
 import asyncio
 import base64
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from skilltrial.checks.redaction import redacted
 from skilltrial.evaluation.results import RunResults
 from skilltrial.model.cells import Arm, Trial
 from skilltrial.model.records import (
@@ -28,6 +27,7 @@ from skilltrial.util.schema import Schema
 
 # An ungraded trial has run, and waits for its grade. A lost one was given up, before or after its agent ran.
 TrialStatus = Literal["graded", "ungraded", "lost", "not-run"]
+Document = TypeVar("Document", bound=Schema)
 
 
 class TrialStep(Schema):
@@ -90,14 +90,20 @@ async def read_trial(store: Store, run: RunResults, trial: Trial) -> TrialDetail
     label = {"case": trial.cell.case.id, "attempt": trial.attempt, "arm": trial.arm}
     asked = {"prompt": trial.prompt, "is_conversation": trial.cell.case.is_conversation}
     arm_name = arm_names(run.ref.plan, trial.agent)[trial.arm]
-    return redacted(TrialDetail.model_validate({**label, **asked, **fields, "arm_name": arm_name}))
+    return _redacted(TrialDetail.model_validate({**label, **asked, **fields, "arm_name": arm_name}))
 
 
 async def read_files(store: Store, ref: RunRef, trial: Trial, chosen: slice = slice(None)) -> list[OutputFile]:
     """The trial's files with their content, in the order of its detail's. Names and texts lose their secrets."""
     execution = await read_record(store, ref.trials.execution(trial), Execution)
     files = execution.report.files[chosen] if execution else []
-    return [redacted(file.with_changes(base64=None)).with_changes(base64=file.base64) for file in files]
+    return [_redacted(file.with_changes(base64=None)).with_changes(base64=file.base64) for file in files]
+
+
+def _redacted(document: Document) -> Document:
+    from skilltrial.checks.redaction import redacted  # The operator needs this module's types, and has no scanner.
+
+    return redacted(document)
 
 
 def bytes_of(file: OutputFile) -> bytes | None:
