@@ -144,7 +144,7 @@ class SandboxApi:
         session, job = self._trial(request, started=True)
         if job.keeps_workspace and not session.workspace:
             async with read_body(request, session) as archive:
-                session.workspace = await self._service.keep_archive(archive)
+                session.workspace = await self._service.keep_archive(session, archive)
         return web.Response(status=204)
 
     async def changes(self, request: web.Request) -> web.Response:
@@ -155,7 +155,7 @@ class SandboxApi:
             raise web.HTTPForbidden(text="the trial may send no such part")
         if part not in session.changes:
             async with read_body(request, session) as data:
-                session.changes[part] = await self._service.keep_archive(data)
+                session.changes[part] = await self._service.keep_archive(session, data)
         return web.Response(status=204)
 
     async def report(self, request: web.Request) -> web.Response:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
 from skilltrial.documents.conversion import Converter
@@ -162,9 +162,10 @@ class GatewayService:
             response = await metering.complete(session, CHAT, body, {}, metering.no_stream)
         return response.status, response.body
 
-    async def keep_archive(self, archive: bytes) -> str:
+    async def keep_archive(self, session: Session, archive: bytes) -> str:
         digest = workspace_digest(archive)
-        await retry(lambda: self._store.create(archive_key(digest), archive))
+        with _noting_refusal(session):
+            await retry(lambda: self._store.create(archive_key(digest), archive))
         return digest
 
     async def conclude(self, session: Session, report: AgentOutput) -> None:
@@ -191,7 +192,8 @@ class GatewayService:
                 )
                 await self._wallets.write_charges(session.token_request)
                 # The runner may give up meanwhile, but a finished trial must not run again.
-                session.execution = await retry(lambda: write_record(self._store, session.key, execution))
+                with _noting_refusal(session):
+                    session.execution = await retry(lambda: write_record(self._store, session.key, execution))
             session.ended.set()
 
     async def _admitted_session(self, token_request: TokenRequest) -> Session:
@@ -236,6 +238,15 @@ class GatewayService:
         if model not in self._upstreams:
             raise Blocked(f"the gateway has no model named {model!r}")
         return self._upstreams[model]
+
+
+@contextlib.contextmanager
+def _noting_refusal(session: Session) -> Iterator[None]:
+    """A store that is full would refuse the next try's work too, so none is paid for until that is mended."""
+    try:
+        yield
+    except Blocked as error:
+        session.fail("GatewayBlocked", str(error), "fix")
 
 
 def _with_metrics(report: AgentOutput, usage: Usage) -> AgentOutput:

@@ -1,6 +1,8 @@
 """A store in an S3 bucket. Endpoint and credentials come from boto3's usual settings."""
 
 import asyncio
+import contextlib
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -21,6 +23,7 @@ CONNECTIONS = 16
 TRANSIENT_CODES = frozenset({"ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "ExpiredToken"})
 # These are MinIO's for a full drive and for a bucket's quota, and Ceph's. Other servers answer 507.
 FULL_CODES = frozenset({"XMinioStorageFull", "XMinioAdminBucketQuotaExceeded", "QuotaExceeded"})
+NO_SPACE = re.compile("no space left on device|disk quota exceeded")  # MinIO also says this in an InternalError.
 CONFIG = Config(
     max_pool_connections=CONNECTIONS,
     connect_timeout=5,
@@ -48,9 +51,10 @@ class S3Store:
 
     async def verify(self) -> None:
         """Refuse a server that ignores conditional writes: no record and no cap would be safe on it."""
-        await self.create("store.json", b'{"format": 1}')
-        if await self.create("store.json", b'{"format": 1}'):
-            raise Blocked(f"{self._url} ignores If-None-Match; use a server that supports conditional writes")
+        with contextlib.suppress(StoreFull):  # A service must still start, or no status could name the cause.
+            await self.create("store.json", b'{"format": 1}')
+            if await self.create("store.json", b'{"format": 1}'):
+                raise Blocked(f"{self._url} ignores If-None-Match; use a server that supports conditional writes")
 
     async def create(self, key: str, data: bytes) -> bool:
         def put() -> object:
@@ -111,7 +115,7 @@ class S3Store:
             code, status = error.response["Error"]["Code"], error.response["ResponseMetadata"]["HTTPStatusCode"]
             if code == expected:
                 return None
-            if code in FULL_CODES or status == 507:
+            if code in FULL_CODES or status == 507 or NO_SPACE.search(error.response["Error"].get("Message", "")):
                 raise StoreFull(self._url) from error
             if code == "IncompleteBody":
                 raise Blocked(f"{self._url} took only part of an object, as when its disk is nearly full") from error
