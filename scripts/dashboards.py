@@ -6,12 +6,13 @@ from pathlib import Path
 
 SOURCE = {"type": "prometheus", "uid": "${source}"}
 CHOSEN = '{namespace=~"$namespace"}'
-COST, SPENT = f"skilltrial_cost_usd{CHOSEN}", f"skilltrial_namespace_spent_usd{CHOSEN}"
+BILL, CHARGED = f"skilltrial_spend_usd{CHOSEN}", f"skilltrial_namespace_charged_usd{CHOSEN}"
+COST = f"skilltrial_cost_usd{CHOSEN}"
 DOLLARS, SHARE = "currencyUSD", "percentunit"
 RESULT = "{{skill}}, {{agent}} on {{model}}"
 
 
-def panel(kind, title, width, queries, unit="short"):
+def panel(kind, title, width, queries, unit="short", description=None):
     """`queries` maps each legend to its expression."""
     is_instant = kind != "timeseries"
     targets = [
@@ -23,6 +24,7 @@ def panel(kind, title, width, queries, unit="short"):
     return {
         "type": kind,
         "title": title,
+        **({"description": description} if description else {}),
         "datasource": SOURCE,
         "gridPos": {"w": width, "h": 4 if kind == "stat" else 9},
         "targets": targets,
@@ -31,15 +33,13 @@ def panel(kind, title, width, queries, unit="short"):
     }
 
 
-def spend_by(label):
-    query = f"sort_desc(topk(15, sum by ({label}) ({COST})))"
-    return panel(
-        "bargauge",
-        f"Spend by {'agent or judge' if label == 'role' else label}",
-        8,
-        {f"{{{{{label}}}}}": query},
-        DOLLARS,
-    )
+def total(title, metric, unit, description):
+    return panel("stat", title, 4, {title: f"sum(skilltrial_{metric}{CHOSEN})"}, unit, description)
+
+
+def bars(title, label, series, unit, description=None):
+    query = f"sort_desc(topk(15, sum by ({label}) ({series})))"
+    return panel("bargauge", title, 8, {f"{{{{{label}}}}}": query}, unit, description)
 
 
 def interval_table():
@@ -63,16 +63,27 @@ def start_up(quantile):
 
 DASHBOARDS = {
     "spend": [
-        panel("stat", "Spend of the evaluations that exist", 8, {"spend": f"sum({COST})"}, DOLLARS),
-        panel("stat", "Charged in this period", 8, {"charged": f"sum({SPENT})"}, DOLLARS),
-        panel("stat", "Tokens", 8, {"tokens": f"sum(skilltrial_tokens{CHOSEN})"}),
-        *map(spend_by, ("namespace", "model", "skill", "agent", "role")),
+        panel(
+            "stat",
+            "Spent in this month",
+            8,
+            {"spent": f"sum({BILL}) or vector(0)"},
+            DOLLARS,
+            "What `skilltrial spend` gives, with failed tries and deleted resources. Months are UTC's.",
+        ),
+        total("Unknown", "spend_unknown_usd", DOLLARS, "The most that may also have been billed in this month."),
+        total("Reserved", "reserved_usd", DOLLARS, "The worst case of the calls under way. It is in no sum."),
+        total("Pod hours", "pod_hours", "short", "Of the trials' pods that have ended in this month."),
+        total("GPU hours", "gpu_hours", "short", "Of the trials' pods that have ended in this month."),
+        *(bars(f"Spent by {label}", label, BILL, DOLLARS) for label in ("namespace", "model", "skill", "role")),
+        bars("Pod hours by namespace", "namespace", f"skilltrial_pod_hours{CHOSEN}", "short"),
+        bars("GPU hours by namespace", "namespace", f"skilltrial_gpu_hours{CHOSEN}", "short"),
         panel(
             "bargauge",
             "Share of each cap that is used",
             8,
             {
-                "namespace {{namespace}}": f"{SPENT} / (skilltrial_namespace_budget_usd > 0)",
+                "namespace {{namespace}}": f"{CHARGED} / (skilltrial_namespace_budget_usd > 0)",
                 "sweep {{sweep}}": f"skilltrial_sweep_cost_usd{CHOSEN} / (skilltrial_sweep_budget_usd > 0)",
                 "{{evaluation}}": f"topk(15, sum by (namespace, evaluation) ({COST})"
                 " / on (namespace, evaluation) (skilltrial_budget_usd > 0))",
@@ -81,16 +92,16 @@ DASHBOARDS = {
         ),
         panel(
             "timeseries",
-            "Charged, against the namespace's cap",
-            12,
-            {"{{namespace}}": SPENT, "{{namespace}} cap": f"skilltrial_namespace_budget_usd{CHOSEN}"},
+            "Spent and unknown, against the namespace's cap",
+            8,
+            {"{{namespace}}": CHARGED, "{{namespace}} cap": f"skilltrial_namespace_budget_usd{CHOSEN}"},
             DOLLARS,
         ),
         panel(
             "timeseries",
             "Burn, in dollars an hour",
-            12,
-            {"{{namespace}}": f"clamp_min(3600 * deriv({SPENT}[$__rate_interval]), 0)"},
+            8,
+            {"{{namespace}}": f"clamp_min(3600 * deriv(skilltrial_namespace_spent_usd{CHOSEN}[$__rate_interval]), 0)"},
             DOLLARS,
         ),
     ],
@@ -101,8 +112,9 @@ DASHBOARDS = {
         panel("bargauge", "Lowest lift", 12, {RESULT: f"sort(bottomk(15, skilltrial_lift{CHOSEN}))"}, SHARE),
         interval_table(),
         panel(
-            "timeseries", "Mean score in each arm", 24, {"{{arm}}": f"avg by (arm) (skilltrial_score{CHOSEN})"}, SHARE
+            "timeseries", "Mean score in each arm", 16, {"{{arm}}": f"avg by (arm) (skilltrial_score{CHOSEN})"}, SHARE
         ),
+        bars("Cost of these results, by agent", "agent", COST, DOLLARS, "Whoever paid, and whenever. It is no bill."),
     ],
     "operations": [
         panel("timeseries", "Slots", 12, {"used": "skilltrial_slots_used", "budget": "skilltrial_slots"}),
@@ -132,6 +144,14 @@ DASHBOARDS = {
             {"{{phase}}: {{reason}}": f"sum by (phase, reason) (skilltrial_failed_tries{CHOSEN})"},
         ),
         panel("timeseries", "Judge backlog", 12, {"unjudged trials": "skilltrial_unjudged_trials"}),
+        panel(
+            "timeseries",
+            "The store's size",
+            16,
+            {"objects": "skilltrial_store_bytes", "capacity": "skilltrial_store_capacity_bytes"},
+            "bytes",
+        ),
+        panel("timeseries", "The store's objects", 8, {"objects": "skilltrial_store_objects"}),
         panel("stat", "Evaluations", 24, {"{{phase}}": f"count by (phase) (skilltrial_evaluation_phase{CHOSEN})"}),
     ],
 }

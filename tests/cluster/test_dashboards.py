@@ -32,7 +32,7 @@ def test_every_query_has_data_and_the_spend_is_the_stores_also_after_restarts(re
     titled = dict(queries(team.namespace))
 
     def spend_is_right():
-        shown = ("Spend of the evaluations that exist", "Charged in this period")
+        shown = ("Spent in this month", "Spent by namespace")
         return [prometheus(titled[title]) for title in shown] == [[pytest.approx(stored)]] * 2
 
     eventually(spend_is_right)
