@@ -1,3 +1,4 @@
+import json
 import sys
 import uuid
 
@@ -70,6 +71,17 @@ def remote_hold(release):
     hold = RemoteHold(release.ask_model)
     yield hold
     hold.release()
+
+
+@pytest.fixture
+def two_gpus(cluster):
+    node = cluster.get("nodes")["items"][0]["metadata"]["name"]
+    for count in ("2", None):
+        gpus = {"nvidia.com/gpu": count}
+        patch = json.dumps({"status": {"capacity": gpus, "allocatable": gpus}})
+        cluster.kubectl("patch", "node", node, "--type=merge", f"--patch={patch}", "--subresource=status")
+        if count:
+            yield
 
 
 @pytest.fixture

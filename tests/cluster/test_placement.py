@@ -17,16 +17,6 @@ def patch(cluster, name, changes, *flags):
     cluster.kubectl("patch", *name.split(), "--type=merge", f"--patch={json.dumps(changes)}", *flags)
 
 
-@pytest.fixture
-def two_gpus(cluster):
-    node = f"node {cluster.get('nodes')['items'][0]['metadata']['name']}"
-    for count in ("2", None):
-        gpus = {"nvidia.com/gpu": count}
-        patch(cluster, node, {"status": {"capacity": gpus, "allocatable": gpus}}, "--subresource=status")
-        if count:
-            yield
-
-
 def most_on_nodes(history, namespace):
     placed, most = set(), 0
     for event in history.events:
