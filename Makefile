@@ -54,6 +54,7 @@ soak: tools
 		tests/local/test_faults.py tests/fast/test_fuzzing.py tests/fast/test_agreement.py \
 		tests/local/test_equal_products.py tests/local/without_guards.py
 	$(BIN)/pytest -rP --long tests/cluster/test_faults.py tests/cluster/without_guards.py tests/cluster/test_upgrade.py
+	$(BIN)/pytest -rP tests/cluster/records_outages.py
 	$(BIN)/pytest tests/cluster/other_installations.py tests/cluster/store_upkeep.py
 	$(BIN)/pytest -rP tests/cluster/from_first_release.py
 

@@ -744,6 +744,9 @@ spec:
                     description: Dollars spent.
                 type: object
                 description: The columns of kubectl get.
+              viewer:
+                type: string
+                description: Its results and transcripts in the browser, if the chart serves the viewer.
               run:
                 description: The number of the current run, from 1. Only a schedule starts further runs.
                 type: integer

@@ -205,6 +205,7 @@ def build(**given: Any) -> int:
     flags.NAMESPACE,
     click.option("--name", metavar="NAME", help="The resource's name.  [default: the folder's, with a suffix]"),
     click.option("--ttl", type=click.IntRange(60), metavar="SECONDS", help="Delete it so long after it has finished."),
+    flags.several("--output", "outputs", "FILE", "Also write a report, as `report --output` does. Repeatable.", Path),
 )
 def submit(**given: Any) -> int:
     """Upload skills to a cluster, measure them there, and report like `run`."""

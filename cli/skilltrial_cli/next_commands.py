@@ -25,15 +25,15 @@ def next_commands(evaluation: Evaluation, context: click.Context) -> Iterator[st
         agents = [own for own in evaluation.cases if own.run == losing.run]
         agent = ["--agent", losing.agent] if len({own.agent for own in agents}) > 1 else []
         model = ["--model", losing.model] if losing.model and len({own.model for own in agents}) > 1 else []
-        yield _line("Read what happened", "show", losing.run, "--case", losing.losing[0].case, *agent, *model, *store)
+        yield line_of("Read what happened", "show", losing.run, "--case", losing.losing[0].case, *agent, *model, *store)
         if context.command.name == "run":
             arm = ["arm"] if context.params["arm"] == "with" else []
             typed = _typed(context, {*options - set(NEEDING_A_VERDICT), *arm})
-            yield _line("Edit, and try again", "run", *typed, "--failed")
+            yield line_of("Edit, and try again", "run", *typed, "--failed")
     elif evaluation.is_partial and not evaluation.problems:
-        yield _line("Measure all cases", "run", *_typed(context, options))
+        yield line_of("Measure all cases", "run", *_typed(context, options))
     elif runs := list(dict.fromkeys(own.run for own in evaluation.cases if own.scores and not evaluation.is_partial)):
-        yield _line("Write a report", "report", *(runs if len(runs) <= MAX_RUNS_NAMED else []), *store)
+        yield line_of("Write a report", "report", *(runs if len(runs) <= MAX_RUNS_NAMED else []), *store)
 
 
 def _typed(context: click.Context, names: Collection[str]) -> list[str]:
@@ -55,6 +55,6 @@ def _typed(context: click.Context, names: Collection[str]) -> list[str]:
     return words
 
 
-def _line(purpose: str, *words: str) -> str:
+def line_of(purpose: str, *words: str) -> str:
     join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
     return f"{f'{purpose}:':21}{join(['skilltrial', *words])}"

@@ -131,7 +131,7 @@ store:
     resources:
       requests: {cpu: 50m, memory: 256Mi}
 
-# For all services. The operator, gateway, judge, records and store.bundled each take the same keys, on top of these.
+# For all services. The operator, gateway, judge, records, viewer and store.bundled each take the same keys, on top of these.
 services:
   # nodeSelector, tolerations, affinity, topologySpreadConstraints, priorityClassName, runtimeClassName, schedulerName,
   # hostAliases, dnsPolicy and dnsConfig. By default a service's replicas prefer different nodes.
@@ -200,13 +200,19 @@ records:
   serviceAccountAnnotations: {}
   resources:
     requests: {cpu: 50m, memory: 128Mi}
-  viewer:
-    url: ""  # where users reach your sign-in proxy, such as https://skills.example.com. Empty: no viewer.
-    proxySecret: ""  # a Secret whose `key` the proxy sends
-    userHeader: X-Forwarded-Email
-    groupsHeader: ""
-    usernamePrefix: ""
-    groupsPrefix: ""
+
+# The viewer, behind your own sign-in proxy. Its users have the rights that the cluster gives their names and groups.
+viewer:
+  url: ""  # where users reach the proxy, such as https://skills.example.com. Empty: no viewer.
+  proxySecret: ""  # a Secret whose `key` the proxy sends
+  proxyPeers: []  # NetworkPolicy peers that may call the viewer. Empty: all.
+  userHeader: X-Forwarded-Email
+  groupsHeader: ""
+  usernamePrefix: ""
+  groupsPrefix: ""
+  replicas: 1
+  resources:
+    requests: {cpu: 50m, memory: 512Mi}
 
 monitoring:
   dashboards: true  # a ConfigMap for Grafana's sidecar

@@ -8,6 +8,7 @@ from skilltrial.evaluation.catalog import dataset_names
 from skilltrial.evaluation.partial_runs import partial_runs
 from skilltrial.evaluation.selection import entries_named
 from skilltrial.reports.lookup import RunFinder
+from skilltrial.store.cluster.address import ClusterAddress
 from skilltrial.store.index import RunEntry
 from skilltrial_local.discovery import LocalSource
 from skilltrial_local.options import ReadOptions
@@ -26,7 +27,8 @@ async def runs_named(finder: RunFinder, name: str, options: ReadOptions) -> list
     """The newest comes first. A folder names the runs of its skills in any version, as it may have just been edited."""
     if is_folder_of_skills(finder, name):
         return _of_folder(await every_run(finder), Path(name), options)
-    if "/" not in name and (named := entries_named(await every_run(finder), name)):
+    is_of_cluster = ClusterAddress.parse(finder.url) is not None  # There, a name is first taken for a resource's.
+    if "/" not in name and not is_of_cluster and (named := entries_named(await every_run(finder), name)):
         return named
     runs = (await select(finder, options.model_copy(update={"runs": (name,)}))).runs
     return [RunEntry.of(run.ref, run.ref.plan.made_at) for run in runs]

@@ -26,6 +26,7 @@ from skilltrial_operator.kube.fence import Fence
 from skilltrial_operator.kube.lease import CALL_SECONDS, Lease
 from skilltrial_operator.metrics import Metrics
 from skilltrial_operator.pods.sandbox import Pods
+from skilltrial_operator.records_api import remove_while_unavailable
 from skilltrial_operator.watching import after_each_outage, watching_resources
 
 METRICS_PORT = 9090
@@ -70,6 +71,7 @@ async def operate() -> None:
 
         prometheus_client.start_http_server(METRICS_PORT)
         background = [tasks.create_task(lease.keep()), tasks.create_task(lead())]
+        background.append(tasks.create_task(remove_while_unavailable(pods.kube, installation.records_api)))
         async with watching_resources(controller, lease, installation.watch_namespaces) as stopping:
             await stopping.wait()
             await ray_judge.drain(JUDGING_SECONDS if lease.is_ours.is_set() else 0)

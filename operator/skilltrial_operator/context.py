@@ -29,6 +29,7 @@ class Context:
     classifier: Classifier
     namespaces: Namespaces
     store_url: str
+    viewer_url: str | None = None
 
     @classmethod
     def of(
@@ -48,7 +49,13 @@ class Context:
         planner = Planner(engine.store, designer, sources, checker, images)
         classifier = Classifier(engine.store, engine.gateway, partial(call, "chat"))
         return cls(
-            engine, pods, planner, classifier, Namespaces(engine, installation.namespace_budgets, call), store_url
+            engine,
+            pods,
+            planner,
+            classifier,
+            Namespaces(engine, installation.namespace_budgets, call),
+            store_url,
+            installation.viewer_url,
         )
 
     @property

@@ -1,4 +1,4 @@
-"""The few calls that the records service makes to the Kubernetes API, as its own service account."""
+"""The few calls that the records service and the viewer make to the Kubernetes API, each as its own account."""
 
 import json
 import os
@@ -10,10 +10,11 @@ import aiohttp
 from yarl import URL
 
 from skilltrial.errors import Blocked, Unavailable
+from skilltrial.store.cluster.protocol import REQUEST_SECONDS
 
 Json = dict[str, Any]
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-TIMEOUT = aiohttp.ClientTimeout(total=10)
+CALL_SECONDS = 10
 
 
 class Kube:
@@ -25,19 +26,29 @@ class Kube:
 
     async def call(self, method: str, path: str, body: Json | None = None) -> Json:
         """Empty if there is no such object. A PATCH is a server-side apply."""
+        status, content = await self._request(method, path, body, CALL_SECONDS)
+        try:
+            document: Json = json.loads(content)
+        except ValueError as error:
+            raise Unavailable(f"the Kubernetes API is unavailable: it answered {status}") from error
+        if status < 300 or status == 404:
+            return document if status < 300 else {}
+        will_pass = status in (401, 409, 429) or status >= 500
+        raise (Unavailable if will_pass else Blocked)(str(document.get("message", status)))
+
+    async def get(self, path: str) -> tuple[int, bytes]:
+        return await self._request("GET", path, None, REQUEST_SECONDS)
+
+    async def _request(self, method: str, path: str, body: Json | None, seconds: float) -> tuple[int, bytes]:
         headers = {
             "Authorization": f"Bearer {(ACCOUNT / 'token').read_text()}",  # The kubelet renews it.
             "Content-Type": "application/apply-patch+yaml" if method == "PATCH" else "application/json",
         }
-        data = body and json.dumps(body)
+        url, timeout = URL(self._url + path, encoded=True), aiohttp.ClientTimeout(total=seconds)
         try:
             async with self._session.request(
-                method, self._url + path, data=data, headers=headers, ssl=self._tls, timeout=TIMEOUT
+                method, url, data=body and json.dumps(body), headers=headers, ssl=self._tls, timeout=timeout
             ) as response:
-                document: Json = json.loads(await response.read())
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+                return response.status, await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
             raise Unavailable(f"the Kubernetes API is unavailable: {str(error) or 'no answer'}") from error
-        if response.ok or response.status == 404:
-            return document if response.ok else {}
-        will_pass = response.status in (401, 409, 429) or response.status >= 500
-        raise (Unavailable if will_pass else Blocked)(str(document.get("message", response.reason)))

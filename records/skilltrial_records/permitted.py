@@ -5,13 +5,12 @@ import re
 import time
 from collections.abc import Collection
 
-from skilltrial.model.records import Execution
 from skilltrial.ports import Store
 from skilltrial.store import layout
-from skilltrial.store.archive_refs import archives_of, archives_of_execution
+from skilltrial.store.archive_refs import archives_of
 from skilltrial.store.cluster.address import ALL_NAMESPACES, NAMESPACE_NAME
 from skilltrial.store.cluster.protocol import Answer, Query
-from skilltrial.store.records import read_plan, read_record
+from skilltrial.store.records import read_plan
 from skilltrial.util.batches import in_batches
 from skilltrial_records.named import NamedRecords
 from skilltrial_records.rights import Rights
@@ -100,12 +99,8 @@ class PermittedRecords:
         """Only the fields that name archives count. Anyone can write a digest into a prompt."""
         if not (_is_well_formed(key) and (self._is_whole(key) or (self._named and self._named.has(key)))):
             return set()
-        kind = layout.name_of(key.rpartition("/")[0])
-        if kind == "plans" and (plan := await read_plan(self._store, key)):
-            return archives_of(plan)
-        if kind == "executions" and (execution := await read_record(self._store, key, Execution)):
-            return archives_of_execution(execution)
-        return set()
+        plan = await read_plan(self._store, key) if layout.name_of(key.rpartition("/")[0]) == "plans" else None
+        return archives_of(plan) if plan else set()
 
 
 class RecordsByRights:
@@ -117,12 +112,6 @@ class RecordsByRights:
 
     def serves(self, namespace: str) -> bool:
         return not self._watch_namespaces or namespace in (*self._watch_namespaces, ALL_NAMESPACES)
-
-    async def namespaces(self) -> list[str]:
-        """Those that have any results."""
-        everything = self.of(Rights(ALL_NAMESPACES, None, None))
-        listings = [await everything.answer(Query("folders", top)) for top in (layout.RESOURCES, layout.EVALUATIONS_V1)]
-        return sorted({layout.name_of(folder) for each in listings for folder in (each or b"").decode().splitlines()})
 
     def of(self, rights: Rights) -> PermittedRecords:
         now = time.monotonic()

@@ -16,8 +16,9 @@ from skilltrial_records.settings import Settings
 
 RBAC = "rbac.authorization.k8s.io/v1"
 # An API server that has not reached the service for so long is taken to be cut off from it, as by a firewall.
-UNREACHED_SECONDS = 120
-WITHDRAWN_SECONDS = 1800
+UNREACHED_SECONDS = 45
+# It stays away twice as long each time, until it has been reached.
+WITHDRAWN_SECONDS, MAX_WITHDRAWN_SECONDS = 60, 1800
 log = logging.getLogger(__name__)
 
 
@@ -27,7 +28,7 @@ class Registration:
         self._name = f"{API_VERSION}.{settings.group}"
         self._path = f"/apis/apiregistration.k8s.io/v1/apiservices/{self._name}"
         self._unreached_since: float | None = None
-        self._withdrawn_until = 0.0
+        self._withdrawn_until, self._pause = 0.0, WITHDRAWN_SECONDS
 
     async def keep(self, certificate: Certificate) -> None:
         """Call it again and again. It writes only if something differs."""
@@ -36,7 +37,8 @@ class Registration:
         standing = await self._kube.call("GET", self._path)
         if cause := self._long_unreached(standing):
             await self._kube.call("DELETE", self._path)
-            self._unreached_since, self._withdrawn_until = None, time.monotonic() + WITHDRAWN_SECONDS
+            self._unreached_since, self._withdrawn_until = None, time.monotonic() + self._pause
+            self._pause = min(2 * self._pause, MAX_WITHDRAWN_SECONDS)
             raise Blocked(f"the API server cannot reach this service, so {self._name} is withdrawn for now: {cause}")
         spec = self._spec(certificate)
         if any(standing.get("spec", {}).get(field) != value for field, value in spec.items()):
@@ -56,7 +58,7 @@ class Registration:
         """The API server's reason. The clock goes on while another replica has removed the APIService."""
         for condition in standing.get("status", {}).get("conditions", ()):
             if condition["type"] == "Available" and condition["status"] == "True":
-                self._unreached_since = None
+                self._unreached_since, self._pause = None, WITHDRAWN_SECONDS
             elif condition["type"] == "Available":
                 self._unreached_since = self._unreached_since or time.monotonic()
                 if time.monotonic() >= self._unreached_since + UNREACHED_SECONDS:

@@ -14,10 +14,10 @@ from skilltrial_records.kube import Kube
 from skilltrial_records.permitted import RecordsByRights
 from skilltrial_records.registration import Registration
 from skilltrial_records.rights import Authorizer, User
+from skilltrial_records.serving import SHUTDOWN_SECONDS
 from skilltrial_records.settings import Settings
 
 CHECK_SECONDS, RETRY_SECONDS = 10, 1
-SHUTDOWN_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
@@ -46,7 +46,7 @@ class AggregatedApi:
             except Unavailable as error:
                 pause, cause = RETRY_SECONDS, str(error)
             if cause and cause != last_cause:
-                log.warning("teams may be unable to read their records: %s", cause)
+                log.warning("teams may be unable to read their records (see docs/evidence.md): %s", cause)
             last_cause = cause
             await asyncio.sleep(pause)
 

@@ -7,6 +7,7 @@ import pytest
 from harness import pod_log
 from harness.cluster import eventually, start_cluster
 from harness.evaluations import Team, watching_pods
+from harness.local import free_port
 from harness.node import REGISTRY
 from harness.prometheus import scraping_operator
 from harness.release import CONTROL_HOST, MODEL_HOST, TRIALS, WILDCARD_HOST, Release, RemoteHold, resource
@@ -24,6 +25,8 @@ def release(cluster):
     # The first release's chart takes the other values too, but has no such fields.
     registry = {"repository": f"http://{REGISTRY}/trials", "pullSecret": "registry"}
     installed.values["builds"] = {"env": {"MIRROR": "of-the-administrator"}, "resources": {"requests": {"cpu": "10m"}}}
+    viewer = {"proxySecret": "viewer-proxy", "userHeader": "X-Forwarded-User"}
+    installed.values["viewer"] = viewer | {"url": f"http://127.0.0.1:{free_port()}"}
     installed.values["sandbox"]["profiles"] |= {
         "with-hosts": {"hosts": [MODEL_HOST, CONTROL_HOST, WILDCARD_HOST]},
         "root": {"root": True, "registry": registry},

@@ -101,6 +101,8 @@ def test_every_way_of_naming_a_run_leads_to_it(cluster):
         "two",
     }
     assert command("compare", "team/demo", "team/again").returncode == 0
+    for arguments in (["team/demo"], ["-n", "team", "demo"]):  # Later evaluations of that skill have other checks.
+        assert command("show", "--json", "--case=0", *arguments).json["run"] == expected[0]["run"]
 
 
 def test_a_mistyped_path_or_a_store_of_ones_own_never_reaches_the_cluster(cluster, make_skill, bucket):
@@ -142,6 +144,21 @@ def test_a_digest_opens_an_archive_only_by_way_of_ones_own_record_that_names_it(
     queries = [Query("read", layout.archive_key(digest), source) for source in ("", own, rivals)]
     assert ask(cluster, *queries, Query("keys", "archives")) == [None, None, None, b""]
     assert ask(cluster, Query("read", layout.archive_key(plan["skill"]["digest"]), own)) != [None]
+
+
+async def test_an_archive_opens_although_a_later_plan_only_mentions_it(cluster):
+    cluster.grant("team")
+    own, other = (
+        f"{two_teams()[1][name]['store'].removeprefix(STATUS_PLACE)}/plans/pinned.json" for name in ("demo", "again")
+    )
+    plan = json.loads(cluster.store.objects[other])
+    digest, plan["skill"]["digest"] = plan["skill"]["digest"], "0" * 20
+    plan["cases"][0]["prompt"] = digest
+    cluster.store.objects[other] = json.dumps(plan).encode()
+    store = await open_store("kubernetes://team", only_reads=True)
+    for key in (other, own, other):
+        await store.read(key)
+    assert await store.read(layout.archive_key(digest)) == cluster.store.objects[layout.archive_key(digest)]
 
 
 def test_the_right_to_one_evaluation_opens_no_other_in_the_folder_that_they_share(cluster):

@@ -13,6 +13,7 @@ from harness.fakes import MemoryStore
 from harness.gateway import until
 from harness.local import free_port
 from harness.records import FakeApiServer, client_tls
+from skilltrial_operator import records_api
 from skilltrial_records import front_proxy, registration, service
 from skilltrial_records.permitted import RecordsByRights
 from skilltrial_records.rights import Authorizer
@@ -105,3 +106,22 @@ async def test_an_api_that_the_api_server_cannot_reach_is_withdrawn(kube, caplog
         kube.objects[API_SERVICE]["status"] = {"conditions": [unavailable]}
         await until(lambda: "i/o timeout" in caplog.text)
     assert kube.writes[-1] == ("DELETE", API_SERVICE)
+
+
+async def test_the_operator_removes_only_an_api_that_has_stayed_unavailable(monkeypatch):
+    monkeypatch.setattr(records_api, "LOOK_SECONDS", 0)
+    states, removed_at = ["False"] * 3 + ["True"] + ["False"] * 3 + [None] + ["False"] * 4 + ["True"], []
+
+    class Kube:
+        async def read_api_service(self, name):
+            if not states:
+                await asyncio.Event().wait()
+            return (state := states.pop(0)) and {"status": {"conditions": [{"type": "Available", "status": state}]}}
+
+        async def delete_api_service(self, name):
+            removed_at.append(len(states))
+
+    removing = asyncio.create_task(records_api.remove_while_unavailable(Kube(), "name"))
+    await until(lambda: not states)
+    removing.cancel()
+    assert removed_at == [1]

@@ -49,6 +49,9 @@ class Cluster:
     @contextlib.contextmanager
     def on_its_network(self):
         """This thread, and the processes that it starts meanwhile, have the nested node's network."""
+        if not self.is_nested:
+            yield
+            return
 
         def enter(namespace):
             assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0

@@ -1,6 +1,7 @@
 """A member of a team: someone who has one role in one namespace, and nothing but a kubeconfig."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 from harness.local import COMMAND, Finished
 
@@ -13,8 +14,9 @@ class Member:
         own = json.loads(team.kubectl("config", "view", "--minify", "--flatten", "--output=json"))
         own["users"][0]["user"] = {"token": team.kubectl("create", "token", name).strip()}
         own["contexts"][0]["context"]["namespace"] = team.namespace
-        (kubeconfig := folder / f"{name}.kubeconfig").write_text(json.dumps(own))
-        self.prefix = ["env", f"--chdir={folder}", f"KUBECONFIG={kubeconfig}"]
+        self.kubeconfig = folder / f"{name}.kubeconfig"
+        self.kubeconfig.write_text(json.dumps(own))
+        self.prefix = ["env", f"--chdir={folder}", f"KUBECONFIG={self.kubeconfig}"]
 
     def bind(self, role):
         subjects = [f"--serviceaccount={self.team.namespace}:{self.name}", f"--user={self.name}"]
@@ -28,3 +30,8 @@ class Member:
 
     def command(self, *arguments):
         return self.run(COMMAND, *arguments)
+
+    def commands(self, *lines):
+        """They run at the same time."""
+        with ThreadPoolExecutor(len(lines)) as threads:
+            return list(threads.map(lambda arguments: self.command(*arguments), lines))

@@ -13,7 +13,7 @@ from yarl import URL
 
 from harness.local import serving
 from skilltrial.errors import Unavailable
-from skilltrial.store.cluster import connection
+from skilltrial.store.cluster import client, connection
 from skilltrial.store.cluster.protocol import API_GROUP
 from skilltrial_local import cluster_places
 from skilltrial_records import front_proxy, rights
@@ -101,7 +101,7 @@ class Cluster:
         self._authority.issue_cert("127.0.0.1").configure_cert(tls)
         monkeypatch.setattr(connection, "Kubectl", lambda context: self)
         monkeypatch.setattr(connection, "KubectlProxy", lambda kubectl: self)
-        monkeypatch.setattr(connection, "PAUSES", (0, 0))
+        monkeypatch.setattr(client, "PAUSES", (0, 0))
         monkeypatch.setattr(cluster_places, "Kubectl", lambda context: self)
         api = RecordsApi(self.groups[-1], self.records, self.authorizer, proxy.user_of)
         with serving(api.application(), tls=tls) as url:

@@ -20,6 +20,7 @@ MODEL_URL, GIT_URL = f"http://servers.{STAND_INS}:8000", f"http://servers.{STAND
 MODEL_HOST, CONTROL_HOST = f"servers.{STAND_INS}:8000", f"{NAME}-gateway.{SYSTEM}:8082"
 WILDCARD_HOST = f"*.{STAND_INS}:8001"
 PYTHON = "/opt/skilltrial/services/bin/python"
+PROXY_KEY = "the-key-of-the-sign-in-proxy"
 CLUSTER_SLOTS = 6
 NAMESPACE_CAP = 0.005
 
@@ -104,6 +105,7 @@ class Release:
             registry_login(SYSTEM),
             resource("Namespace", STAND_INS),
             resource("Secret", "provider", SYSTEM, stringData={"key": scripted_model.KEY}),
+            resource("Secret", "viewer-proxy", SYSTEM, stringData={"key": PROXY_KEY}),
             resource(
                 "Secret", "git", SYSTEM, stringData={"username": git_server.USERNAME, "password": git_server.PASSWORD}
             ),

@@ -13,6 +13,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skil
 CONDA = {
     "clients": ["minio-server=2025.01.20", "kubernetes-helm", "kubernetes-client=1.34", "prometheus"],
     "node": ["kubernetes-server=1.34", "kubernetes-node=1.34", "etcd", "coredns"],
+    "sign-in": ["oauth2-proxy"],
     "npm": ["nodejs"],
     "kind": ["kubernetes-kind"],
 }
@@ -85,6 +86,10 @@ def program_of(package, program):
 
 def prepare(suite):
     conda("clients")
+    if suite == "cluster":
+        conda("sign-in")
+        if not shutil.which("chromium"):
+            debian(["chromium"])
     if suite == "local":
         from skilltrial.model.agents import CLI_PACKAGES
         from skilltrial.overlap.local_model import model_files

@@ -7,6 +7,7 @@ import secrets
 import shlex
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -20,8 +21,10 @@ from skilltrial.evaluation.changes import describe
 from skilltrial.evaluation.summary import SkillOutcome, Summary
 from skilltrial.model.phases import AT_REST, Problem, Reason
 from skilltrial.model.specs import EvaluationSpec
+from skilltrial.store.cluster.address import ClusterAddress
 from skilltrial.util.kubectl import Json, Kubectl
 from skilltrial.util.schema import explain
+from skilltrial_cli.cluster.reading_back import Reports, next_commands
 from skilltrial_cli.cluster.referenced import folder_of_all
 from skilltrial_cli.cluster.upload import TOP, gather
 from skilltrial_cli.output import terminal
@@ -60,6 +63,7 @@ class SubmitOptions(SkillOptions, AgentOptions, ModelOptions, DesignOptions, Bud
     namespace: str | None
     name: str | None
     ttl: int | None
+    outputs: tuple[Path, ...] = ()
 
 
 def submit_command(as_json: bool, **given: Any) -> int:
@@ -74,6 +78,8 @@ def submit_command(as_json: bool, **given: Any) -> int:
     source = {"name": f"{name[:200].rstrip('-.')}-{secrets.token_hex(4)}", "parts": len(parts)}
     kind, spec = _spec(options, source, places)
     kubectl = Kubectl(options.context, options.namespace)
+    address = ClusterAddress(kubectl.namespace, options.context)
+    reports = Reports(options.outputs, options, address) if options.outputs else None
     created = kubectl.create({"apiVersion": API_VERSION, "kind": kind.name, "metadata": {"name": name}, "spec": spec})
     submission = SubmittedResource(kubectl, kind, created["metadata"])
     try:
@@ -84,11 +90,17 @@ def submit_command(as_json: bool, **given: Any) -> int:
         raise
     if place := status.get("report") or status.get("store"):
         terminal.note(f"Stored at {place}")
+    if viewer := status.get("viewer"):
+        terminal.note(f"In the browser: {viewer}")
     statuses = submission.statuses(status)
     if pushing := next(filter(None, (PUSH.search(each.message or "") for each in statuses.values())), None):
         command = ["skilltrial", "build", str(path), *(f"--dataset={name}" for name in options.datasets)]
         terminal.note(f"Push the images, and then submit again: {shlex.join(command)} {pushing[0]}")
-    return show_evaluation(_evaluation(statuses, unreadable, options), as_json)
+    evaluation = _evaluation(statuses, unreadable, options)
+    exit_code = show_evaluation(evaluation, as_json, next_commands(statuses.values(), options.context))
+    if reports:
+        reports.write(place)
+    return exit_code
 
 
 def _evaluation(

@@ -138,6 +138,7 @@ class Installation(Schema):
     sources: list[AllowedSource]
     builds: BuildSettings | None = None
     viewer_url: str | None = None
+    records_api: str | None = None  # This is the name of the records service's APIService.
 
     def profiles_of(self, namespace: str) -> dict[str, Profile]:
         """A namespace's own queue replaces each profile's."""

@@ -87,6 +87,8 @@ class Status(Documented):
     """What is left out, and why."""
     summary: Summary = Field(default_factory=Summary)
     """The columns of kubectl get."""
+    viewer: str | None = None
+    """Its results and transcripts in the browser, if the chart serves the viewer."""
 
     def condition(self, kind: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == kind), None)

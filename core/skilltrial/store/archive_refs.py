@@ -1,10 +1,9 @@
-"""Which archives a record names. Tenants share archives, so only these references tell whose one is."""
+"""Which archives a plan names. Tenants share archives, so only these references tell whose one is."""
 
 from collections.abc import Iterator
 
 from skilltrial.model.cases import Case, PinnedSkill
 from skilltrial.model.plan import Plan
-from skilltrial.model.records import Execution
 
 
 def archives_of(plan: Plan) -> set[str]:
@@ -13,10 +12,6 @@ def archives_of(plan: Plan) -> set[str]:
     of_skills = (digest for skill in skills for digest in _of_skill(skill))
     of_cases = (digest for case in plan.cases for digest in _of_case(case))
     return set(filter(None, (*of_skills, *of_cases, plan.environment.files_digest)))
-
-
-def archives_of_execution(execution: Execution) -> set[str]:
-    return set(filter(None, (execution.workspace, *execution.changes)))
 
 
 def _of_skill(skill: PinnedSkill) -> Iterator[str | None]:

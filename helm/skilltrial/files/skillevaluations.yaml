@@ -696,6 +696,9 @@ spec:
                     description: Dollars spent.
                 type: object
                 description: The columns of kubectl get.
+              viewer:
+                type: string
+                description: Its results and transcripts in the browser, if the chart serves the viewer.
               skill:
                 properties:
                   name:

@@ -156,7 +156,7 @@ SKILLTRIAL_KEY_{{ sha256sum . | trunc 12 | upper }}
 
 {{/* The components whose pods the chart itself keeps running, as JSON. */}}
 {{- define "skilltrial.services" -}}
-{{- $optional := dict "judge" (not .Values.judge.kuberay.enabled) "s3" (empty .Values.store.url) "records" (.Values.records).enabled }}
+{{- $optional := dict "judge" (not .Values.judge.kuberay.enabled) "s3" (empty .Values.store.url) "records" (.Values.records).enabled "viewer" (.Values.viewer).url }}
 {{- $services := list "operator" "gateway" }}
 {{- range $name, $isOn := $optional }}{{ if $isOn }}{{ $services = append $services $name }}{{ end }}{{ end }}
 {{- toJson $services }}

@@ -77,7 +77,8 @@
 
 {{- $optional := dict }}
 {{- with $builds }}{{ $_ := set $optional "builds" . }}{{ end }}
-{{- with ((.Values.records).viewer).url }}{{ $_ := set $optional "viewerUrl" (trimSuffix "/" .) }}{{ end }}
+{{- if (.Values.records).enabled }}{{ $_ := set $optional "recordsApi" (print "v1alpha1." (include "skilltrial.recordsGroup" .)) }}{{ end }}
+{{- with (.Values.viewer).url }}{{ $_ := set $optional "viewerUrl" (trimSuffix "/" .) }}{{ end }}
 
 {{- dict
   "store" (.Values.store.url | default "s3://skilltrial/results")

@@ -56,7 +56,7 @@ spec:
         - podSelector:
             matchLabels: {app.kubernetes.io/instance: {{ .Release.Name }}}
             matchExpressions:
-              - {key: app.kubernetes.io/component, operator: NotIn, values: [judge]}
+              - {key: app.kubernetes.io/component, operator: NotIn, values: [judge, viewer]}
         {{- range $policies.storeClients }}
         - {{ toJson . }}
         {{- end }}

@@ -77,7 +77,7 @@ class _Waker(RunObserver):
 class EvaluationReconciler(Reconciler[EvaluationStatus]):
     def __init__(self, context: Context, body: Json, parent: Parent | None, survivors: Collection[str]) -> None:
         """`survivors` are the keys of its pods that an earlier operator started."""
-        super().__init__(context.kube, EVALUATION, body, EvaluationStatus)
+        super().__init__(context.kube, EVALUATION, body, EvaluationStatus, context.viewer_url)
         self._context, self._engine, self._parent, self._survivors = context, context.engine, parent, survivors
         labels, (_, namespace, name, uid) = body["metadata"].get("labels", {}), self.identity
         self.sweep_run: str | None = labels.get(SWEEP_RUN, "") if SWEEP_UID in labels else None

@@ -19,6 +19,7 @@ WATCH_SECONDS = 300
 # A full or new quota, a namespace that has yet to get its service account, and a server that has yet to read its roles.
 PASSING_REFUSAL = re.compile(r"exceeded quota|unknown for quota|looking up service account|cannot \w+ resource")
 BATCH = "/apis/batch/v1/namespaces"
+API_SERVICES = "/apis/apiregistration.k8s.io/v1/apiservices"
 LEASES = "/apis/coordination.k8s.io/v1/namespaces"
 
 
@@ -94,6 +95,12 @@ class Kube:
 
     async def read_config_map(self, namespace: str, name: str) -> Json | None:
         return await self._call("GET", _core(namespace, "configmaps", name), None, "NotFound")
+
+    async def read_api_service(self, name: str) -> Json | None:
+        return await self._call("GET", f"{API_SERVICES}/{name}", None, "NotFound")
+
+    async def delete_api_service(self, name: str) -> None:
+        await self._call("DELETE", f"{API_SERVICES}/{name}", None, "NotFound")
 
     async def create_event(self, namespace: str, event: Json) -> None:
         await self._call("POST", _core(namespace, "events"), event)

@@ -32,10 +32,11 @@ class StatusRefused(Exception):
 class Reconciler(ABC, Generic[S]):
     makes_events = True
 
-    def __init__(self, kube: Kube, kind: ResourceKind, body: Json, status: type[S]) -> None:
+    def __init__(self, kube: Kube, kind: ResourceKind, body: Json, status: type[S], viewer_url: str | None) -> None:
         self._kube, self.body = kube, body
         self.identity = Identity(kind, *(body["metadata"][key] for key in ("namespace", "name", "uid")))
         self.status = status.model_validate(body.get("status") or {}, extra="ignore")
+        self._viewer = viewer_url and f"{viewer_url}/{self.identity.namespace}/{self.identity.name}/"
         self.woken = asyncio.Event()
         self._announced: set[tuple[str, str, str]] = set()
         self._task = asyncio.create_task(self._supervise())
@@ -66,6 +67,7 @@ class Reconciler(ABC, Generic[S]):
         while True:
             before = self.status
             try:
+                await self._update_viewer()
                 await self._reconcile_forever()
             except Exception as error:
                 pause = RETRY_SECONDS if self.status is not before else pause
@@ -73,6 +75,12 @@ class Reconciler(ABC, Generic[S]):
                 log.error("reconciling failed, and starts again in %g seconds: %r", pause, error, exc_info=cause)
             await asyncio.sleep(pause)
             pause = min(2 * pause, MAX_RETRY_SECONDS)
+
+    async def _update_viewer(self) -> None:
+        """A resource at rest writes no other status, and the viewer may have come, moved or gone since its last."""
+        if self.status.conditions:
+            with contextlib.suppress(StatusRefused):
+                await Reconciler._write(self, self.status)
 
     async def _rest(self, until: datetime | None = None) -> None:
         """Waits to be woken, and deletes the resource if it expires meanwhile."""
@@ -94,7 +102,7 @@ class Reconciler(ABC, Generic[S]):
 
     async def _write(self, status: S) -> None:
         """Raises StatusRefused."""
-        if status == self.status:
+        if (status := status.with_changes(viewer=self._viewer)) == self.status:
             return
         known = self._announced | {(c.type, c.status, c.message) for c in self.status.conditions}
         for condition in status.conditions if self.makes_events else ():

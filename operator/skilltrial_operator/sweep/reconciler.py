@@ -37,7 +37,7 @@ class SweepReconciler(Reconciler[SweepStatus]):
         self, context: Context, body: Json, observe: Callable[[Json], None], forget: Callable[[str], Awaitable[None]]
     ) -> None:
         """It tells the controller of the evaluations that it makes and deletes, ahead of the watch."""
-        super().__init__(context.kube, SWEEP, body, SweepStatus)
+        super().__init__(context.kube, SWEEP, body, SweepStatus, context.viewer_url)
         self._context, self._engine, self._observe, self._forget = context, context.engine, observe, forget
         self.children: dict[str, EvaluationReconciler] = {}  # These are filed by uid.
         self.loading = asyncio.Semaphore(LOADS_AT_ONCE)

@@ -13,6 +13,7 @@ API_GROUP, API_VERSION, RESOURCE = "records.skilltrial.dev", "v1alpha1", "skillr
 ACCESS, OBJECTS = "access", "objects"
 QUERY_PARAMETER, NAME_PARAMETER = "q", "name"
 MAX_NAMES = 100
+REQUEST_SECONDS = 90  # The API server itself gives a request a minute.
 Operation = Literal["read", "keys", "folders"]
 Answer = bytes | None  # A listing has one key on each line.
 
@@ -20,7 +21,7 @@ Answer = bytes | None  # A listing has one key on each line.
 class Query(NamedTuple):
     operation: Operation
     key: str
-    source: str = ""  # Namespaces share archives, so one is read by way of this record, which names it.
+    source: str = ""  # Namespaces share archives, so one is read by way of this plan, which names it.
 
     @classmethod
     def parse(cls, text: str) -> "Query":

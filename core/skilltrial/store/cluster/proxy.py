@@ -12,16 +12,17 @@ import aiohttp
 from yarl import URL
 
 from skilltrial.errors import Unavailable
-from skilltrial.store.cluster.protocol import API_GROUP
+from skilltrial.store.cluster.protocol import API_GROUP, REQUEST_SECONDS
 from skilltrial.util.kubectl import Kubectl, failure
 
-# The API server gives a request a minute.
-TIMEOUT = aiohttp.ClientTimeout(total=90)
+TIMEOUT = aiohttp.ClientTimeout(total=REQUEST_SECONDS)
 # The proxy acts as the user, so it passes nothing but the reading of records.
 LIMITS = (
     rf"--accept-paths=^/apis$,^/apis/[-.a-z0-9]*{API_GROUP}/",
     "--reject-methods=^(POST|PUT|PATCH|DELETE)$",
 )
+# This runs a command until its own input closes, as it does however this program ends. $0 is a folder to remove.
+UNTIL_ORPHANED = '"$@" & exec >&-; read -r line; rm -rf "$0"; kill -KILL 0'
 
 
 class KubectlProxy:
@@ -29,16 +30,19 @@ class KubectlProxy:
 
     def __init__(self, kubectl: Kubectl) -> None:
         folder = Path(tempfile.mkdtemp(prefix="skilltrial-"))
-        self._socket, prefix = None, ""
+        self._socket, prefix, watcher = None, "", []
         if sys.platform == "win32":  # Its event loop has no Unix sockets, but it hides others' command lines.
             prefix = f"/{secrets.token_hex()}"
             listening = ["--port=0", f"--api-prefix={prefix}/"]
         else:
             self._socket = str(folder / "socket")
             listening = [f"--unix-socket={self._socket}"]
-        command = [*kubectl.command, "proxy", "--append-server-path", *listening, *LIMITS]
+            watcher = ["/bin/sh", "-c", UNTIL_ORPHANED, str(folder)]
+        command = [*watcher, *kubectl.command, "proxy", "--append-server-path", *listening, *LIMITS]
         with (folder / "log").open("w") as log:
-            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, text=True)
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True, start_new_session=True
+            )
         weakref.finalize(self, _stop, process, folder)
         assert process.stdout
         if not (serving := process.stdout.readline().strip()):
@@ -60,6 +64,7 @@ class KubectlProxy:
 
 
 def _stop(process: "subprocess.Popen[str]", folder: Path) -> None:
-    process.kill()
+    if sys.platform == "win32":
+        process.kill()
     process.communicate()
     shutil.rmtree(folder, ignore_errors=True)
