@@ -117,6 +117,7 @@ async def when_full(store):
 
 async def try_out(name, disk):
     async with serving(name, disk) as (store, server):
+        print(f"{name}: skilltrial's own check gives {await refusal(store.verify()) or 'no error'}")
         began = time.monotonic()
         sound = [await is_sound_race(store, f"races/{number}") for number in range(RACES)]
         races = f"{sum(sound)} of {RACES} races, of {(time.monotonic() - began) / RACES:.2f} s each"

@@ -42,19 +42,41 @@ def bars(title, label, series, unit, description=None):
     return panel("bargauge", title, 8, {f"{{{{{label}}}}}": query}, unit, description)
 
 
-def interval_table():
-    figures = {"Lift": "lift", "Low": "lift_low", "High": "lift_high"}
-    by = "max by (namespace, evaluation, skill, agent, model)"
-    table = panel(
-        "table",
-        "Lift and its 95% interval",
-        24,
-        {n: f"{by} (skilltrial_{m}{CHOSEN})" for n, m in figures.items()},
-        SHARE,
-    )
-    names = {f"Value #{target['refId']}": target["legendFormat"] for target in table["targets"]}
-    organize = {"id": "organize", "options": {"excludeByName": {"Time": True}, "renameByName": names}}
-    return table | {"transformations": [{"id": "merge", "options": {}}, organize]}
+def with_viewer(series):
+    """Each series gets its evaluation's address as a label. Without a viewer it gets none."""
+    return f"{series} * on (namespace, evaluation) group_left (viewer) skilltrial_evaluation_info"
+
+
+def linked(panel, matcher, chosen, address="${__field.labels.viewer:raw}"):
+    """The fields that the matcher chooses lead to the viewer."""
+    link = {"title": "Open in the viewer", "url": address, "targetBlank": True}
+    override = {"matcher": {"id": matcher, "options": chosen}, "properties": [{"id": "links", "value": [link]}]}
+    return panel | {"fieldConfig": panel["fieldConfig"] | {"overrides": [override]}}
+
+
+def table(title, labels, columns, unit="short", hidden=()):
+    """One row for each evaluation and these labels. `columns` maps each heading to its series."""
+    by = ", ".join(("namespace", "evaluation", *labels, "viewer"))
+    plain = panel("table", title, 24, {n: f"max by ({by}) ({with_viewer(s)})" for n, s in columns.items()}, unit)
+    names = {f"Value #{target['refId']}": target["legendFormat"] for target in plain["targets"]}
+    options = {"excludeByName": dict.fromkeys(("Time", *hidden), True), "renameByName": names}
+    transformations = [{"id": "merge", "options": {}}, {"id": "organize", "options": options}]
+    return linked(plain, "byName", "viewer", "${__value.raw}") | {"transformations": transformations}
+
+
+def lift_bars(title, order, choice):
+    query = f"{order}({choice}(15, {with_viewer(f'skilltrial_lift{CHOSEN}')}))"
+    return linked(panel("bargauge", title, 12, {RESULT: query}, SHARE), "byFrameRefID", "A")
+
+
+def cap_shares():
+    of_evaluations = f"sum by (namespace, evaluation) ({COST}) / on (namespace, evaluation) (skilltrial_budget_usd > 0)"
+    queries = {
+        "namespace {{namespace}}": f"{CHARGED} / (skilltrial_namespace_budget_usd > 0)",
+        "sweep {{sweep}}": f"skilltrial_sweep_cost_usd{CHOSEN} / (skilltrial_sweep_budget_usd > 0)",
+        "{{evaluation}}": with_viewer(f"topk(15, {of_evaluations})"),
+    }
+    return linked(panel("bargauge", "Share of each cap that is used", 8, queries, SHARE), "byFrameRefID", "C")
 
 
 def start_up(quantile):
@@ -78,18 +100,7 @@ DASHBOARDS = {
         *(bars(f"Spent by {label}", label, BILL, DOLLARS) for label in ("namespace", "model", "skill", "role")),
         bars("Pod hours by namespace", "namespace", f"skilltrial_pod_hours{CHOSEN}", "short"),
         bars("GPU hours by namespace", "namespace", f"skilltrial_gpu_hours{CHOSEN}", "short"),
-        panel(
-            "bargauge",
-            "Share of each cap that is used",
-            8,
-            {
-                "namespace {{namespace}}": f"{CHARGED} / (skilltrial_namespace_budget_usd > 0)",
-                "sweep {{sweep}}": f"skilltrial_sweep_cost_usd{CHOSEN} / (skilltrial_sweep_budget_usd > 0)",
-                "{{evaluation}}": f"topk(15, sum by (namespace, evaluation) ({COST})"
-                " / on (namespace, evaluation) (skilltrial_budget_usd > 0))",
-            },
-            SHARE,
-        ),
+        cap_shares(),
         panel(
             "timeseries",
             "Spent and unknown, against the namespace's cap",
@@ -108,9 +119,14 @@ DASHBOARDS = {
     "lift": [
         panel("stat", "Verdicts", 16, {"{{verdict}}": f"count by (verdict) (skilltrial_verdict{CHOSEN})"}),
         panel("stat", "Pairs scored", 8, {"pairs": f"sum(skilltrial_pairs{CHOSEN})"}),
-        panel("bargauge", "Highest lift", 12, {RESULT: f"sort_desc(topk(15, skilltrial_lift{CHOSEN}))"}, SHARE),
-        panel("bargauge", "Lowest lift", 12, {RESULT: f"sort(bottomk(15, skilltrial_lift{CHOSEN}))"}, SHARE),
-        interval_table(),
+        lift_bars("Highest lift", "sort_desc", "topk"),
+        lift_bars("Lowest lift", "sort", "bottomk"),
+        table(
+            "Lift and its 95% interval",
+            ("skill", "agent", "model"),
+            {name: f"skilltrial_lift{end}{CHOSEN}" for name, end in (("Lift", ""), ("Low", "_low"), ("High", "_high"))},
+            SHARE,
+        ),
         panel(
             "timeseries", "Mean score in each arm", 16, {"{{arm}}": f"avg by (arm) (skilltrial_score{CHOSEN})"}, SHARE
         ),
@@ -153,6 +169,12 @@ DASHBOARDS = {
         ),
         panel("timeseries", "The store's objects", 8, {"objects": "skilltrial_store_objects"}),
         panel("stat", "Evaluations", 24, {"{{phase}}": f"count by (phase) (skilltrial_evaluation_phase{CHOSEN})"}),
+        table(
+            "Evaluations that have stopped",
+            ("phase",),
+            {"stopped": 'skilltrial_evaluation_phase{namespace=~"$namespace",phase=~"Failed|Capped"}'},
+            hidden=["Value"],
+        ),
     ],
 }
 VARIABLES = [

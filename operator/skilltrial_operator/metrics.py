@@ -28,6 +28,7 @@ GAUGES = {
     "trials": ("Trials by state.", (*EVALUATION, "state")),
     "waiting_trials": ("Running trials that wait for a node, a quota, a queue or a service.", EVALUATION),
     "evaluation_phase": ("1 for the evaluation's phase.", (*EVALUATION, "phase")),
+    "evaluation_info": ("1, with the evaluation's address in the viewer, if there is one.", (*EVALUATION, "viewer")),
     "budget_usd": ("The evaluation's money cap.", EVALUATION),
     "budget_concurrency": ("The evaluation's concurrency budget.", EVALUATION),
     "sweep_phase": ("1 for the sweep's phase.", (*SWEEP, "phase")),
@@ -69,6 +70,7 @@ class Metrics(Collector):
             status, budget = evaluation.status, evaluation.body["spec"]["budget"]
             labels = evaluation.identity.namespace, evaluation.identity.name
             yield "evaluation_phase", (*labels, status.phase), 1
+            yield "evaluation_info", (*labels, status.viewer or ""), 1
             yield "budget_usd", labels, budget.get("usd")
             yield "budget_concurrency", labels, budget.get("concurrency")
             yield from (("trials", (*labels, state), n) for state, n in status.trials if state not in PARTS_OF_STATES)

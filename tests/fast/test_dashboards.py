@@ -12,7 +12,10 @@ from grafana_foundation_sdk.cog.runtime import UnknownDataquery
 from grafana_foundation_sdk.models import units
 from grafana_foundation_sdk.models.dashboard import Dashboard, DataTransformerConfig
 
+from harness.fake_cluster import FakeCluster
+from harness.skills import cases, skill_files
 from harness.tools import REPOSITORY
+from skilltrial.engine.scopes import Scope
 from skilltrial_operator import metrics
 from skilltrial_operator.bookkeeping import bookkeeper
 
@@ -91,6 +94,22 @@ def test_a_dashboard_fits_grafanas_schema_and_its_grid(path):
 )
 def test_the_check_notices_a_mistake(right, wrong):
     assert faults_of(json.loads((REPOSITORY / "dashboards/spend.json").read_text().replace(right, wrong)))
+
+
+async def test_each_dashboard_links_to_the_address_that_an_evaluations_status_holds():
+    cluster = FakeCluster()
+    cluster.settings["viewerUrl"] = "https://skills.test"
+    cluster.add_files("skill", skill_files(cases(1)))
+    async with cluster.operator():
+        await cluster.evaluate("demo")
+        address = (await cluster.at_rest("demo"))["viewer"]
+        families = metrics.Metrics(cluster.controller, Scope("cluster"), {}).collect()
+        ((sample,),) = (family.samples for family in families if family.name == "skilltrial_evaluation_info")
+    assert sample.labels["viewer"] == address == "https://skills.test/team/demo/"
+    for path in FILES:
+        linked = [panel for panel in json.loads(path.read_bytes())["panels"] if panel["fieldConfig"]["overrides"]]
+        assert linked
+        assert all(f"group_left (viewer) {sample.name}" in panel["targets"][-1]["expr"] for panel in linked)
 
 
 def test_the_dashboards_and_the_alerts_name_only_metrics_that_exist():
