@@ -9,16 +9,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+# Only the runner uses this Python. Where a pod has to copy it, each file costs time.
 UNUSED = (
-    "site-packages",
-    "dist-packages",
-    "test",
-    "idlelib",
-    "tkinter",
-    "ensurepip",
-    "lib2to3",
-    "config-*",
-    "pydoc_data",
+    *("site-packages", "dist-packages", "config-*", "ensurepip", "venv", "distutils", "lib2to3", "pydoc*"),
+    *("test", "_test*", "unittest", "doctest.py", "idlelib", "*tkinter*", "turtle*", "*curses*", "*ctypes*"),
+    *("xml", "xmlrpc", "wsgiref", "*sqlite3*", "*dbm*", "*decimal*", "multiprocessing"),
+    *("cp[0-9]*", "mac_*", "iso[28]*", "euc_*", "shift_jis*", "_codecs_*"),
 )
 
 
@@ -42,7 +38,9 @@ def main(target: Path) -> None:
             (target / "lib/loader").symlink_to(found.name)
         if found.name == "libc.so.6":  # The C library loads libgcc when a thread exits.
             shutil.copy(found.with_name("libgcc_s.so.1"), target / "lib")
-    compileall.compile_dir(target / "lib" / library.name, quiet=2)
+    compileall.compile_dir(target / "lib" / library.name, legacy=True, quiet=2)
+    for source in list(target.rglob("*.py")):
+        source.unlink()
 
 
 if __name__ == "__main__":
