@@ -6,7 +6,7 @@ from harness.fake_cluster import NAMESPACE, FakeCluster
 from harness.skills import cases, skill_files
 from skilltrial.errors import Blocked
 from skilltrial_operator.evaluation import reconciler
-from skilltrial_operator.pods import images
+from skilltrial_operator.pods import images, sandbox
 
 BUILTIN = [{"name": "builtin", "model": "scripted"}]
 TRIAL_IMAGE = "skilltrial:1-trial"
@@ -29,11 +29,11 @@ def cluster(monkeypatch):
     return cluster
 
 
-async def pods_of(cluster, name="demo", services="skilltrial:1", agents=BUILTIN, **sandbox):
+async def pods_of(cluster, name="demo", services="skilltrial:1", agents=BUILTIN, **options):
     """The probes and the trials' pods that a new operator creates to complete an evaluation."""
     cluster.kube.created_pods.clear()
     async with cluster.operator(services):
-        await cluster.evaluate(name, agents=agents, attempts=1, sandbox={"profile": "small", **sandbox})
+        await cluster.evaluate(name, agents=agents, attempts=1, sandbox={"profile": "small", **options})
         status = await cluster.at_rest(name)
     assert status["phase"] == "Complete", status
     assert status["results"][0]["failedTries"] == []
@@ -49,6 +49,7 @@ def stalling(cluster, status_of):
         if (status := status_of(pod)) is None:
             return await create(namespace, pod)
         stalled = pod | {"metadata": pod["metadata"] | {"uid": "stalled"}, "status": {"phase": "Pending", **status}}
+        stalled["spec"] = pod["spec"] | {"nodeName": "node"}
         cluster.kube.pods[pod["metadata"]["name"]] = stalled
         return stalled
 
@@ -149,7 +150,23 @@ async def test_where_admission_refuses_image_volumes_they_are_left_out(cluster):
         assert {mount["name"] for mount in mounts} == {volume["name"] for volume in spec["volumes"]}
 
 
-async def test_where_a_node_cannot_mount_an_image_no_try_fails(cluster):
+async def test_where_a_kubelet_has_no_image_volumes_no_try_fails(cluster, monkeypatch):
+    async def list_warnings(_):
+        message = (
+            "Unable to attach or mount volumes: unmounted volumes=[profile-image], unattached volumes=[],"
+            " failed to process volumes=[profile-image]: no volume plugin matched"
+        )
+        return [{"involvedObject": {"uid": "stalled"}, "reason": "FailedMount", "message": message}]
+
+    monkeypatch.setattr(sandbox, "SLOW_START_SECONDS", 0.01)
+    cluster.kube.list_warnings = list_warnings
+    placed = {"conditions": [{"type": "PodScheduled", "status": "True"}]}
+    stalling(cluster, lambda pod: placed if has_image_volume(pod) else None)
+    _, trials = await pods_of(cluster, **OWN_IMAGE)
+    assert len(trials) == 2
+
+
+async def test_where_a_runtime_cannot_mount_an_image_no_try_fails(cluster):
     waiting = {"reason": "CreateContainerError", "message": 'failed to generate spec: failed to mkdir ""'}
     unmounted = {"initContainerStatuses": [{"state": {"waiting": waiting}}]}
     stalling(cluster, lambda pod: unmounted if has_image_volume(pod) else None)

@@ -4,6 +4,7 @@ Nothing tells beforehand whether it can: that depends on the API server, its adm
 """
 
 import logging
+import re
 import time
 
 from skilltrial_operator.kube.api import Json
@@ -53,6 +54,11 @@ def why_not_mounted(pod: Json) -> str | None:
         if (reason := state.get("reason", "")) in CANNOT_START or "ImageVolume" in reason:
             return str(state.get("message") or reason)
     return None
+
+
+def is_named_in(warning: str) -> bool:
+    """A kubelet that is older than its API server may know no such volume, and says so only in an Event."""
+    return bool(re.match(rf"FailedMount: .*failed to process volumes=\[[^\]]*{VOLUME}", warning))
 
 
 def _has_volume(pod: Json) -> bool:

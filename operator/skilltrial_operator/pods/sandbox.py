@@ -14,7 +14,7 @@ from skilltrial.ports import Launch, SandboxExit
 from skilltrial.util.retry import retry
 from skilltrial_operator.kube.api import Json, Kube
 from skilltrial_operator.pods.gpus import gpus_of
-from skilltrial_operator.pods.image_volumes import NOT_MOUNTED, ImageVolumes
+from skilltrial_operator.pods.image_volumes import NOT_MOUNTED, ImageVolumes, is_named_in
 from skilltrial_operator.pods.spec import KEY, NO_USER_NAMESPACE, SELECTOR, pod_name, token_of, trial_pod
 from skilltrial_operator.pods.state import (
     NOT_MAPPED,
@@ -150,6 +150,8 @@ class PodSandbox:
                     warning = await self._pods.warning_about(uid)
                     if warning and pod["spec"].get("hostUsers") is False and CANNOT_MAP_USERS.match(warning):
                         return warning
+                    if warning and is_named_in(warning):
+                        return not_the_agents(NOT_MOUNTED, warning)
                     continue
                 if update is None:  # perhaps old news, about an earlier pod of this name
                     update = await self._kube.read_pod(self._namespace, name)
