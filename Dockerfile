@@ -68,7 +68,7 @@ RUN . /build/build_tools.sh && cd /build \
  && $install operator/ --extra operator --excludes /build/not-for-the-operator.txt && $install services/ --extra judge \
  && for packages in */lib/python*/site-packages; do echo /opt/skilltrial/lib > "$packages/skilltrial.pth"; done \
  && ln -s /opt/skilltrial/services/bin/ray /usr/local/bin/ray \
- && python3 -m compileall -qq -x '/(kubernetes|litellm/proxy|ray/(data|rllib|train|tune)|pip|tests)/' operator services
+ && python3 -m compileall -qq -j0 -x '/(kubernetes|litellm/proxy|ray/(data|rllib|train|tune)|pip|tests)/' operator services
 COPY --from=runner /opt/skilltrial/runner /opt/skilltrial/runner
 COPY --from=product /product /opt/skilltrial/lib
 ENV SKILLTRIAL_EMBEDDING_MODEL=/opt/skilltrial/data/embedding-model SKILLTRIAL_COMPILED_RULES=/opt/skilltrial/data/rules

@@ -7,9 +7,11 @@ INSTALL := $(UV) pip install --quiet --python $(BIN)/python --constraints requir
 HARNESS := PYTHONPATH=tests $(BIN)/python -m harness
 OFFLINE := $(BIN)/python tests/harness/offline.py
 BENCHMARK := env PYTHONPATH=tests $(BIN)/python -u
+# The tests start Python thousands of times, and each start would compile its libraries anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo check test lint test-fast test-local test-online test-cluster cluster-half other-half soak bench
-.PHONY: local-tools tools image install generated lock
+.PHONY: demo check test lint test-fast test-local test-online test-cluster other-tests soak bench
+.PHONY: local-tools cluster-tools tools image install generated lock
 
 demo: $(VENV)/.demo
 	$(BIN)/skilltrial run examples/skills/office-facts examples/skills/good-manners --attempts 1
@@ -17,16 +19,12 @@ demo: $(VENV)/.demo
 # It needs no program or model beyond `make install`.
 check: lint test-fast
 
-# The image and then the cluster's tests take longest, so they start first, and the other checks run beside them.
-# Each half is a make of its own, or else this one would give a free job to whichever target is ready.
-test: tools
-	$(MAKE) --jobs 2 cluster-half other-half
+# The image and then the cluster's tests take longest, so they start at once, and the others get the time that is left.
+test: install
+	$(MAKE) --jobs 3 test-cluster other-tests
 
-cluster-half:
-	$(MAKE) --old-file=tools test-cluster
-
-other-half:
-	$(MAKE) --old-file=local-tools check test-local test-online
+other-tests: local-tools
+	nice -n 5 $(MAKE) --jobs 1 --old-file=local-tools check test-local test-online
 
 lint: install
 	$(BIN)/ruff check .
@@ -44,7 +42,7 @@ test-local: local-tools
 test-online: install
 	$(BIN)/pytest tests/online
 
-test-cluster: image
+test-cluster: image local-tools
 	$(BIN)/pytest tests/cluster
 
 # The faults and the fuzzing at full length; then each guard is removed in turn, and its test must fail.
@@ -67,13 +65,17 @@ bench: tools
 	$(BENCHMARK) benchmarks/cluster_speed.py
 	$(BENCHMARK) benchmarks/source_size.py
 
+# Sandboxes see the runner read-only, so they could not keep what they compile of it.
 local-tools: install
+	$(BIN)/python -m compileall -q runner
 	$(HARNESS).tools local
 
-tools: local-tools
+cluster-tools: install
 	$(HARNESS).tools cluster
 
-image: tools
+tools: local-tools cluster-tools
+
+image: cluster-tools
 	$(HARNESS).image
 
 install: $(VENV)/.all

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import shutil
@@ -13,7 +14,11 @@ import uuid
 from pathlib import Path
 
 from harness import image, node
+from harness.api_reader import ApiReader
 from harness.tools import REPOSITORY, cluster_kind, environment
+
+# The cluster's tests wait on it step by step. With the usual 1,024, all of it would count as one local test's sandbox.
+CPU_SHARES = 4096
 
 
 def eventually(probe, seconds=120, every=0.25):
@@ -29,7 +34,7 @@ def eventually(probe, seconds=120, every=0.25):
 class Cluster:
     def __init__(self, kubeconfig, image_name, users_image, node_process=None):
         self.image, self.users_image = image_name, users_image
-        self.trial_image = f"{image_name}-trial"
+        self.trial_image, self.small_image = f"{image_name}-trial", f"{image_name}-small"
         self._node_process = node_process
         self._enter = ["nsenter", f"--net=/proc/{node_process}/ns/net"] if node_process else []
         self._environment = {"PATH": environment()["PATH"], "HOME": str(Path.home()), "KUBECONFIG": str(kubeconfig)}
@@ -92,6 +97,17 @@ class Cluster:
     def get(self, *arguments):
         return json.loads(self.kubectl("get", *arguments, "--output=json"))
 
+    @functools.cached_property
+    def _api(self):
+        return ApiReader([*self._enter, "kubectl"], self._environment)
+
+    def read(self, path):
+        """As `kubectl get --raw`, for whatever is asked often."""
+        return self._api.read(path)
+
+    def pods(self, namespace, selector):
+        return json.loads(self.read(f"/api/v1/namespaces/{namespace}/pods?labelSelector={selector}"))["items"]
+
     def apply(self, *documents):
         self.kubectl("apply", "--filename=-", stdin="\n".join(map(json.dumps, documents)))
 
@@ -135,12 +151,12 @@ def _kind(state):
     def run(*command):
         subprocess.run(command, env=environment() | {"KUBECONFIG": str(kubeconfig)}, check=True)
 
-    run("docker", "build", "--tag", image.IMAGE, REPOSITORY)
-    run("docker", "build", "--target", "trial-agents", "--tag", image.TRIAL_IMAGE, REPOSITORY)
+    for tag, target in image.TARGETS.items():
+        run("docker", "build", "--target", target, "--tag", tag, REPOSITORY)
     run("docker", "build", "--tag", image.USERS_IMAGE, image.USERS_CONTEXT)
     try:
         run("kind", "create", "cluster", "--name", name, "--wait", "3m")
-        run("kind", "load", "docker-image", "--name", name, image.IMAGE, image.TRIAL_IMAGE, image.USERS_IMAGE)
+        run("kind", "load", "docker-image", "--name", name, *image.TARGETS, image.USERS_IMAGE)
         yield Cluster(kubeconfig, image.IMAGE, image.USERS_IMAGE)
     finally:
         run("kind", "delete", "cluster", "--name", name)
@@ -148,14 +164,14 @@ def _kind(state):
 
 @contextlib.contextmanager
 def _nested(state):
-    archives = image.build_archives()
+    images = image.build_layout()
     namespaces = ["--net", "--mount", "--uts", "--ipc", "--cgroup", "--pid", "--mount-proc", "--kill-child"]
     with _child_cgroups(state.name) as groups, (state / "node.log").open("w") as log:
         join = "".join(f"echo $$ > {group}/cgroup.procs; " for group in groups)
         # The cluster ends with this process, however that ends.
         command = ["setpriv", "--pdeathsig", "KILL", "unshare", *namespaces, sys.executable, "-I", node.__file__]
         parent = subprocess.Popen(
-            ["sh", "-ec", f'{join}exec "$@"', "sh", *command, state, *archives],
+            ["sh", "-ec", f'{join}exec "$@"', "sh", *command, state, images],
             env={"PATH": environment()["PATH"]},
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -188,6 +204,8 @@ def _child_cgroups(name):
         if controllers:
             groups.append(Path("/sys/fs/cgroup", controllers.removeprefix("name="), path.lstrip("/"), name))
             groups[-1].mkdir()
+            for shares in groups[-1].glob("cpu.shares"):
+                shares.write_text(str(CPU_SHARES))
             for inherited in (*groups[-1].glob("cpuset.cpus"), *groups[-1].glob("cpuset.mems")):
                 inherited.write_text((groups[-1].parent / inherited.name).read_text())
     try:

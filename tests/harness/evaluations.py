@@ -43,26 +43,28 @@ class Team:
         return f"skillsweep/{name}"
 
     def evaluations(self):
-        return self.cluster.get("skillevaluations", "--namespace", self.namespace)["items"]
+        return self._read("skillevaluations")["items"]
+
+    def _read(self, path):
+        return json.loads(self.cluster.read(f"/apis/skilltrial.dev/v1alpha1/namespaces/{self.namespace}/{path}"))
 
     def kubectl(self, *arguments, **options):
         return self.cluster.kubectl("--namespace", self.namespace, *arguments, **options)
 
     def submit(self, name, files=None, **spec):
         """Apply an evaluation. `files` become the ConfigMap that it reads by default."""
-        if files:
-            keys = {path.replace("evals/evals", "evals").replace("/", "__"): text for path, text in files.items()}
-            self.cluster.apply(resource("ConfigMap", name, self.namespace, data=keys))
-        self.cluster.apply(evaluation(name, self.namespace, **spec))
+        keys = {path.replace("evals/evals", "evals").replace("/", "__"): text for path, text in (files or {}).items()}
+        source = [resource("ConfigMap", name, self.namespace, data=keys)] if keys else []
+        self.cluster.apply(*source, evaluation(name, self.namespace, **spec))
 
     def edit(self, name, **spec):
         self.kubectl("patch", reference(name), "--type=merge", "--patch", json.dumps({"spec": spec}))
 
     def status(self, name):
-        return self.cluster.get(reference(name), "--namespace", self.namespace).get("status", {})
+        return self._read(reference(name).replace("/", "s/")).get("status", {})
 
     def until(self, name, probe):
-        return eventually(lambda: (status := self.status(name)) and probe(status) and status, self.patience, every=0.5)
+        return eventually(lambda: (status := self.status(name)) and probe(status) and status, self.patience)
 
     def wait(self, name, condition="Complete", seconds=None):
         try:
@@ -85,7 +87,7 @@ class Team:
         return failed
 
     def pods(self):
-        return self.cluster.get("pods", "-n", TRIALS, "-l", f"skilltrial.dev/namespace={self.namespace}")["items"]
+        return self.cluster.pods(TRIALS, f"skilltrial.dev/namespace={self.namespace}")
 
 
 class PodHistory:
@@ -116,7 +118,7 @@ class PodHistory:
 @contextlib.contextmanager
 def watching_pods(cluster):
     path = f"/api/v1/namespaces/{TRIALS}/pods"
-    version = json.loads(cluster.kubectl("get", "--raw", path))["metadata"]["resourceVersion"]
+    version = json.loads(cluster.read(path))["metadata"]["resourceVersion"]
     trials = "labelSelector=skilltrial.dev/evaluation"  # Other pods only ask for an image's id.
     watch = ["kubectl", "get", "--raw", f"{path}?watch=true&{trials}&resourceVersion={version}"]
     with tempfile.NamedTemporaryFile() as output, cluster.background(*watch, output=output) as process:

@@ -1,6 +1,7 @@
 """Builds the Dockerfile without a Docker engine or a registry, on a Debian base made from packages."""
 
 import hashlib
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,7 +10,8 @@ from harness.node import PAUSE_IMAGE
 from harness.tools import CACHE, REPOSITORY, cluster_kind, debian_files
 
 IMAGE = "localhost/skilltrial:test"
-TRIAL_IMAGE = f"{IMAGE}-trial"
+TRIAL_IMAGE, SMALL_IMAGE = f"{IMAGE}-trial", f"{IMAGE}-small"
+TARGETS = {SMALL_IMAGE: "trial", TRIAL_IMAGE: "trial-agents", IMAGE: "services"}
 USERS_IMAGE, USERS_CONTEXT = "localhost/users-own:test", Path(__file__).with_name("users_image")
 BASE = "localhost/skilltrial-base:slim-bookworm"
 BUILDAH = ["buildah", "--root", str(CACHE / "containers"), "--storage-driver", "overlay"]
@@ -61,9 +63,27 @@ def inputs_digest():
     return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]
 
 
-def build_archives():
-    """The images as files that a node can import. They are kept until what they are built from changes."""
-    folder = CACHE / "archives" / inputs_digest()
+def export(names, layout):
+    """Buildah's own export to an OCI layout always compresses, which takes minutes."""
+    blobs, pushed, manifests = layout / "blobs/sha256", layout / "pushed", []
+    blobs.mkdir(parents=True)
+    for name in names:
+        buildah("push", "--disable-compression", name, f"dir:{pushed}")
+        manifest = (pushed / "manifest.json").read_bytes()
+        digest = hashlib.sha256(manifest).hexdigest()
+        (blobs / digest).write_bytes(manifest)
+        for blob in pushed.glob("[0-9a-f]" * 64):
+            blob.replace(blobs / blob.name)
+        descriptor = {"mediaType": json.loads(manifest)["mediaType"], "digest": f"sha256:{digest}"}
+        manifests.append(descriptor | {"size": len(manifest), "annotations": {"io.containerd.image.name": name}})
+    shutil.rmtree(pushed)
+    (layout / "index.json").write_text(json.dumps({"schemaVersion": 2, "manifests": manifests}))
+    (layout / "oci-layout").write_text(json.dumps({"imageLayoutVersion": "1.0.0"}))
+
+
+def build_layout():
+    """The images in one OCI layout, which holds each layer once. It is kept until what they are built from changes."""
+    folder = CACHE / "layouts" / inputs_digest()
     if not folder.exists():
         shutil.rmtree(folder.parent, ignore_errors=True)
         (partial := folder.with_name("partial")).mkdir(parents=True)
@@ -71,17 +91,16 @@ def build_archives():
         for name, make in ((BASE, build_base), (PAUSE_IMAGE, build_busybox)):
             if name not in present:
                 make()
-        # With layers, the two images share their first, and no large one is stored twice.
-        build(TRIAL_IMAGE, BASE, REPOSITORY, "--layers", "--target", "trial-agents")
-        build(IMAGE, BASE, REPOSITORY, "--layers")
+        # With layers, the images share their first, and no large one is stored twice.
+        for name, target in TARGETS.items():
+            build(name, BASE, REPOSITORY, "--layers", "--target", target)
         build(USERS_IMAGE, PAUSE_IMAGE, USERS_CONTEXT)
-        for number, name in enumerate((IMAGE, TRIAL_IMAGE, USERS_IMAGE, PAUSE_IMAGE)):
-            buildah("push", name, f"docker-archive:{partial / f'{number}.tar'}:{name}")
-        buildah("rm", "--all")  # A last stage that is only a FROM line leaves its container behind.
-        buildah("rmi", IMAGE, TRIAL_IMAGE, USERS_IMAGE)
+        export([*TARGETS, USERS_IMAGE, PAUSE_IMAGE], partial)
+        buildah("rm", "--all")  # An interrupted build leaves its containers, which hold on to their images.
+        buildah("rmi", *TARGETS, USERS_IMAGE)
         buildah("rmi", "--prune")
         partial.rename(folder)
-    return sorted(folder.iterdir())
+    return folder
 
 
 def check_out(commit, folder):
@@ -103,4 +122,4 @@ def build_release(commit, source):
 
 
 if __name__ == "__main__" and cluster_kind() == "nested":
-    build_archives()
+    build_layout()

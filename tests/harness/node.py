@@ -1,6 +1,6 @@
 """The first process of the nested cluster: starts a one-node Kubernetes inside the namespaces it was given.
 
-Usage: node.py STATE_FOLDER IMAGE_ARCHIVE... The node has no link to any other network.
+Usage: node.py STATE_FOLDER OCI_LAYOUT. The node has no link to any other network.
 """
 
 import json
@@ -136,7 +136,7 @@ def isolate_mounts():
     sh("mount --make-rshared /")
 
 
-def start_runtime(archives):
+def start_runtime(images):
     write("plugins/by-namespace", ADDRESSING_PLUGIN).chmod(0o755)
     sh("ln -s /usr/lib/cni/* plugins/")
     addresses = {"subnet": PODS, "rangeStart": "10.244.0.2", "rangeEnd": "10.244.127.254"}
@@ -157,8 +157,7 @@ def start_runtime(archives):
     """
     serve("containerd", config=write("containerd.toml", settings))
     until("ctr version")
-    for archive in archives:
-        sh(f"ctr --namespace k8s.io images import {archive}")
+    sh(f"tar --create --directory {images} oci-layout index.json blobs | ctr --namespace k8s.io images import -")
 
 
 def start_node():
@@ -196,7 +195,7 @@ if __name__ == "__main__":
     make_network()
     start_control_plane()
     isolate_mounts()
-    start_runtime(sys.argv[2:])
+    start_runtime(sys.argv[2])
     start_node()
     write("ready", "")
     while True:

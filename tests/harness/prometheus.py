@@ -2,15 +2,15 @@
 
 import contextlib
 import json
-import sys
 import tempfile
+import urllib.request
 from pathlib import Path
 from urllib.parse import urlencode
 
 from harness.local import free_port
 from harness.release import NAME, SYSTEM
 
-FETCH = "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read().decode())"
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @contextlib.contextmanager
@@ -26,8 +26,11 @@ def scraping_operator(cluster):
 
     def query(expression):
         url = f"http://127.0.0.1:{port}/api/v1/query?{urlencode({'query': expression})}"
-        done = cluster.run(sys.executable, "-c", FETCH, url, check=False)
-        return [] if done.returncode else [float(s["value"][1]) for s in json.loads(done.stdout)["data"]["result"]]
+        try:
+            with cluster.on_its_network(), DIRECT.open(url) as answer:
+                return [float(series["value"][1]) for series in json.load(answer)["data"]["result"]]
+        except OSError:  # Prometheus is still starting.
+            return []
 
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config").write_text(json.dumps({"scrape_configs": [job]}))

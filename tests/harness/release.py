@@ -207,7 +207,7 @@ class Release:
         return self.cluster.kubectl("exec", "-i", "-n", STAND_INS, "servers", "--", *command, stdin=stdin)
 
     def ask_model(self, path):
-        return self.cluster.kubectl("get", "--raw", f"/api/v1/namespaces/{STAND_INS}/pods/servers:8000/proxy/{path}")
+        return self.cluster.read(f"/api/v1/namespaces/{STAND_INS}/pods/servers:8000/proxy/{path}")
 
     def model_totals(self):
         return json.loads(self.ask_model("totals"))
@@ -256,7 +256,7 @@ class Release:
             self.restart(component, "--grace-period=0", "--force")
 
     def pods(self, component):
-        return self.cluster.get("pods", "-n", SYSTEM, "-l", f"app.kubernetes.io/component={component}")["items"]
+        return self.cluster.pods(SYSTEM, f"app.kubernetes.io/component={component}")
 
     def restart(self, component, *flags):
         self.cluster.kubectl("delete", "pods", "-n", SYSTEM, "-l", f"app.kubernetes.io/component={component}", *flags)

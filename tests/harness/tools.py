@@ -1,11 +1,14 @@
 """Installs the programs that the tests need: `python -m harness.tools local` or `cluster`, from tests/."""
 
+import functools
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from filelock import FileLock
 
 REPOSITORY = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skilltrial-tests"
@@ -45,12 +48,23 @@ def cluster_kind():
     )
 
 
+def turn_at(name):
+    """`make test` prepares both suites at once, and they share some steps."""
+    return FileLock(CACHE / f"{name}.lock")
+
+
 def conda(name):
     receipt = CACHE / name / "installed"
-    if not receipt.exists() or receipt.read_text() != str(CONDA[name]):
-        script = REPOSITORY / "scripts/conda_install.py"
-        subprocess.run([sys.executable, script, CACHE / name, *CONDA[name]], check=True)
-        receipt.write_text(str(CONDA[name]))
+    with turn_at("conda"):
+        if not receipt.exists() or receipt.read_text() != str(CONDA[name]):
+            script = REPOSITORY / "scripts/conda_install.py"
+            subprocess.run([sys.executable, script, CACHE / name, *CONDA[name]], check=True)
+            receipt.write_text(str(CONDA[name]))
+
+
+@functools.cache
+def update_package_lists():
+    subprocess.run([*APT, "update"], check=True)
 
 
 def debian(packages):
@@ -58,10 +72,14 @@ def debian(packages):
         raise SystemExit(f"Install {', '.join(packages)} with your system's package manager, then run this again.")
     query = subprocess.run(["dpkg-query", "-Wf", "${db:Status-Status}\n", *packages], capture_output=True, check=False)
     if query.stdout.split() != [b"installed"] * len(packages):
-        subprocess.run([*APT, "update"], check=True)
-        subprocess.run([*APT, "install", "--no-install-recommends", *packages], check=True, stdout=subprocess.DEVNULL)
+        with turn_at("apt"):
+            update_package_lists()
+            subprocess.run(
+                [*APT, "install", "--no-install-recommends", *packages], check=True, stdout=subprocess.DEVNULL
+            )
 
 
+@turn_at("debian")
 def debian_files():
     """An archive of a small Debian with Python. It stands in for public images, so that the tests need no registry."""
     archive = CACHE / "debian.tar"
@@ -78,8 +96,8 @@ def debian_files():
 def program_of(package, program):
     """Taken out of Debian's package, which would start a server if it were installed."""
     if not shutil.which(program, path=environment()["PATH"]):
-        with tempfile.TemporaryDirectory() as folder:
-            subprocess.run([*APT, "update"], check=True)
+        with turn_at("apt"), tempfile.TemporaryDirectory() as folder:
+            update_package_lists()
             subprocess.run(f"apt-get -qq download {package} && dpkg -x *.deb .", shell=True, cwd=folder, check=True)
             shutil.copy(Path(folder, "usr/bin", program), CACHE / "clients/bin")
 
