@@ -9,7 +9,6 @@ import sys
 import tempfile
 import time
 import uuid
-from collections import Counter
 from pathlib import Path
 
 import regrade_speed
@@ -22,13 +21,26 @@ from harness.evaluations import Team
 from harness.node import REGISTRY
 from harness.registry import PASSWORD, USERNAME, real_registry
 from harness.release import GIT_URL, TRIALS, Release, registry_login
-from harness.skills import harbor_task, write_files
+from harness.skills import KNOWS_FACT, cases, harbor_task, skill_files, write_files
 from skilltrial.suite import read_suite
 
 COUNT, ROUNDS, *CONCURRENCIES = map(int, sys.argv[1:] or (96, 3, 8, 32))
 RESOURCES = {"requests": {"cpu": "10m"}}
 TASK_IMAGE = f"{REGISTRY}/task:1"
-PARTS = ("kubelet", "containerd", "kube-apiserver", "etcd", "kube-scheduler", "kube-controller")
+DAEMONS = ("containerd", "kubelet", "kube-apiserver", "etcd", "kube-scheduler", "kube-controller-manager")
+SERVICES = ("skilltrial_operator", "skilltrial_gateway")
+# The control groups also count the processes that have ended.
+NODE_CPU = """
+import contextlib, json, pathlib, sys
+(group,), programs = pathlib.Path("/sys/fs/cgroup").glob("*cpuacct*"), dict.fromkeys(sys.argv[1:], 0)
+for process in pathlib.Path("/proc").glob("[0-9]*"):
+    with contextlib.suppress(OSError):
+        words, fields = (process / "cmdline").read_text().split("\\0"), (process / "stat").read_text().split(")")[-1]
+        for name in programs.keys() & {words[0], *(words[2:3] if "-m" in words else ())}:
+            programs[name] += sum(map(int, fields.split()[11:13])) / 100
+groups = [int((folder / "cpuacct.usage").read_text()) / 1e9 for folder in (group, group / "kubepods")]
+print(json.dumps([*groups, *programs.values()]))
+"""
 
 
 def task_files():
@@ -60,7 +72,10 @@ def bare_pods(team, task, name, concurrency):
 
 
 def ours(team, task, name, concurrency, **sandbox):
-    """As Harbor does, it runs the task as root in the task's image. The tests get a second pod."""
+    """As Harbor does, it runs the task as root in the task's image. The tests get a second pod.
+
+    The oracle runs the solution in one arm only, so half of the trials are spared its one line.
+    """
     source, sandbox = {"git": {"url": f"{GIT_URL}/task.git"}}, sandbox or {"profile": "root"}
     method = {"agents": [{"name": "oracle"}], "attempts": COUNT // 2, "sandbox": sandbox, "fresh": True}
     team.submit(name, skill=source, budget={"concurrency": concurrency}, **method)
@@ -71,6 +86,15 @@ def ours(team, task, name, concurrency, **sandbox):
 def ours_in_the_trial_image(*arguments):
     """That image has the runner already, so a pod has one container."""
     ours(*arguments, image="default")
+
+
+def ours_without_tests(team, task, name, concurrency):
+    """Not the same work: the judge checks the file, so a trial is one pod."""
+    files = skill_files(cases(COUNT // 2, assertions=[KNOWS_FACT | {"file": "code.txt"}]))
+    agents = [{"name": "command:echo 4711 > code.txt"}]
+    team.submit(name, files, agents=agents, fresh=True, budget={"concurrency": concurrency})
+    (result,) = team.wait(name, seconds=900)["results"]
+    assert (result["pairs"], result["score"]) == (COUNT // 2, {"with": 1, "without": 1}), result
 
 
 def harbor(team, task, name, concurrency):
@@ -85,20 +109,20 @@ def harbor(team, task, name, concurrency):
 
 
 def cpu_seconds(cluster):
-    """So far: of the whole machine, of this script's commands, and of the programs that outlast a trial."""
+    """So far, by who has used them. The machine's remainder is the kernel's threads, or other work."""
     user, nice, system, _, _, *interrupts = map(int, Path("/proc/stat").read_text().split()[1:8])
-    ticks = Counter(all=user + nice + system + sum(interrupts))
-    script = (
-        'for each in /proc/[0-9]*; do echo "$(cat $each/stat) $(grep -aom1 "skilltrial_[a-z]*" $each/cmdline)"; done'
-    )
-    for line in cluster.run_on_node("sh", "-c", script).stdout.splitlines():
-        program, _, rest = line.partition("(")[2].rpartition(")")
-        fields = rest.split()
-        if fields and (fields[-1] in ("skilltrial_operator", "skilltrial_gateway") or program in PARTS):
-            ticks[program if program in PARTS else fields[-1]] += int(fields[11]) + int(fields[12])
-    own = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    named = [ticks[name] / 100 for name in ("all", "skilltrial_operator", "skilltrial_gateway", *PARTS)]
-    return [*named, own]
+    counts = cluster.run_on_node(sys.executable, "-I", "-c", NODE_CPU, *DAEMONS, *SERVICES).stdout
+    node, pods, *programs = json.loads(counts)
+    daemons, services = programs[: len(DAEMONS)], programs[len(DAEMONS) :]
+    commands = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    return {
+        "commands": commands,
+        **dict(zip(SERVICES, services, strict=True)),
+        "other processes in pods": pods - sum(services),
+        "runc, shims and CNI": node - pods - sum(daemons),
+        **dict(zip(DAEMONS, daemons, strict=True)),
+        "the machine's remainder": (user + nice + system + sum(interrupts)) / 100 - node - commands,
+    }
 
 
 def measure(release, task, work, concurrency):
@@ -111,21 +135,20 @@ def measure(release, task, work, concurrency):
     before, began = cpu_seconds(release.cluster), time.monotonic()
     work(team, task, f"speed-{uuid.uuid4().hex[:8]}", concurrency)
     rate = COUNT / (time.monotonic() - began)
-    used = [1000 * (now - then) / COUNT for now, then in zip(cpu_seconds(release.cluster), before, strict=True)]
+    used = [1000 * (seconds - before[name]) / COUNT for name, seconds in cpu_seconds(release.cluster).items()]
     team.kubectl("delete", "jobs,skillevaluations,pods", "--all")
     eventually(lambda: containers() <= at_rest)
     return rate, *used
 
 
 def compare(release, task, concurrency):
-    works = (harbor, ours, ours_in_the_trial_image, bare_pods)
+    works = (harbor, ours, ours_in_the_trial_image, ours_without_tests, bare_pods)
     figures = medians(ROUNDS, *(lambda work=work: measure(release, task, work, concurrency) for work in works))
     print(f"concurrency {concurrency}, {COUNT} trials:")
-    for work, (rate, total, *parts) in zip(works, figures, strict=True):
-        named = dict(zip(("operator", "gateway", *PARTS, "commands"), parts, strict=True))
-        named["pods, their runtime and the rest"] = total - sum(parts)
-        profile = ", ".join(f"{name} {milliseconds:.0f}" for name, milliseconds in named.items())
-        print(f"  {work.__name__}: {rate:.2f}/s, {rate / figures[0][0]:.2f}x; CPU a trial {total:.0f} ms: {profile}")
+    for work, (rate, *parts) in zip(works, figures, strict=True):
+        named = zip(cpu_seconds(release.cluster), parts, strict=True)
+        print(f"  {work.__name__}: {rate:.2f}/s, {rate / figures[0][0]:.2f}x; CPU a trial {sum(parts):.0f} ms:")
+        print("   ", "; ".join(f"{name} {milliseconds:.0f}" for name, milliseconds in named))
 
 
 def install(cluster):
