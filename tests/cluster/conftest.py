@@ -29,6 +29,7 @@ def release(cluster):
     installed.values["viewer"] = viewer | {"url": f"http://127.0.0.1:{free_port()}"}
     installed.values["sandbox"]["profiles"] |= {
         "with-hosts": {"hosts": [MODEL_HOST, CONTROL_HOST, WILDCARD_HOST]},
+        "without-agents": {"image": cluster.small_image},
         "root": {"root": True, "registry": registry},
         "builds": {"root": True, "registry": registry | {"builds": True, "pushSecret": "registry"}},
     }

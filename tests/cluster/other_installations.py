@@ -1,6 +1,7 @@
 """Other ways to install the chart. Each needs an empty cluster, so `make soak` runs them."""
 
 import pytest
+import trustme
 
 from harness.cluster import start_cluster
 from harness.evaluations import Team
@@ -18,10 +19,19 @@ def release():
         print(release.logs())
 
 
-def answers(release, name, command, **spec):
+def certificate_files():
+    authority = trustme.CA()
+    issued = authority.issue_cert("skilltrial", f"{NAME}-s3")
+    files = {"tls.crt": issued.cert_chain_pems[0], "tls.key": issued.private_key_pem, "ca.crt": authority.cert_pem}
+    return {name: pem.bytes().decode() for name, pem in files.items()}
+
+
+def answers(release, name, command):
+    """A model judges them, so every service takes part."""
     team = Team(release.cluster, "default")
     team.patience = 300
-    team.submit(name, skill_files(cases(1), name), agents=[{"name": f"command:{command}"}], **spec)
+    files = skill_files(cases(1, assertions=["Gives '4711'"]), name)
+    team.submit(name, files, agents=[{"name": f"command:{command}"}], judge={"model": "scripted"})
     status = team.wait(name)
     assert status["results"][0]["pairs"] == 1
     records = release.records(status["trialStore"] + "/executions").values()
@@ -30,11 +40,16 @@ def answers(release, name, command, **spec):
 
 def test_rendered_and_applied_twice_with_a_strict_companys_values(release):
     cluster = release.cluster
-    authority = cluster.get("configmap", "kube-root-ca.crt", "-n", "default")["data"]
-    cluster.apply(resource("Namespace", SYSTEM), resource("ConfigMap", "company", SYSTEM, data=authority))
+    authority = {"ca.crt": trustme.CA().cert_pem.bytes().decode()}
+    cluster.apply(
+        resource("Namespace", SYSTEM),
+        resource("ConfigMap", "company", SYSTEM, data=authority),
+        resource("Secret", "certificate", SYSTEM, type="kubernetes.io/tls", stringData=certificate_files()),
+    )
     release.values |= {
         "userId": USER,
         "commonLabels": {"team": "platform"},
+        "tls": {"secretName": "certificate"},
         "services": {"caConfigMap": "company"},
         # Nothing listens there, so any call that it is given fails.
         "proxy": {"https": "http://127.0.0.1:9", "http": "http://127.0.0.1:9", "noProxy": [f".{STAND_INS}"]},
@@ -63,4 +78,6 @@ def test_installing_straight_after_uninstalling_keeps_the_results(release):
     assert answers(release, "before", "echo before") == {"before"}
     release.cluster.run("helm", "uninstall", NAME, "-n", SYSTEM)
     release.upgrade()
-    assert answers(release, "after", "echo after") == {"before", "after"}
+    assert answers(release, "after", "echo after") == {"after"}
+    before = Team(release.cluster, "default").wait("before")
+    assert len(release.records(before["trialStore"] + "/executions")) == 2
