@@ -22,7 +22,7 @@ def helm_template(values):
 def render(values):
     done = helm_template(ONE_MODEL | values)
     assert done.returncode == 0, done.stderr
-    documents = {(d["kind"], d["metadata"]["name"]): d for d in yaml.safe_load_all(done.stdout) if d}
+    documents = {(d["kind"], d["metadata"]["name"]): d for d in yaml.load_all(done.stdout, yaml.CSafeLoader) if d}
     return documents, Installation.model_validate_json(
         documents["ConfigMap", "st-settings"]["data"]["installation.json"]
     )
