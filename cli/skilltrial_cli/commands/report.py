@@ -11,11 +11,14 @@ from typing import Any
 from skilltrial.errors import InputError
 from skilltrial.evaluation.gate import GateDecision
 from skilltrial.evaluation.labels import agent_label
+from skilltrial.evaluation.results import RunResults
 from skilltrial.model.specs import Agent
+from skilltrial.ports import Store
 from skilltrial.reports import exports, tables
 from skilltrial.reports.assembly import assemble
 from skilltrial.reports.entries import unmeasured
 from skilltrial.reports.listing import ListedRun, list_runs
+from skilltrial.reports.lookup import RunFinder, Selection
 from skilltrial.reports.markdown import markdown
 from skilltrial.reports.model import Report
 from skilltrial.reports.page.shell import static_page
@@ -23,6 +26,7 @@ from skilltrial.reports.sharing import shareable
 from skilltrial.reports.task_wording import suite_headline
 from skilltrial.reports.viewer.static import static_documents
 from skilltrial_cli.output.files import write_output
+from skilltrial_cli.output.produced_files import write_files
 from skilltrial_cli.output.results import GAPS_SHOWN, gate_exit_code, show_gate
 from skilltrial_cli.output.terminal import note, one_line
 from skilltrial_local.options import ReadOptions
@@ -64,13 +68,28 @@ def report_command(**given: Any) -> int:
 
 
 def write_reports(options: ReportOptions) -> tuple[Report, GateDecision | None]:
-    targets = targets_of(options)
-    report, decision, documents = asyncio.run(_read(options, set(targets.values())))
+    return asyncio.run(_write_reports(options, targets_of(options)))
+
+
+async def _write_reports(options: ReportOptions, targets: dict[Path | None, str]) -> tuple[Report, GateDecision | None]:
+    max_pairs = _pairs_to_show(options, set(targets.values()))
+    finder = await open_finder(options)
+    selection = await select(finder, options)
+    report, decision = await _read(options, finder, selection, max_pairs)
     for path, kind in targets.items():
         if path is None:
             sys.stdout.buffer.write(WRITERS[kind](report).encode())
+            continue
+        written = path
+        if kind == "agentskills":
+            written = await _write_workspace(path, report, finder.store, selection.runs)
+        elif kind == "html":
+            documents = await static_documents(finder, selection.runs, report, options.transcripts)
+            write_output(path, static_page(documents).encode())
         else:
-            note(f"Wrote {_write(path, kind, report, documents)}")
+            encoding = "utf-8-sig" if kind.endswith("csv") else "utf-8"  # Excel needs the byte order mark.
+            write_output(path, WRITERS[kind](report).encode(encoding))
+        note(f"Wrote {written}")
     return report, decision
 
 
@@ -95,11 +114,9 @@ def _pairs_to_show(options: ReportOptions, formats: set[str]) -> int | None:
     return options.transcripts if "json" in formats and not options.share else 0
 
 
-async def _read(options: ReportOptions, formats: set[str]) -> tuple[Report, GateDecision | None, dict[str, bytes]]:
-    """The report, its gate's decision, and the page's documents if a page is wanted."""
-    max_pairs = _pairs_to_show(options, formats)
-    finder = await open_finder(options)
-    selection = await select(finder, options)
+async def _read(
+    options: ReportOptions, finder: RunFinder, selection: Selection, max_pairs: int | None
+) -> tuple[Report, GateDecision | None]:
     evaluations = await assemble(finder.store, finder.url, selection.runs, max_pairs)
     evaluations += map(unmeasured, selection.unmeasured)
     evaluations = list(map(shareable, evaluations)) if options.share else evaluations
@@ -109,21 +126,17 @@ async def _read(options: ReportOptions, formats: set[str]) -> tuple[Report, Gate
         report = report.with_changes(gate_gaps=list(decision.gaps))
     elif decision:
         report = report.with_changes(gate_failures=list(decision.failures))
-    documents = await static_documents(finder, selection.runs, report, options.transcripts) if "html" in formats else {}
-    return report, decision, documents
+    return report, decision
 
 
-def _write(path: Path, kind: str, report: Report, documents: dict[str, bytes]) -> Path:
-    if kind == "html":
-        write_output(path, static_page(documents).encode())
-        return path
-    if kind != "agentskills":
-        encoding = "utf-8-sig" if kind.endswith("csv") else "utf-8"  # Excel needs the byte order mark.
-        write_output(path, WRITERS[kind](report).encode(encoding))
-        return path
+async def _write_workspace(path: Path, report: Report, store: Store, runs: list[RunResults]) -> Path:
     iteration = next(folder for n in itertools.count(1) if not (folder := path / f"iteration-{n}").exists())
     for name, text in exports.workspace_files(report):
         write_output(iteration / name, text.encode())
+    async for outputs, files in exports.produced_files(store, runs, report):
+        for written in write_files(iteration / outputs, files):
+            if written.problem:
+                note(f"{written.path} is left out: {written.problem}")
     return iteration
 
 

@@ -3,10 +3,14 @@
 import json
 import re
 import statistics
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, NamedTuple
 
+from skilltrial.evaluation.results import RunResults
+from skilltrial.model.records import OutputFile
+from skilltrial.ports import Store
 from skilltrial.reports.model import SPEAKERS, Evaluated, Report, TrialEntry
+from skilltrial.reports.trial_detail import read_files
 from skilltrial.scoring.results import Result
 from skilltrial.scoring.statistics import Observation, mean_over_cases, weighted_mean
 from skilltrial.util.schema import fingerprint
@@ -16,8 +20,36 @@ ARMS = {"with": "with_skill", "without": "without_skill"}
 NVIDIA_VERDICTS = {"helps": "PASS", "harms": "FAIL", "no-effect": "NEUTRAL", "inconclusive": "NEUTRAL"}
 
 
+class _Exported(NamedTuple):
+    evaluation: int
+    result: Result
+    folder: str
+    trials: dict[str, TrialEntry]  # These are filed by their folders.
+
+
 def workspace_files(report: Report) -> Iterator[tuple[str, str]]:
-    """The files of one iteration, by path. Several results each get a folder, and several attempts each a number."""
+    """The files of one iteration, by path, except those that the agents made."""
+    for _, result, folder, trials in _exported(report):
+        about = {"skill": result.skill, "agent": result.agent, "model": result.model, "synthetic": result.synthetic}
+        yield f"{folder}benchmark.json", _json({"metadata": about, "run_summary": _run_summary([*trials.values()])})
+        for place, trial in trials.items():
+            yield from ((f"{place}/{name}", text) for name, text in _trial_files(trial).items())
+
+
+async def produced_files(
+    store: Store, runs: list[RunResults], report: Report
+) -> AsyncIterator[tuple[str, list[OutputFile]]]:
+    """Each trial's folder of outputs, with what its agent made. The report's evaluations begin with the runs'."""
+    for exported in (each for each in _exported(report) if each.trials):
+        run = runs[exported.evaluation]
+        graded = {(index, trial.cell.case.id, trial.attempt, trial.arm): trial for index, trial, _ in run.trials()}
+        for place, entry in exported.trials.items():
+            if trial := graded.get((entry.result, entry.case, entry.attempt, entry.arm)):
+                yield f"{place}/outputs", await read_files(store, run.ref, trial)
+
+
+def _exported(report: Report) -> Iterator[_Exported]:
+    """Several results each get a folder, and several attempts each a number."""
     several = len(report.results) > 1
     for number, evaluation in enumerate(report.evaluations):
         for index, result in enumerate(evaluation.results):
@@ -26,11 +58,10 @@ def workspace_files(report: Report) -> Iterator[tuple[str, str]]:
             folder = f"{_slug(result.skill)}-{fingerprint(number, index)[:6]}/" if several else ""
             trials = [trial for trial in evaluation.trials if trial.result == index and trial.score is not None]
             repeats = any(trial.attempt > 1 for trial in trials)
-            for trial in trials:
-                place = f"{folder}eval-{_slug(trial.case)}{f'-{trial.attempt}' if repeats else ''}/{ARMS[trial.arm]}"
-                yield from ((f"{place}/{name}", text) for name, text in _trial_files(trial).items())
-            about = {"skill": result.skill, "agent": result.agent, "model": result.model, "synthetic": result.synthetic}
-            yield f"{folder}benchmark.json", _json({"metadata": about, "run_summary": _run_summary(trials)})
+            places = {
+                f"{folder}eval-{_slug(t.case)}{f'-{t.attempt}' if repeats else ''}/{ARMS[t.arm]}": t for t in trials
+            }
+            yield _Exported(number, result, folder, places)
 
 
 def _trial_files(trial: TrialEntry) -> dict[str, str]:

@@ -86,10 +86,14 @@ def _has_output_after_other_text(text: str) -> bool:
     return not is_in_code_fence
 
 
+def is_exported_case(folder: Path) -> bool:
+    """It holds what agents made, which may look like a skill or a task."""
+    summary = "the summary of an agentskills workspace"
+    return folder.name.startswith("eval-") and _begins_as(summary, folder.parent / "benchmark.json")
+
+
 def _is_output_folder(folder: Path) -> bool:
-    if folder.name.startswith("eval-") and _begins_as(
-        "the summary of an agentskills workspace", folder.parent / "benchmark.json"
-    ):
+    if is_exported_case(folder):
         return True
     if folder.name in STORE_FOLDERS and _holds_store(folder.parent):
         return True

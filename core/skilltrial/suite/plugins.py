@@ -13,6 +13,7 @@ from skilltrial.suite.evaluator_files import find_evaluator_files
 from skilltrial.suite.fields import Fields, as_text
 from skilltrial.suite.files import File, Tree, confine, is_private, read_tree
 from skilltrial.suite.layouts import plugin_eval, walk
+from skilltrial.suite.own_outputs import is_exported_case
 from skilltrial.suite.reach import PLUGIN_MANIFEST
 from skilltrial.suite.skills import (
     Skill,
@@ -52,6 +53,7 @@ def plugins_below(top: Path) -> Iterator[Path]:
         elif ".claude-plugin" in children and is_plugin(folder):
             yield folder
         children[:] = sorted(name for name in children if name not in NO_PLUGINS and not is_private(folder / name))
+        children[:] = [name for name in children if not is_exported_case(folder / name)]
 
 
 def evals_folder(plugin: Path) -> Path:

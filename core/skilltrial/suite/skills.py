@@ -18,7 +18,7 @@ from skilltrial.suite.case_shapes import AnswerKey, Shape, shape_of
 from skilltrial.suite.documents import MAX_BYTES, parser_message, read_text
 from skilltrial.suite.evaluator_files import find_evaluator_files
 from skilltrial.suite.files import File, Tree, confine, is_private, read_file, read_tree
-from skilltrial.suite.own_outputs import mentions
+from skilltrial.suite.own_outputs import is_exported_case, mentions
 from skilltrial.suite.references import References, find_references
 
 MAX_MANIFEST_BYTES = 2**20
@@ -135,7 +135,7 @@ def _skills_below(top: Path) -> Iterator[Path]:
         if any(name.lower() == "skill.md" for name in files):
             yield folder
         below = [folder / name for name in sorted(children) if name != "node_modules"]
-        visible = [path for path in below if not is_hidden(path)]
+        visible = [path for path in below if not (is_hidden(path) or is_exported_case(path))]
         children[:] = [path.name for path in visible]
         yield from (path for path in visible if path.is_symlink() and manifest_of(path))
 

@@ -13,6 +13,7 @@ from skilltrial.errors import InputError
 from skilltrial.suite.build_contexts import SKILLS
 from skilltrial.suite.dataset_files import find_datasets, likely_datasets
 from skilltrial.suite.files import File, Tree, is_private, read_tree
+from skilltrial.suite.own_outputs import is_exported_case
 from skilltrial.suite.plugins import has_own_cases, is_plugin, member_folders, plugins_below, read_plugin
 from skilltrial.suite.references import References
 from skilltrial.suite.skills import Skill, as_name, distinct_skills, is_hidden, manifest_of, read_skill
@@ -111,6 +112,7 @@ def _tasks_and_skills(top: Path) -> Iterator[Path]:
     for parent, children, files in os.walk(top):
         folder = Path(parent)
         children[:] = sorted(name for name in children if name != "node_modules" and not is_hidden(folder / name))
+        children[:] = [name for name in children if not is_exported_case(folder / name)]
         if any(name.lower() == "skill.md" for name in files) or is_task(folder):
             children.clear()
             yield folder
