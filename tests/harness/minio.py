@@ -15,7 +15,7 @@ class Minio:
     def __init__(self, folder, megabytes=None):
         """With `megabytes`, it has a disk of that size, which ends with it."""
         self._folder, self._address = folder, f"127.0.0.1:{free_port()}"
-        (folder / "minio/bucket").mkdir(parents=True)
+        (folder / "minio/bucket").mkdir(parents=True, exist_ok=True)
         disk = ["--size", str((megabytes or 0) * 2**20), "--tmpfs", folder / "minio", "--dir", folder / "minio/bucket"]
         self._wrapper = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", *disk] if megabytes else []
         self.client = {"AWS_ACCESS_KEY_ID": USER, "AWS_SECRET_ACCESS_KEY": PASSWORD}
