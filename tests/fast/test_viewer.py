@@ -145,6 +145,33 @@ def test_files_have_previews_and_downloads_without_secrets(make_skill, options):
             assert huge == {"path": "huge.bin", "size": 10**9, "isKept": False}
 
 
+def test_a_workspace_has_the_produced_files_whatever_their_names(make_skill, options, tmp_path):
+    skilltrial.evaluate(skill := make_skill(cases(1)), **options)
+    made = {"memo.docx": documents.word("Dues"), "../../up.txt": TOKEN, "response.txt": "x", "a/SKILL.md": manifest()}
+    give_files([documents.produced(*each) for each in made.items()])
+    done = command("report", "--format", "agentskills", "--output", workspace := tmp_path / "skills/workspace")
+    outputs = objects_in(workspace / "iteration-1/eval-0/with_skill/outputs")
+    assert (outputs["memo.docx"], outputs["._/._/up.txt"]) == (made["memo.docx"], b"[redacted]")
+    assert outputs["response.txt"].decode() == FACT
+    assert "response.txt is left out" in done.stderr
+    assert [result.skill for result in skilltrial.evaluate(skill.parent, **options).results] == ["demo"]
+
+
+@pytest.mark.parametrize(
+    ("records", "content", "cause"),
+    [("plans", "{", "its plan is damaged"), ("results", '{"format": 99}', "from a newer skilltrial")],
+)
+def test_a_skill_that_cannot_be_read_says_why_and_hides_no_other(make_skill, options, records, content, cause):
+    skilltrial.evaluate(*(make_skill(cases(1), name) for name in ("broken", "sound")), **options)
+    for path in Path(".skilltrial").glob(f"trials/*/broken/*/{records}/*.json"):
+        path.write_text(content)
+    with Viewer() as viewer:
+        broken, sound = viewer.catalog()["results"]
+        assert (broken["phase"], sound["pairs"]) == ("Failed", 1)
+        assert viewer[broken["skillDocument"]]["results"] == []
+        assert cause in viewer[broken["document"]]["notices"][0]["causes"][0]
+
+
 def test_a_static_report_stays_within_its_size_and_keeps_transcripts_before_files(make_skill, options, monkeypatch):
     skilltrial.evaluate(make_skill(cases(2)), **options)
     give_files([documents.produced("noise.bin", random.Random(0).randbytes(20_000)), documents.produced("a.txt", "a")])
@@ -214,8 +241,9 @@ async def test_only_the_page_with_the_secret_address_can_read_the_viewer(make_sk
             await get(catalog, Host="localhost.example:80"),
             await get(catalog, Sec_Fetch_Site="cross-site"),
             await get(catalog, Sec_Fetch_Site="same-site"),
+            await get(catalog, Origin="https://other.example"),
         ]
-        assert [status for status, *_ in refused] == [404, 403, 403, 403, 403, 403]
+        assert [status for status, *_ in refused] == [404, *[403] * 6]
         result = json.loads(body)["results"][0]["id"]
         _, headers, body = await get(f"{url}data/files/{result}/0-1-with/0")
         assert (body.decode(), headers["Content-Type"]) == (PAGE, "application/octet-stream")

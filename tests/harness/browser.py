@@ -3,9 +3,11 @@
 import contextlib
 import shutil
 
+import pytest
 from playwright.sync_api import sync_playwright
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+on_both_sources = pytest.mark.parametrize("source", ["static", "served"])
 
 
 @contextlib.contextmanager

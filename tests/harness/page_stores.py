@@ -98,7 +98,7 @@ def add_other_designs(runs):
         for name, prompt in zip(names, prompts, strict=True)
     ]
     runs.run_skill("triggers", triggers, agent="builtin")
-    runs.run(write_files(Path("skills/demo"), asking_skill()), attempts=2)
+    runs.run(write_files(Path("skills/demo"), asking_skill(id="parcel")), attempts=2)
     runs.run_skill("halving", [*cases(3, "Halving", IGNORANT), *cases(6, "Halving", IMPOSSIBLE)[3:]])
 
 

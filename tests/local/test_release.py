@@ -27,7 +27,9 @@ def test_the_wheel_runs_and_reports_without_the_checkout(laptop, make_skill, tmp
     (packages / "borrowed.pth").write_text(str(Path(yaml.__file__).parents[1]))
     for arguments in (["run", make_skill(cases(7)), *laptop.model, "--attempts", "1"], ["report", "--min-lift", "50"]):
         subprocess.run([python.with_name("skilltrial"), *arguments], cwd=tmp_path, env=laptop.environment, check=True)
-    assert '<span class="badge helps">helps</span>' in (tmp_path / "report.html").read_text()
+    assert '<span class="badge helps">helps</span>' in (page := (tmp_path / "report.html").read_text())
+    laptop.command("report", "--min-lift", "50")
+    assert (tmp_path / "report.html").read_text() == page  # The wheel has all of the page's files.
 
 
 def ci_steps(name):

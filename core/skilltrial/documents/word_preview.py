@@ -15,6 +15,7 @@ from skilltrial.documents.word import SIDE_PARTS, nearest, read_paragraph
 
 # Word stores the English names of its own styles, in whatever language it shows them.
 HEADING, LIST = re.compile(r"title|heading (\d)"), re.compile(r"list (?:bullet|number)(?: (\d))?")
+LARGE = re.compile(r"3[2-9]|[4-9]\d|\d{3}")  # Sizes are in half points.
 
 
 def preview(data: bytes, content: Content) -> None:
@@ -68,4 +69,7 @@ def _role(paragraph: Any, styles: dict[str, str]) -> tuple[str, int | None]:
         return "item", int(depth.get(qn("w:val"))) + 1
     if listed := LIST.fullmatch(style):
         return "item", int(listed[1] or 1)
+    sizes = [run.find("{*}rPr/{*}sz") for run in nearest(paragraph, "r")]
+    if sizes and all(size is not None and LARGE.fullmatch(size.get(qn("w:val"), "")) for size in sizes):
+        return "heading", 1  # A script often gives a title large letters, and no style.
     return "paragraph", None

@@ -109,28 +109,34 @@ def _losses(url: str, run: RunResults) -> Iterator[Notice]:
         if len(arms) == 1:
             where = f"{'all ' if len(lost) > 1 else ''}{words[arms.pop()]}"
         title = f"{counted(len(lost), 'trial')} {'was' if len(lost) == 1 else 'were'} lost"
-        remedy, command = _after_losses(url, run, list(lost))
         yield Notice(
             kind="lost",
             result=index,
             title=f"{title}, {where}. No figure includes a pair that lost a trial.",
             causes=loss_causes(((trial.arm, fault) for trial, fault in lost.items()), words),
-            remedy=remedy,
-            command=command,
+            remedy=" ".join(filter(None, (_after_losses(run, list(lost)), "skilltrial show prints a lost trial."))),
+            command=_showing(url, run, list(lost)),
         )
 
 
-def _after_losses(url: str, run: RunResults, lost: list[Trial]) -> tuple[str | None, str | None]:
-    """The remedy and the command. A run that failed tries its losses again when it goes on."""
-    case = min(trial.cell.case.id for trial in lost)
-    showing = reading_command("show", url, run.ref.id, f"--case={case}")
+def _after_losses(run: RunResults, lost: list[Trial]) -> str | None:
+    """A run that failed tries its losses again when it goes on."""
     if run.phase == "Failed":
-        return None, showing
+        return None
     if all(run.losses[trial].reason in FINAL_FAULTS for trial in lost):
-        return "Raise the limit that the cause names: another try would end alike.", showing
+        return "Raise the limit that the cause names: another try would end alike."
     if not _is_local(run):
-        return "Mend the cause, and set spec.retryLost to try them again.", showing
-    return "Mend the cause, and repeat the command with --retry-lost.", showing
+        return "Mend the cause, and set spec.retryLost to try them again."
+    return "Mend the cause, and repeat the command with --retry-lost."
+
+
+def _showing(url: str, run: RunResults, lost: list[Trial]) -> str:
+    """The command that prints the first of them."""
+    trial = min(lost, key=lambda trial: (trial.cell.case.id, trial.attempt, trial.arm))
+    options = {"case": trial.cell.case.id, "arm": trial.arm, "attempt": trial.attempt}
+    if len(run.ref.plan.design.agents) > 1:
+        options |= {"agent": trial.agent.name, "model": trial.agent.model or ""}
+    return reading_command("show", url, run.ref.id, *(f"--{name}={value}" for name, value in options.items() if value))
 
 
 def _progress(run: RunResults) -> str:

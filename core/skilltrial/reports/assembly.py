@@ -25,19 +25,21 @@ async def assemble(store: Store, url: str, runs: list[RunResults], max_pairs: in
 
 
 def pairs_to_show(runs: list[RunResults]) -> list[tuple[RunResults, list[Trial]]]:
-    """Every pair that has anything to read: the losers of all runs, and then the others. Runs take turns."""
-    own = [_by_interest(run) for run in runs]
+    """Every pair that has anything to read: the losers of all runs, and then the others.
+
+    Runs take turns, and in each turn the pairs whose arms differ most come first.
+    """
     turns = [
-        (not is_loser, turn, position, pair)
-        for position, groups in enumerate(own)
-        for is_loser, pairs in groups.items()
-        for turn, pair in enumerate(pairs)
+        ((not is_loser, turn, urgency), run, pair)
+        for run in runs
+        for is_loser, pairs in _by_interest(run).items()
+        for turn, (urgency, pair) in enumerate(pairs)
     ]
-    return [(runs[position], pair) for *_, position, pair in sorted(turns, key=lambda entry: entry[:3])]
+    return [(run, pair) for _, run, pair in sorted(turns, key=lambda entry: entry[0])]
 
 
-def _by_interest(run: RunResults) -> dict[bool, list[list[Trial]]]:
-    """By whether it lost. One attempt at every case comes before a second at any, and the worst come first."""
+def _by_interest(run: RunResults) -> dict[bool, list[tuple[float, list[Trial]]]]:
+    """By whether it lost, with its key for sorting. One attempt at every case comes before a second at any."""
     graded = {(pair.cell, pair.attempt): pair for pair in itertools.chain(*run.pairs)}
     trials = {key: [Trial(*key, arm) for arm in pair.arms] for key, pair in graded.items()}
     for trial in _unscored(run):
@@ -45,12 +47,13 @@ def _by_interest(run: RunResults) -> dict[bool, list[list[Trial]]]:
     ranked = []
     for (cell, attempt), own in trials.items():
         pair = graded.get((cell, attempt))
-        is_loser = pair is None or len(pair.arms) < len(own) or bool(shortfall_of(pair, run.ref.plan.pass_threshold))
-        difference = (pair and pair.difference) or 0
+        is_unscored = pair is None or len(pair.arms) < len(own)
+        difference = -1 if is_unscored else (pair and pair.difference) or 0
+        is_loser = is_unscored or bool(pair and shortfall_of(pair, run.ref.plan.pass_threshold))
         ranked.append(((attempt, difference if is_loser else -difference, cell.case.id), is_loser, own))
-    groups: dict[bool, list[list[Trial]]] = {True: [], False: []}
-    for _, is_loser, own in sorted(ranked, key=lambda entry: entry[0]):
-        groups[is_loser].append(own)
+    groups: dict[bool, list[tuple[float, list[Trial]]]] = {True: [], False: []}
+    for (_, urgency, _), is_loser, own in sorted(ranked, key=lambda entry: entry[0]):
+        groups[is_loser].append((urgency, own))
     return groups
 
 

@@ -98,7 +98,19 @@ def other_problems(result: Result, notices: list[Notice]) -> list[str]:
     return [problem for problem in result.problems if not (has_notice and " trials are not scored" in problem[:40])]
 
 
-def remarks(result: Result) -> Iterator[str]:
+def pass_rates(result: Result) -> Iterator[tuple[Row, str]]:
+    """Each with its meaning."""
+    if (details := result.details) is None or (k := details.k) < 2:
+        return
+    for name, rates, meaning in (
+        (f"pass@{k}", details.pass_at_k, f"the chance that any of {k} attempts at a case passes"),
+        (f"pass^{k}", details.pass_all_k, f"the chance that all {k} pass"),
+    ):
+        change = None if rates.with_ is None or rates.without is None else rates.with_ - rates.without
+        yield Row(name, points(rates.without), points(rates.with_), signed(change)), meaning
+
+
+def remarks(result: Result, with_pass_rates: bool = True) -> Iterator[str]:
     if (details := result.details) is None:
         return
     if details.lift_on_similar_tasks.value is not None:
@@ -110,14 +122,8 @@ def remarks(result: Result) -> Iterator[str]:
         parts.append(f"loaded in {found.wrongly_loaded} of {negatives} negative trials")
     if parts:
         yield f"Discoverability: {', '.join(parts)}" + (f" ({found.unknown} unknown)" if found.unknown else "")
-    if details.k > 1:
-        any_passes, all_pass = (
-            f"{points(s.without)} -> {points(s.with_)}" for s in (details.pass_at_k, details.pass_all_k)
-        )
-        yield (
-            f"pass@{details.k}, the chance that any of {details.k} attempts at a case passes: {any_passes};"
-            f" pass^{details.k}, that all do: {all_pass}"
-        )
+    for row, meaning in pass_rates(result) if with_pass_rates else ():
+        yield f"{row.name}, {meaning}: {row.without} -> {row.with_}"
     if result.user_spend:
         spent = (f"{_spent(own)} for the {role}" for role, own in spend_by_role(result).items() if own)
         yield f"Spent in all: {', '.join(spent)}"

@@ -8,7 +8,7 @@ from skilltrial.errors import InputError
 from skilltrial.evaluation import format_v1, history
 from skilltrial.evaluation.members import member_outcome, newest_sweep_run, resource_run, runs_named
 from skilltrial.evaluation.results import RunResults, read_results
-from skilltrial.evaluation.selection import Selector, covers, regrouped
+from skilltrial.evaluation.selection import Selector, covers, entries_named, regrouped
 from skilltrial.evaluation.summary import SkillOutcome
 from skilltrial.evaluation.unrun_tasks import UnrunTask, read_unrun_tasks
 from skilltrial.model.specs import Agent
@@ -108,10 +108,7 @@ class RunFinder:
         return found
 
     async def _of_id_or_skill(self, name: str) -> Selection | None:
-        entries = await self.entries()
-        named = [entry for entry in entries if entry.id == name][:1] or [e for e in entries if e.skill == name]
-        skill, _, digest = name.rpartition("@")  # `report --list` names a revision so.
-        named = named or [e for e in entries if e.skill == skill and digest and e.skill_digest.startswith(digest)]
+        named = entries_named(await self.entries(), name)
         return await self._standing(named) if named else None
 
     async def _of_folder(self, folder: str) -> Selection | None:

@@ -246,11 +246,12 @@ def why_unearned(result: Result) -> str | None:
         return "it makes the agent worse"
     if result.verdict in (None, "helps") or result.lift.high is None or result.caveat:
         return None
-    if (lift := result.lift.value or 0) <= -PRACTICAL_MARGIN and result.lift.high < PRACTICAL_MARGIN:
+    lift, is_dearer = result.lift.value or 0, (result.cost_increase.low or 0) > 0
+    adds_little = result.lift.high < PRACTICAL_MARGIN
+    if lift <= -PRACTICAL_MARGIN and (adds_little or is_dearer):
         return f"it scored {-100 * lift:.0f} points lower, though that is not yet proof of harm"
-    if result.lift.high < PRACTICAL_MARGIN:
+    if adds_little:
         return f"it adds less than {100 * PRACTICAL_MARGIN:g} points"
-    is_dearer = (result.cost_increase.low or 0) > 0
     return "it costs more, and has shown no gain" if is_dearer and lift <= 0 else None
 
 

@@ -1,6 +1,7 @@
-"""The stores are built once for all the tests and their processes. Most tests run on both sources of data."""
+"""The stores are built once for all the tests. A test opens the static report, unless it asks for both sources."""
 
 import contextlib
+import functools
 import os
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def build(folder, runs, patch):
     page_stores.add_other_designs(runs)
     page_stores.add_products(runs)
     command("report")
-    command("report", "halving", "--output", "halving.html")
+    command("report", "halving", "--output", "halving.html", "--min-lift", 5)
     patch.chdir(folder / "catalog")
     page_stores.add_catalog(runs)
     assert command("report", "--transcripts", 20).returncode == 0
@@ -69,8 +70,9 @@ def browser(folder):
 
 @pytest.fixture(scope="module")
 def served(folder, model):
+    """Gives the address of a store's viewer, which starts when it is first wanted."""
     with contextlib.ExitStack() as stack:
-        yield {name: stack.enter_context(viewer(Laptop(folder / name, model.url))) for name in STORES}
+        yield functools.cache(lambda store: stack.enter_context(viewer(Laptop(folder / store, model.url))))
 
 
 @pytest.fixture(scope="module")
@@ -91,9 +93,9 @@ def page(context):
     assert errors == []
 
 
-@pytest.fixture(params=["static", "served"])
-def source(request):
-    return request.param
+@pytest.fixture
+def source():
+    return "static"
 
 
 @pytest.fixture
@@ -101,10 +103,10 @@ def visit(source, page, folder, served):
     """Opens an address, and waits until the page has all the documents on view."""
 
     def visit(address="", store="work"):
-        url = served[store] if source == "served" else Path(folder, store, "report.html").as_uri()
+        url = served(store) if source == "served" else Path(folder, store, "report.html").as_uri()
         page.goto("about:blank")
         page.goto(f"{url}#/{address}")
-        page.wait_for_selector("main:has(h1):not(:has(.pending)):not(:has-text('Still reading'))")
+        page.wait_for_selector("main:has(h1):not(:has(.pending)):not(:has(.unread))")
         return page
 
     return visit

@@ -6,9 +6,10 @@ import pypdfium2
 import pytest
 from playwright.sync_api import expect
 
-from harness.browser import viewer
+from harness.browser import on_both_sources, viewer
+from harness.format_1 import unpack
 from harness.local import Laptop
-from harness.skills import cases, skill_files, write_files
+from harness.skills import cases, manifest, skill_files, write_files
 
 VIEWS = ["", "skill/lossy", "skill/invoice-writer/case/germany", "skill/invoice-writer/history"]
 # The narrowest line of any name that has to wrap, in its own letters.
@@ -20,6 +21,10 @@ SHORTEST_WRAPPED_LINE = """names => Math.min(99, ...names.map(name => {
 
 def names(page, table="Cases"):
     return page.get_by_role("table", name=table).locator(".name bdi")
+
+
+def printed_text(page):
+    return "".join(sheet.get_textpage().get_text_range() for sheet in pypdfium2.PdfDocument(page.pdf(format="A4")))
 
 
 def test_losing_cases_come_first_say_why_and_can_be_sorted(visit):
@@ -34,6 +39,7 @@ def test_losing_cases_come_first_say_why_and_can_be_sorted(visit):
     assert page.locator(".listing").evaluate("box => box.scrollHeight == box.clientHeight")
 
 
+@on_both_sources
 def test_reload_back_and_forward_keep_sort_filter_and_case(visit):
     page = visit("?agent=chat on first", "catalog")
     page.get_by_role("searchbox").press_sequentially("work-1")
@@ -57,6 +63,7 @@ def test_reload_back_and_forward_keep_sort_filter_and_case(visit):
     expect(page.locator(".request")).to_contain_text("Skill 17 (3)")
 
 
+@on_both_sources
 def test_back_returns_to_the_readers_place_in_a_long_list(visit):
     page = visit(store="catalog")
     link = page.get_by_role("table", name="second").get_by_role("link").last
@@ -100,11 +107,18 @@ def test_the_keyboard_soon_reaches_the_skills_to_delete_and_goes_on_to_a_transcr
                 return page.keyboard.press("Enter")
         raise AssertionError(f"{selector} is more than 15 stops away")
 
+    tab_to(".tile:has-text('do not earn')")
+    expect(page.locator(".why")).to_contain_text(["it makes the agent worse"] * 7)
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="chat on first").press("Enter")
     tab_to(".unearned a")
     expect(page.locator(".figure strong")).to_have_text("-100.0")
     expect(page.get_by_role("main")).to_be_focused()
     tab_to(".name a")
     expect(page.get_by_role("region", name="With the skill")).to_contain_text("0 points")
+    for key, case in (("ArrowRight", "1"), ("ArrowRight", "2"), ("ArrowLeft", "1")):
+        page.keyboard.press(key)
+        expect(page.locator("h1")).to_have_text(case)
 
 
 @pytest.mark.parametrize("width", [390, 820])
@@ -119,8 +133,7 @@ def test_on_a_narrow_screen_names_are_readable_and_nothing_runs_off_it(visit, pa
 def test_printing_keeps_every_skill_and_its_interval_bar(visit):
     page = visit(store="catalog")
     page.emulate_media(color_scheme="dark")
-    paper = pypdfium2.PdfDocument(page.pdf(format="A4"))
-    text = "".join(sheet.get_textpage().get_text_range() for sheet in paper)
+    text = printed_text(page)
     assert len(set(re.findall(r"paperwork-\d\d", re.sub(r"\s", "", text.replace("\ufffe", "-"))))) == 42
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 720, "height": 1000})
@@ -129,6 +142,14 @@ def test_printing_keeps_every_skill_and_its_interval_bar(visit):
     assert page.locator(".listing").first.evaluate("box => box.scrollWidth == box.clientWidth")
 
 
+def test_a_printed_transcript_is_whole(visit):
+    page, last_line = visit("skill/invoice-writer/case/germany"), "Then tell the user the file's name"
+    expect(page.locator(".part-steps").last).not_to_contain_text(last_line)
+    page.get_by_role("button", name="Close the 2 calls").last.click()
+    assert last_line in " ".join(printed_text(page).split())
+
+
+@on_both_sources
 def test_history_has_each_revision_and_leads_to_what_changed(visit):
     page = visit("skill/invoice-writer/history")
     expect(page.get_by_role("table", name="Runs").locator("[data-label=Lift]")).to_have_text(["+83.3", "+66.7"])
@@ -150,7 +171,7 @@ def test_the_viewer_follows_a_run_without_moving_the_reader_and_says_when_it_has
         page.goto(url)
         expect(page.get_by_text("Nothing has been run yet")).to_be_visible()
         with laptop.start("run", skill, *laptop.model, "--agent", "chat", "--attempts", 1) as run:
-            expect(page.get_by_text("30 of 31 pairs scored")).to_be_visible()
+            expect(page.get_by_text("30 of 31 pairs scored", exact=True)).to_be_visible()
             row = page.get_by_role("link", name="20", exact=True)
             row.evaluate("link => { link.scrollIntoView({block: 'center'}); link.focus(); }")
             before = row.bounding_box()["y"]
@@ -160,5 +181,21 @@ def test_the_viewer_follows_a_run_without_moving_the_reader_and_says_when_it_has
         expect(page.locator("progress")).to_have_count(0)
         expect(row).to_be_focused()
         assert row.bounding_box()["y"] == pytest.approx(before, abs=2)
+        row.press("Enter")
+        expect(page.locator("h1")).to_have_text("20")
+        (skill / "SKILL.md").write_text(manifest(body="FACT the code has changed"))
+        laptop.run(skill, "--agent", "chat", "--case", 20, "--arm", "with")
+        page.get_by_role("link", name="See that run").click()
+        answer = page.get_by_role("region", name="With the skill").locator(".part-answer")
+        expect(answer).to_contain_text("the code has changed")
     expect(page.get_by_role("note").first).to_contain_text("The server does not answer")
-    expect(row).to_be_visible()
+    expect(answer).to_be_visible()
+
+
+@pytest.mark.parametrize(("name", "store"), [("local", ".skilltrial"), ("cluster", "results")])
+def test_a_store_of_format_1_opens_down_to_a_transcript(page, model, tmp_path, name, store):
+    with viewer(Laptop(unpack(name, tmp_path), model.url), "--store", store) as url:
+        page.goto(f"{url}#/")
+        page.locator("tbody tr:has(.interval) .name a").first.click()
+        page.locator("a.chip").first.click()
+        expect(page.locator(".part-answer")).to_have_count(2)

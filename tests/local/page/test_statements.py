@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from harness.browser import on_both_sources
 from harness.page_stores import HOSTILE, MODELS
 from harness.simulated_suites import task_result
 from skilltrial.reports.html import html
@@ -21,6 +22,7 @@ def notice(page, text):
     return page.get_by_role("note").filter(has_text=text)
 
 
+@on_both_sources
 def test_every_cause_of_lost_trials_stands_above_the_verdict_with_its_arm(visit):
     page = visit("skill/lossy")
     lost, verdict = notice(page, "3 trials"), page.get_by_role("region", name="Verdict")
@@ -32,6 +34,7 @@ def test_every_cause_of_lost_trials_stands_above_the_verdict_with_its_arm(visit)
     expect(page.locator(".chip", has_text="lost")).to_have_count(3)
 
 
+@on_both_sources
 def test_a_trial_that_lost_its_judge_is_called_lost_and_shows_its_paid_answer(visit):
     trial = arm(visit("skill/lossy/case/27"), "With the skill")
     expect(trial.locator("header .badge")).to_have_text("lost")
@@ -40,9 +43,12 @@ def test_a_trial_that_lost_its_judge_is_called_lost_and_shows_its_paid_answer(vi
     expect(trial.locator(".part-answer")).to_contain_text("the harbour code is 4711")
 
 
+@on_both_sources
 def test_the_catalog_begins_with_failed_capped_and_lost_work_and_leads_to_its_cause(visit):
     page = visit()
     expect(page.get_by_role("note").get_by_role("link")).to_have_text(["refused", "capped", "lossy"])
+    for text in ("the deployment is gone", "reply is unusable", "--retry-lost"):
+        expect(notice(page, "lossy")).to_contain_text(text)
     page.get_by_role("note").get_by_role("link", name="refused").click()
     expect(page.locator("h1")).to_have_text("refused")
     expect(page.get_by_role("note").first).to_contain_text("Incorrect API key")
@@ -64,6 +70,7 @@ def test_an_older_version_is_not_called_without_the_skill(visit):
     expect(visit("skill/revised").locator("main")).not_to_contain_text("Without")
 
 
+@on_both_sources
 def test_a_skill_opened_from_an_agents_list_shows_that_agents_verdict(visit):
     page = visit(store="catalog")
     assert page.title() == "Skill Lift: 42 skills"
@@ -78,6 +85,7 @@ def test_a_skill_at_minus_50_is_not_said_to_add_little(visit):
     listed = visit("?agent=chat on scripted").locator(".unearned li", has_text="halving")
     expect(listed).to_contain_text("-50.0")
     expect(listed).not_to_contain_text("adds less")
+    expect(listed).to_contain_text("it scored 50 points lower")
 
 
 def test_a_shared_page_says_so_and_has_no_path_and_no_link_that_leads_nowhere(page, folder):
@@ -95,12 +103,13 @@ def test_a_shared_page_says_so_and_has_no_path_and_no_link_that_leads_nowhere(pa
 def test_a_trigger_set_has_recall_and_precision_and_names_the_prompts_that_missed(visit):
     page = visit("skill/triggers")
     verdict = page.get_by_role("region", name="Verdict")
-    expect(verdict).to_contain_text(re.compile(r"ecall 50.*precision 50"))
+    expect(verdict).to_contain_text(re.compile(r"50.0 recall.*50.0 precision"))
     expect(verdict).not_to_contain_text(re.compile(r"not-run|interval \W to"))
     assert set(page.locator("tr.loser .name a").all_inner_texts()) == {"missed", "intruded"}
     expect(page.locator("tr", has_text="negative, but loaded the skill").locator(".name a")).to_have_text(["intruded"])
 
 
+@on_both_sources
 def test_a_pair_without_its_transcript_looks_different_and_the_viewer_has_them_all(visit, source):
     page = visit("skill/harbour-paperwork-41?agent=chat on first", "catalog")
     expect(page.locator(".chip")).to_have_count(5)
@@ -121,7 +130,9 @@ def test_a_skills_page_gives_what_measuring_cost_and_counts_one_case_as_one(visi
 
 def test_a_skills_page_explains_pass_at_k_and_says_what_was_frozen_and_not_tested(visit):
     page = visit("skill/demo")
-    expect(page.get_by_role("region", name="Remarks")).to_contain_text("pass@2, the chance that any of 2 attempts")
+    expect(page.get_by_role("region", name="Points out of 100")).to_contain_text(
+        "pass@2The chance that any of 2 attempts"
+    )
     expect(page.get_by_role("region", name="What was frozen")).to_contain_text("Skill digest")
     expect(page.get_by_role("region", name="What was not tested")).to_contain_text("chat runs no code")
     expect(page.get_by_role("region", name="What measuring cost")).to_contain_text(re.compile("imulated user"))
@@ -131,6 +142,7 @@ def test_a_report_on_one_skill_opens_on_it_with_the_reports_caveats(page, folder
     page.goto((folder / "work/halving.html").as_uri())
     expect(page.locator(".figure strong")).to_have_text("-50.0")
     expect(notice(page, "scripted model")).to_be_visible()
+    expect(notice(page, "The gate")).to_contain_text("halving")
     assert page.title() == "Skill Lift: halving"
 
 

@@ -6,6 +6,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
+from harness.browser import on_both_sources
 from harness.page_stores import HEBREW, HOSTILE
 
 MAKER = f"skill/maker/case/{quote(HOSTILE, safe='')}?arm=with"
@@ -16,22 +17,25 @@ LEFT_OF_LETTER = """(element, index) => {
     range.setEnd(element.firstChild, index + 1);
     return range.getBoundingClientRect().left;
 }"""
+READ = "([url, mode]) => fetch(url, {mode}).then(response => response.status, () => 'refused')"
 
 
 def opened_file(visit, name):
     return visit(f"{MAKER}&file={name}").locator(".file")
 
 
+@on_both_sources
 def test_both_arms_stand_side_by_side_with_checks_then_steps_then_the_answer(visit):
     page = visit("skill/invoice-writer/case/germany")
     without, with_skill = (page.get_by_role("region", name=name) for name in ("Without the skill", "With the skill"))
     expect(with_skill.locator("h3")).to_have_text(["Checks", "Steps", "Answer", "Files"])
     expect(with_skill.locator(".check b")).to_contain_text(["passed"] * 3)
     expect(without.locator(".check b")).to_contain_text(["failed"] * 3)
-    expect(with_skill.locator(".speaker")).to_have_text(["load_skill invoice-writer", "bash"])
+    expect(with_skill.locator(".speaker")).to_have_text(["load_skill invoice-writer", "bash"], use_inner_text=True)
     expect(with_skill.locator(".token-string")).to_have_text(['"Nordlicht Werft"'])
     expect(without.locator(".call pre").first).to_have_text("cat input/lamps.csv")
     expect(with_skill.locator(".preview").get_by_role("row").last).to_have_text("VAT at 19%228.00")
+    expect(with_skill.locator(".preview").get_by_role("heading")).to_have_text("Invoice")
     left, right = (arm.locator(".part-answer").bounding_box() for arm in (without, with_skill))
     assert left["y"] == right["y"]
     assert left["x"] + left["width"] < right["x"]
@@ -60,7 +64,7 @@ def test_mixed_right_to_left_text_is_in_order(visit):
 
 
 def test_a_conversation_is_shown_in_order_and_its_answer_once(visit):
-    page, fact = visit("skill/demo/case/0?arm=with"), "FACT the depot is OSPREY-71"
+    page, fact = visit("skill/demo/case/parcel?arm=with"), "FACT the depot is OSPREY-71"
     expect(page.locator(".speaker")).to_have_text(["User", "Agent", "User", "Agent"])
     expect(page.locator(".trial .prose")).to_have_text(["Send my parcel.", "Which depot?", fact, fact])
 
@@ -78,6 +82,7 @@ def test_documents_sheets_and_pictures_are_previewed(visit):
         expect(opened_file(visit, name).locator("img").first).not_to_have_js_property("naturalWidth", 0)
 
 
+@on_both_sources
 def test_a_file_is_downloaded_as_it_was_made(visit, page, folder):
     button = opened_file(visit, "memo.docx").get_by_role("button", name="Download memo.docx")
     with page.expect_download() as download:
@@ -86,6 +91,7 @@ def test_a_file_is_downloaded_as_it_was_made(visit, page, folder):
     assert download.value.path().read_bytes() == (folder / "work/skills/maker/evals/files/memo.docx").read_bytes()
 
 
+@on_both_sources
 def test_whatever_an_agent_wrote_stays_inert_and_connects_nowhere(visit, folder):
     with socket.create_server(("127.0.0.1", int((folder / "work/port").read_text()))) as listener:
         page = visit(MAKER)
@@ -102,3 +108,18 @@ def test_whatever_an_agent_wrote_stays_inert_and_connects_nowhere(visit, folder)
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+def test_no_other_site_can_read_the_viewer_even_if_it_knows_the_address(page, served, model):
+    url = served("work")
+    page.goto(f"{model.url}/another-site")
+    with page.expect_event("requestfailed"):
+        assert page.evaluate(READ, [f"{url}data/catalog", "cors"]) == "refused"
+    assert page.evaluate(READ, [f"{url}data/catalog", "no-cors"]) == "refused"
+    with page.expect_console_message(lambda message: "frame-ancestors" in message.text):
+        page.evaluate("src => document.body.append(Object.assign(document.createElement('iframe'), {src}))", url)
+    # Chromium takes every name under localhost for this machine, as it would a name that a site has rebound.
+    assert page.goto(url.replace("127.0.0.1", "rebound.localhost")).status == 403
+    assert page.evaluate(READ, ["data/catalog", "cors"]) == "refused"
+    page.goto(url)
+    assert page.evaluate(READ, ["data/catalog", "cors"]) == 200

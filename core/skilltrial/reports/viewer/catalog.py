@@ -1,13 +1,14 @@
 """The page's first document, with a row for each result, and a skill's rows over its revisions."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from skilltrial.evaluation.labels import agent_label
 from skilltrial.evaluation.outcomes import NO_AGENT
 from skilltrial.model.specs import Agent
 from skilltrial.reports import task_wording
-from skilltrial.reports.model import Evaluated, Report, why_unearned
+from skilltrial.reports.model import SHARED, Evaluated, Report, why_unearned
 from skilltrial.reports.notices import Notice, NoticeKind
 from skilltrial.reports.task_wording import counted
 from skilltrial.reports.viewer import names
@@ -113,19 +114,33 @@ def _gate(report: Report) -> Iterator[Notice]:
 
 
 def _caveats(report: Report) -> Iterator[Notice]:
-    yield from (Notice(kind="note", title=f"{caveat[0].upper()}{caveat[1:]}.") for caveat in report.caveats)
+    """The page itself says that it is shared, in every view."""
+    caveats = (caveat for caveat in report.caveats if caveat != SHARED)
+    yield from (Notice(kind="note", title=f"{caveat[0].upper()}{caveat[1:]}.") for caveat in caveats)
 
 
 def _troubles(report: Report, addresses: Sequence[str]) -> Iterator[Notice]:
     """Sums up what each result's own notices say in full."""
     noun = task_wording.subject_noun(report.results)
     for kind, words in TROUBLES.items() if len(report.evaluations) > 1 or len(report.results) > 1 else ():
-        causes: dict[str, str] = {}
+        found: dict[str, list[Notice]] = defaultdict(list)
         for evaluated, address in zip(report.evaluations, addresses, strict=True):
             for notice in evaluated.notices or evaluated.notices_on(None):
                 if notice.kind == kind:
-                    causes.setdefault(address, " ".join([f"{address}: {notice.title}", *notice.causes[:1]]))
-        if causes:
-            rest = [f"and {len(causes) - CAUSES_SHOWN:,} more"] if len(causes) > CAUSES_SHOWN else []
-            shown = [*list(causes.values())[:CAUSES_SHOWN], *rest]
-            yield Notice(kind=kind, title=f"{counted(len(causes), noun)} {words}.", causes=shown)
+                    found[address].append(notice)
+        if found:
+            lines = [f"{address}: {_in_short(own)}" for address, own in found.items()]
+            remedies = {notice.remedy for own in found.values() for notice in own}
+            remedy = remedies.pop() if len(remedies) == 1 else "Each one's own page has its remedy."
+            title = f"{counted(len(found), noun)} {words}."
+            yield Notice(kind=kind, title=title, causes=_first_few(lines), remedy=remedy)
+
+
+def _in_short(notices: list[Notice]) -> str:
+    """Its causes have a line each."""
+    return "\n".join(line for notice in notices for line in (notice.title, *_first_few(notice.causes)))
+
+
+def _first_few(lines: list[str]) -> list[str]:
+    rest = [f"and {len(lines) - CAUSES_SHOWN:,} more"] if len(lines) > CAUSES_SHOWN else []
+    return [*lines[:CAUSES_SHOWN], *rest]

@@ -2,21 +2,23 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Callable, Coroutine
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from skilltrial.checks.redaction import redacted
 from skilltrial.documents.conversion import Converter
+from skilltrial.errors import Blocked
 from skilltrial.evaluation.results import RunResults, read_results
 from skilltrial.model.cells import Trial
 from skilltrial.ports import Store
 from skilltrial.reports.assembly import with_trials
 from skilltrial.reports.entries import without_trials
-from skilltrial.reports.model import Report
+from skilltrial.reports.model import Evaluated, Report
 from skilltrial.reports.page.encoding import encoded
 from skilltrial.reports.trial_detail import bytes_of, read_files, read_trial
 from skilltrial.reports.viewer import names
+from skilltrial.reports.viewer.background import Repeated, Requests
 from skilltrial.reports.viewer.catalog import catalog_of, history_of, rows_of
 from skilltrial.reports.viewer.changes import changes_of
 from skilltrial.reports.viewer.model import CATALOG, ResultRow
@@ -51,30 +53,12 @@ class _Rows(NamedTuple):
     rows: list[ResultRow]
 
 
-class _Repeated:
-    """Work that requests start, and share while it is under way. It outlives a request that is cut off."""
-
-    def __init__(self, work: Callable[[], Coroutine[None, None, None]]) -> None:
-        self._work = work
-        self._task: asyncio.Task[None] | None = None
-
-    async def run(self, seconds: float | None) -> bool:
-        """Whether it has ended in time. Its error is raised once, even if it came after the last wait."""
-        task = self._task
-        if task is None or (task.done() and not task.exception()):
-            task = self._task = asyncio.create_task(self._work())
-        await asyncio.wait([task], timeout=seconds)
-        if task.done():
-            self._task = None if self._task is task else self._task
-            task.result()
-        return task.done()
-
-
 class Library:
     def __init__(self, store: Store, url: str, is_shown: IsShown = lambda _tenant, _skill: True) -> None:
         self._store, self._url = store, url
         self._standing = Standing(store, url, is_shown)
-        self._looking, self._computing = _Repeated(self._standing.look), _Repeated(self._standing.compute_outdated)
+        self._looking, self._computing = Repeated(self._standing.look), Repeated(self._compute_outdated)
+        self._requests = Requests()
         self._catalog: tuple[int, bytes] | None = None
         self._open: OrderedDict[str, _OpenRun] = OrderedDict()  # The least recently used comes first.
         self._rows: dict[str, _Rows] = {}
@@ -88,7 +72,16 @@ class Library:
         """None if the name is of nothing that this library shows."""
         if name == CATALOG:
             return Document(await self._read_catalog())
-        if not self._standing.version or names.SKILL.fullmatch(name):
+        with self._requests.answering():
+            return await self._document(name)
+
+    async def _compute_outdated(self) -> None:
+        while self._standing.outdated:
+            await self._requests.give_way()
+            await self._standing.compute_some()
+
+    async def _document(self, name: str) -> Document | None:
+        if not self._standing.version:  # Later looks come with the catalog, which the page keeps asking for.
             await self._looking.run(None)
         if match := names.OF_TRIAL.fullmatch(name):
             return await self._of_trial(name, **match.groupdict())
@@ -120,24 +113,22 @@ class Library:
         return encoded(catalog.model_copy(update=changes))
 
     async def _history(self, name: str) -> bytes | None:
-        for task in self._standing.unrun_tasks:
-            if task.skill not in self._standing.skills and names.skill_document(task.skill) == name:
-                rows = [
-                    r
-                    for each in self._standing.unrun_tasks
-                    if each.skill == task.skill
-                    for r in rows_of(each, each.skill)
-                ]
-                return encoded(history_of(task.skill, None, rows, {row.id for row in rows}))
-        skill = next((s for s in self._standing.skills.values() if names.skill_document(s.address) == name), None)
-        if skill is None:
-            return None
+        if (skill := self._standing.by_document.get(name)) is None:
+            rows = [row for _, row in self._without_runs() if row.skill_document == name]
+            return encoded(history_of(rows[0].skill, None, rows, {row.id for row in rows})) if rows else None
         await self._standing.check(skill)
-        await self._computing.run(COMPUTE_SECONDS if skill in self._standing.outdated else 0)
+        if skill in self._standing.outdated:
+            await self._standing.compute(skill)
         found = list(filter(None, await in_batches(lambda e: self._rows_of_run(e, skill), skill.runs, RUNS_AT_ONCE)))
         rows = [row for run in found for row in run.rows]
         current = {row.id for row in _rows_of(skill)} if skill.full_runs else set()
         return encoded(history_of(skill.address, found[0].description if found else None, rows, current))
+
+    def _without_runs(self) -> Iterator[tuple[Evaluated, ResultRow]]:
+        """The tasks that could not be run, and the skills that cannot be read."""
+        entries = [(task, task.skill) for task in self._standing.unrun_tasks]
+        entries += [(e, s.address) for s in self._standing.skills.values() for e in s.evaluations if e.run is None]
+        return ((each, rows_of(each, address)[0]) for each, address in entries)
 
     async def _rows_of_run(self, entry: RunEntry, skill: Skill) -> _Rows | None:
         """Only a run of the newest revision is expected to go on. Another is read again when it is opened."""
@@ -147,30 +138,42 @@ class Library:
         listing = await listing_of(self._store, [entry])
         if known and (known.listing, known.rows[0].skill) == (listing, skill.address):
             return known
-        if (ref := await entry.ref(self._store)) is None:
+        try:
+            run = await self._read(entry, listing)
+        except Blocked:  # The catalog says why, if it is a current run.
             return None
-        evaluated = redacted(without_trials(self._url, await read_results(self._store, ref)))
-        description = redacted(ref.plan.skill).description
-        self._rows[entry.id] = _Rows(listing, description, rows_of(evaluated, skill.address))
+        if run is None:
+            return None
+        rows = rows_of(redacted(without_trials(self._url, run)), skill.address)
+        self._rows[entry.id] = _Rows(listing, redacted(run.ref.plan.skill).description, rows)
         return self._rows[entry.id]
+
+    def _keep_open(self, run_id: str) -> _OpenRun:
+        opened = self._open.setdefault(run_id, _OpenRun())
+        self._open.move_to_end(run_id)
+        if len(self._open) > OPEN_RUNS:
+            self._open.popitem(last=False)
+        return opened
+
+    async def _read(self, entry: RunEntry, listing: int, opened: _OpenRun | None = None) -> RunResults | None:
+        """It reads the grades again only if the run's listing has changed."""
+        opened = opened or self._keep_open(entry.id)
+        async with opened.lock:
+            if listing != opened.listing:
+                ref = opened.results.ref if opened.results else await entry.ref(self._store)
+                opened.results = await read_results(self._store, ref) if ref else None
+                opened.listing, opened.documents = listing, {}
+                self._rows.pop(entry.id, None)
+            return opened.results
 
     async def _opened(self, result_id: str, is_fresh: bool = True) -> tuple[_OpenRun, RunResults, int] | None:
         """The result's run, and its position there. Unless it must be fresh, an open run is not checked for news."""
         run_id, position = names.split_result_id(result_id)
         if run_id not in self._standing.runs:
             return None
-        entry, _ = self._standing.runs[run_id]
-        opened = self._open.setdefault(run_id, _OpenRun())
-        self._open.move_to_end(run_id)
-        if len(self._open) > OPEN_RUNS:
-            self._open.popitem(last=False)
+        (entry, _), opened = self._standing.runs[run_id], self._keep_open(run_id)
         if is_fresh or opened.results is None:
-            async with opened.lock:
-                if (listing := await listing_of(self._store, [entry])) != opened.listing:
-                    ref = opened.results.ref if opened.results else await entry.ref(self._store)
-                    opened.results = await read_results(self._store, ref) if ref else None
-                    opened.listing, opened.documents = listing, {}
-                    self._rows.pop(run_id, None)
+            await self._read(entry, await listing_of(self._store, [entry]), opened)
         run = opened.results
         return (opened, run, position) if run and position < len(run.agents) else None
 
@@ -179,11 +182,11 @@ class Library:
         return found[1].address if found else run.ref.plan.skill.name
 
     async def _result(self, result_id: str) -> bytes | None:
-        for task in self._standing.unrun_tasks:
-            if (row := rows_of(task, task.skill)[0]).id == result_id:
-                return encoded(result_detail(task, 0, row, lambda _: False))
         if (found := await self._opened(result_id)) is None:
-            return None
+            details = (
+                result_detail(e, 0, row, lambda _: False) for e, row in self._without_runs() if row.id == result_id
+            )
+            return next(map(encoded, details), None)
         opened, run, position = found
         if result_id not in (documents := opened.documents):
             evaluated = await with_trials(self._store, self._url, run.of_agents([run.agents[position]]))

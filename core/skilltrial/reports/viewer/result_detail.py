@@ -35,22 +35,25 @@ def result_detail(evaluated: Evaluated, index: int, row: ResultRow, has_document
     if result is None or result.soundness or result.is_unrun_task:
         return detail
     changes = {
-        "scores": [_figure(each) for each in figures.scores(result)],
+        "scores": [
+            *(_figure(each) for each in figures.scores(result)),
+            *(_figure(each, f"{meaning.capitalize()}.") for each, meaning in figures.pass_rates(result)),
+        ],
         "effort": [_figure(each) for each in figures.effort(result)],
         "spend": figures.spend(result),
-        "remarks": [*figures.remarks(result), *figures.other_problems(result, detail.notices)],
+        "remarks": [*figures.remarks(result, with_pass_rates=False), *figures.other_problems(result, detail.notices)],
     }
     return detail.model_copy(update=changes)
 
 
-def _figure(row: figures.Row) -> FigureRow:
+def _figure(row: figures.Row, explanation: str | None = None) -> FigureRow:
     return FigureRow(
         name=row.name,
         without=row.without,
         with_skill=row.with_,
         change=row.change,
         lift=row.lift,
-        explanation=figures.EXPLANATIONS.get(row.name),
+        explanation=explanation or figures.EXPLANATIONS.get(row.name),
     )
 
 

@@ -35,7 +35,9 @@ def viewer_application(library_for: LibraryFor, prefix: str = "") -> web.Applica
 
     async def data(request: web.Request) -> web.Response:
         # A link on another site may open the page, but only the page, or the user's own typing, may ask for data.
-        if request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none"):
+        # A browser adds Origin to a GET only if another origin asks.
+        site = request.headers.get("Sec-Fetch-Site", "none")
+        if site not in ("same-origin", "none") or hdrs.ORIGIN in request.headers:
             return _error(403, "another site may not read the viewer")
         try:
             document = await (await library_for(request)).document(request.match_info["document"])

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from skilltrial.checks.redaction import redacted
+from skilltrial.errors import Blocked
 from skilltrial.evaluation import format_v1, history
 from skilltrial.evaluation.partial_runs import PARTIAL_INDEX, PartialEntry
 from skilltrial.evaluation.selection import Selector
@@ -19,14 +20,15 @@ from skilltrial.ports import Store
 from skilltrial.reports.entries import unmeasured, without_trials
 from skilltrial.reports.lookup import RunFinder
 from skilltrial.reports.model import Evaluated, Frozen
-from skilltrial.reports.viewer.names import SkillKey, skill_addresses
+from skilltrial.reports.viewer.names import SkillKey, skill_addresses, skill_document
 from skilltrial.store import layout
 from skilltrial.store.index import RunEntry
 from skilltrial.store.records import read_newest, read_records
 from skilltrial.util.batches import in_batches
 
-# Each look lists the folders of the unfinished skills that changed last, and of those that have waited longest.
-ACTIVE_PER_LOOK, UNFINISHED_PER_LOOK, COMPLETE_PER_LOOK = 16, 16, 2
+# Each look lists the folders of the unfinished skills that changed last, and of a few complete ones. It then goes on
+# with the unfinished ones that have waited longest, for so many seconds.
+ACTIVE_PER_LOOK, COMPLETE_PER_LOOK, SECONDS_FOR_WAITING = 16, 2, 0.15
 SKILLS_AT_ONCE = 4
 IsShown = Callable[[str, str], bool]  # It is given a tenant and a skill's name.
 
@@ -56,6 +58,7 @@ class Standing:
     def __init__(self, store: Store, url: str, is_shown: IsShown) -> None:
         self._store, self._url, self._is_shown = store, url, is_shown
         self.skills: dict[str, Skill] = {}  # These are filed by their addresses.
+        self.by_document: dict[str, Skill] = {}
         self.runs: dict[str, tuple[RunEntry, Skill]] = {}
         self.unrun_tasks: list[Evaluated] = []
         self.outdated: dict[Skill, None] = {}  # The last is computed first.
@@ -74,19 +77,22 @@ class Standing:
         unfinished = [skill for skill in watched if not skill.is_settled]
         chosen = {
             *heapq.nlargest(ACTIVE_PER_LOOK, unfinished, key=lambda skill: skill.changed_at),
-            *heapq.nsmallest(UNFINISHED_PER_LOOK, unfinished, key=lambda skill: skill.looked_at),
             *heapq.nsmallest(COMPLETE_PER_LOOK, watched, key=lambda skill: skill.looked_at),
         }
         await in_batches(self.check, list(chosen))
+        waiting = sorted(set(unfinished) - chosen, key=lambda skill: skill.looked_at)
+        deadline = time.monotonic() + SECONDS_FOR_WAITING
+        while waiting and time.monotonic() < deadline:
+            batch, waiting = waiting[:ACTIVE_PER_LOOK], waiting[ACTIVE_PER_LOOK:]
+            await in_batches(self.check, batch)
 
     async def check(self, skill: Skill) -> None:
         skill.looked_at = time.monotonic()
         if skill not in self.outdated and await self._listing(skill) != skill.listing:
             self._outdate(skill)
 
-    async def compute_outdated(self) -> None:
-        while self.outdated:
-            await asyncio.gather(*map(self._compute, list(self.outdated)[-SKILLS_AT_ONCE:]))
+    async def compute_some(self) -> None:
+        await asyncio.gather(*map(self.compute, list(self.outdated)[-SKILLS_AT_ONCE:]))
 
     def _outdate(self, skill: Skill) -> None:
         self.outdated.pop(skill, None)
@@ -122,6 +128,7 @@ class Standing:
                 changed.append(skill)
                 self._outdate(skill)
         self.skills = dict(sorted(skills.items()))
+        self.by_document = {skill_document(address): skill for address, skill in skills.items()}
         self.runs = {entry.id: (entry, skill) for skill in skills.values() for entry in skill.runs}
         self.version += 1
         return changed
@@ -139,21 +146,34 @@ class Standing:
     async def _stored_results(self, entry: RunEntry) -> Evaluated | None:
         home = layout.home_of(entry.plan_key)
         keys = await self._store.keys(layout.states_folder(home))
-        state = await read_newest(self._store, layout.state_prefix(home, entry.plan_digest), keys, RunState)
+        try:
+            state = await read_newest(self._store, layout.state_prefix(home, entry.plan_digest), keys, RunState)
+        except Blocked:  # Computing the skill will say why.
+            return None
         if state is None or state.phase != "Complete" or any(result.soundness for result in state.results):
             return None
         frozen = Frozen(skill_digest=entry.skill_digest, planned_at=entry.started_at)
         return Evaluated(skill=entry.skill, run=entry.id, phase="Complete", frozen=frozen, results=state.results)
 
-    async def _compute(self, skill: Skill) -> None:
-        began_with, selector = skill.changed_at, Selector(self._store)
-        listing = await self._listing(skill)
-        runs = await selector.standing(skill.full_runs or skill.runs[:1])
-        evaluations = [redacted(without_trials(self._url, run)) for run in runs]
+    async def compute(self, skill: Skill) -> None:
+        began_with, listing = skill.changed_at, await self._listing(skill)
+        evaluations = await self._evaluations(skill)
+        if skill not in self.outdated:  # Another request has computed it meanwhile, perhaps from newer records.
+            return
         skill.evaluations, skill.listing = evaluations, listing
         if skill.changed_at == began_with:
             self.outdated.pop(skill, None)
         self.version += 1
+
+    async def _evaluations(self, skill: Skill) -> list[Evaluated]:
+        """One skill's unreadable record must neither hide that skill nor keep the others from being shown."""
+        problem = "its plan is damaged or gone"
+        try:
+            if runs := await Selector(self._store).standing(skill.full_runs or skill.runs[:1]):
+                return [redacted(without_trials(self._url, run)) for run in runs]
+        except Blocked as error:
+            problem = str(error)
+        return [redacted(Evaluated(skill=skill.runs[0].skill, phase="Failed", message=problem))]
 
     async def _listing(self, skill: Skill) -> int:
         return await listing_of(self._store, skill.newest)

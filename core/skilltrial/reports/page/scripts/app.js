@@ -56,10 +56,10 @@ function useOnlySkill(catalog) {
 
 // A link that led here has gone from the page, so the keyboard and a screen reader start again at the content.
 function useFocusOnArrival(main, place) {
-  const hasNavigated = useRef(false);
-  useLayoutEffect(() => addEventListener("hashchange", () => (hasNavigated.current = true), { capture: true }), []);
+  const isFirst = useRef(true);
   useLayoutEffect(() => {
-    if (hasNavigated.current && document.activeElement === document.body) main.current.focus({ preventScroll: true });
+    if (!isFirst.current && document.activeElement === document.body) main.current.focus({ preventScroll: true });
+    isFirst.current = false;
   }, [place]);
 }
 

@@ -43,7 +43,7 @@ export function useDocument(name, { follows = true } = {}) {
       isWanted = false;
       clearTimeout(timer);
     };
-  }, [name]);
+  }, [name, follows]);
 
   return name ? { value, error } : {};
 }

@@ -44,7 +44,7 @@ const served = {
   async read(name, known) {
     const headers = known?.etag ? { "If-None-Match": known.etag } : {};
     const response = await fetch(`data/${name}`, { headers }).catch(() => {
-      throw new Error("The server does not answer. Is `skilltrial view` still running?");
+      throw new Error("The server does not answer. It has stopped, or your sign-in has ended.");
     });
     if (response.status === 304) return known;
     if (response.ok) return { value: await response.json(), etag: response.headers.get("ETag") };

@@ -7,8 +7,8 @@ import { Notice } from "page/parts/notices.js";
 import { Choices, Filter, matchesFilter, Table } from "page/parts/table.js";
 
 const MAX_CHIPS = 20;
-const NOTE = `A case is losing if the skill fell short in some attempt. Each attempt shows its own lift, and has a dashed
-  outline if its transcripts are not here.`;
+const NOTE = "A case is losing if the skill fell short in some attempt. Each attempt shows its own lift.";
+const ABSENT_NOTE = " One with a dashed outline has no transcripts here.";
 
 export const hasTranscript = attempt => Object.values(attempt.trials).some(trial => trial.document);
 
@@ -43,7 +43,7 @@ export function Cases({ detail, place, address, isShared }) {
       ${casesNotice && html`<${Notice} ...${casesNotice} />`}
       <${Table} label="Cases" columns=${columnsOf(detail, place, isShared)} rows=${rows} address=${address}
         rowClass=${entry => (entry.isLoser ? "loser" : "")} />
-      ${["skill", "task"].includes(detail.row.kind) && html`<p class="footnote">${NOTE}</p>`}
+      ${["skill", "task"].includes(detail.row.kind) && html`<p class="footnote">${NOTE}${casesNotice && ABSENT_NOTE}</p>`}
     </section>
   `;
 }

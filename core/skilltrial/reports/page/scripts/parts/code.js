@@ -1,7 +1,7 @@
 // Code, a program's output, or a diff. A long one shows its start until the reader asks for the rest.
-import { useState } from "preact/hooks";
+import { useContext, useState } from "preact/hooks";
 import { counted } from "page/format.js";
-import { html } from "page/html.js";
+import { html, IsPrinting } from "page/html.js";
 import { DiffLines, isDiff } from "page/parts/diff.js";
 import { highlighted } from "page/parts/highlighting.js";
 
@@ -10,10 +10,11 @@ const CHARACTERS_PER_LINE = 160;
 
 export function Code({ text, language, maxLines = 14 }) {
   const [isOpen, setOpen] = useState(false);
-  const whole = text.replace(TERMINAL_ESCAPES, "").trimEnd();
+  const isPrinting = useContext(IsPrinting);
+  const whole = text.replace(TERMINAL_ESCAPES, "").replace(/^\n+/, "").trimEnd();
   const lines = whole.split("\n");
   // Hiding a line or two would save no room.
-  const isLong = lines.length > maxLines + 3 || whole.length > (maxLines + 3) * CHARACTERS_PER_LINE;
+  const isLong = !isPrinting && (lines.length > maxLines + 3 || whole.length > (maxLines + 3) * CHARACTERS_PER_LINE);
   const shown = isLong && !isOpen ? lines.slice(0, maxLines).join("\n").slice(0, maxLines * CHARACTERS_PER_LINE) : whole;
   const extent = lines.length > maxLines ? counted(lines.length, "line") : counted(whole.length, "character");
   return html`

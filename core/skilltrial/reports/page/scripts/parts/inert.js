@@ -2,7 +2,7 @@
 // neither stops a browser from connecting ahead of time to a host that a link or a nested frame names.
 
 const REMOVED_ELEMENTS = "script, link, meta, base, iframe, frame, fencedframe, object, embed, template, set, animate";
-const ADDRESS_ATTRIBUTES = /(^|:)(href|src|srcset|action|formaction|poster|background|ping|attributionsrc)$/;
+const REMOVED_ATTRIBUTES = /^on|(^|:)(href|src|srcset|action|formaction|poster|background|ping|attributionsrc)$/;
 
 // Returns null for a page that hides something from the cleaning, which only shows once it is parsed again.
 export function inertHtml(source) {
@@ -28,5 +28,5 @@ function clean(page) {
 function leadsOut({ name, value, ownerElement }) {
   const isEmbedded = name === "src" && value.startsWith("data:image/");
   const isOwnShape = ownerElement.localName === "use" && value.startsWith("#");
-  return ADDRESS_ATTRIBUTES.test(name) && !isEmbedded && !isOwnShape;
+  return REMOVED_ATTRIBUTES.test(name) && !isEmbedded && !isOwnShape;
 }

@@ -4,6 +4,7 @@ import { html } from "page/html.js";
 import { Code } from "page/parts/code.js";
 import { Icon } from "page/parts/icons.js";
 
+export const TROUBLES = ["failed", "capped", "lost"];
 // Each kind has a tone and an icon.
 const LOOKS = {
   "failed": ["harms", "warning"],

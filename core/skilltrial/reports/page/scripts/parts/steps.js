@@ -1,6 +1,6 @@
 // What an agent said and did, in order.
-import { useState } from "preact/hooks";
-import { html } from "page/html.js";
+import { useContext, useState } from "preact/hooks";
+import { html, IsPrinting } from "page/html.js";
 import { Code } from "page/parts/code.js";
 import { diffOfEdit } from "page/parts/diff.js";
 import { languageOf } from "page/parts/highlighting.js";
@@ -25,6 +25,7 @@ const ARGUMENT_NAMES = {
 export function Steps({ heading, steps }) {
   const calls = steps.filter(step => step.kind === "tool").length;
   const [areOpen, setOpen] = useState(calls <= MAX_OPEN_CALLS);
+  const isPrinting = useContext(IsPrinting);
   return html`
     <div class="steps-head">
       <h3>${heading}</h3>
@@ -33,7 +34,7 @@ export function Steps({ heading, steps }) {
       `}
     </div>
     <ol class="steps">
-      ${steps.map(step => html`<${step.kind === "tool" ? ToolCall : Message} step=${step} isOpen=${areOpen} />`)}
+      ${steps.map(step => html`<${step.kind === "tool" ? ToolCall : Message} step=${step} isOpen=${areOpen || isPrinting} />`)}
     </ol>
   `;
 }

@@ -16,7 +16,7 @@ const STATES = { "graded": "no score", "ungraded": "ran, not graded", "lost": "l
 
 // With a `filePath`, only that file is shown.
 export function Trial({ arm, armName, row = { status: "not-run" }, isNegative, attempt, filePath }) {
-  const { value: trial, error } = useDocument(row.document);
+  const { value: trial, error } = useDocument(row.document, { follows: row.status !== "graded" });
   const hrefOfFile = file => hrefWith({ attempt, file: file.path });
   let body = null;
   if (trial && filePath) body = html`<${OnlyFile} trial=${trial} path=${filePath} />`;

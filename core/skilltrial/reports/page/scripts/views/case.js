@@ -1,5 +1,5 @@
 // One case: what was asked, and the two trials of an attempt side by side.
-import { useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { hrefOf, hrefWith } from "page/address.js";
 import { useDocument } from "page/documents.js";
 import { signed, toneOf, whole } from "page/format.js";
@@ -10,12 +10,13 @@ import { Markdown } from "page/parts/markdown.js";
 import { Notice, Notices, Pending } from "page/parts/notices.js";
 import { Choices } from "page/parts/table.js";
 import { Trial } from "page/parts/trial.js";
-import { NotInReport } from "page/views/result.js";
+import { NotInReport, OtherRuns } from "page/views/result.js";
 
 const ARMS = ["without", "with"];
+const ARROWS = { ArrowLeft: -1, ArrowRight: 1 };
 const LISTED_CASES = 50;
 
-export function CaseView({ catalog, row, place, address }) {
+export function CaseView({ catalog, history, row, place, address }) {
   const { value: detail, error } = useDocument(row.document);
   if (!row.document) return html`<${NotInReport} place=${place} />`;
   if (!detail) return html`<${Pending} error=${error} />`;
@@ -27,14 +28,16 @@ export function CaseView({ catalog, row, place, address }) {
     `;
   }
   const entry = detail.cases[position];
+  const synthetic = detail.result?.synthetic && " (synthetic figures)";
   return html`
     <div class="case">
       <div class="case-head">
         <h1><bdi>${entry.id}</bdi><${CaseMarks} entry=${entry} /></h1>
         <${Neighbours} cases=${detail.cases} position=${position} place=${place} />
       </div>
-      <p class="description"><bdi>${row.skill}</bdi>, under ${row.agent}</p>
+      <p class="description">A case of <bdi>${row.skill}</bdi>, under ${row.agent}${synthetic}</p>
       <${Notices} notices=${[]} catalog=${catalog} />
+      <${OtherRuns} catalog=${catalog} history=${history} row=${row} place=${{ ...place, view: "case", caseId: entry.id }} />
       ${entry.why.length > 0 && html`<${Notice} kind="failed" title="Why it lost" causes=${entry.why} />`}
       <${Request} entry=${entry} />
       <${Attempts} key=${entry.id} entry=${entry} detail=${detail} address=${address} />
@@ -86,7 +89,17 @@ function Attempts({ entry, detail, address }) {
   `;
 }
 
+// The arrow keys lead to them too, unless the element in focus has a use for those.
 function Neighbours({ cases, position, place }) {
+  useLayoutEffect(() => {
+    function go(event) {
+      const entry = cases[position + ARROWS[event.key]];
+      const isModified = event.altKey || event.ctrlKey || event.metaKey || event.shiftKey;
+      if (entry && !isModified && !event.target.closest(".scrollable")) location.hash = hrefOfCase(place, entry);
+    }
+    addEventListener("keydown", go);
+    return () => removeEventListener("keydown", go);
+  });
   const link = (name, entry) =>
     entry
       ? html`<a key=${name} class="button" href=${hrefOfCase(place, entry)} aria-label="The ${name} case"><${Icon} name=${name} /></a>`

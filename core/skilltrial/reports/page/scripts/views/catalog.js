@@ -3,12 +3,11 @@ import { addressOf, amendAddress, hrefOf } from "page/address.js";
 import { counted, dollars, whole } from "page/format.js";
 import { html } from "page/html.js";
 import { Badge, toneOfVerdict } from "page/parts/lift.js";
-import { Notice, Notices } from "page/parts/notices.js";
+import { Notice, Notices, TROUBLES } from "page/parts/notices.js";
 import { Choices, Filter, matchesFilter } from "page/parts/table.js";
 import { AgentResults } from "page/views/rankings.js";
 
 const VERDICTS = ["helps", "harms", "no-effect", "inconclusive"];
-const TROUBLES = ["failed", "capped", "lost"];
 
 const isTroubled = row => row.phase !== "Complete" || row.lostTrials > 0;
 
@@ -18,12 +17,18 @@ function isChosen(row, only) {
   return !only || row.verdict === only;
 }
 
+// The agent with the most results comes first.
+function groupedByAgent(rows) {
+  return [...Map.groupBy(rows, row => row.agent)].sort(([, first], [, second]) => second.length - first.length);
+}
+
 export function CatalogView({ catalog, address }) {
   const hrefOfRow = row => hrefOf(addressOf(row, catalog));
-  const agents = [...new Set(catalog.results.map(row => row.agent))];
+  const agents = groupedByAgent(catalog.results).map(([agent]) => agent);
   const rows = catalog.results.filter(row => !address.agent || row.agent === address.agent);
   const matching = rows.filter(row => isChosen(row, address.only) && matchesFilter(address, row.skill));
-  const byAgent = [...Map.groupBy(matching, row => row.agent)];
+  const byAgent = groupedByAgent(matching).sort(([first], [second]) => agents.indexOf(first) - agents.indexOf(second));
+  const firstRanking = byAgent.find(([, own]) => own.some(row => row.rank))?.[1];
   const troubles = catalog.notices.filter(notice => TROUBLES.includes(notice.kind));
   return html`
     <h1>${catalog.title}</h1>
@@ -33,10 +38,11 @@ export function CatalogView({ catalog, address }) {
     ${catalog.results.length === 0 && !catalog.unreadSkills && html`
       <${Notice} title="Nothing has been run yet." remedy="A run appears here as it starts." command="skilltrial run PATH" />
     `}
-    ${rows.some(row => row.kind === "skill") && html`<${Tiles} rows=${rows} catalog=${catalog} only=${address.only} />`}
+    ${rows.some(row => row.kind === "skill") && html`<${Tiles} rows=${rows} catalog=${catalog} address=${address} />`}
     ${catalog.results.length > 0 && html`<${Controls} agents=${agents} rows=${rows} address=${address} />`}
     ${byAgent.map(([agent, own]) => html`
-      <${AgentResults} key=${agent} agent=${agent} rows=${own} catalog=${catalog} address=${address} hrefOfRow=${hrefOfRow} />
+      <${AgentResults} key=${agent} agent=${agent} rows=${own} catalog=${catalog} address=${address} hrefOfRow=${hrefOfRow}
+        isFirstRanking=${own === firstRanking} />
     `)}
     ${catalog.results.length > 0 && matching.length === 0 && html`<p class="card empty">Nothing matches.</p>`}
   `;
@@ -58,7 +64,7 @@ function Controls({ agents, rows, address }) {
   `;
 }
 
-// A cause of such a notice begins with the name of a skill, whose own page has the remedy.
+// Each cause of such a notice begins with the name of a skill.
 function Trouble({ notice, catalog, hrefOfRow }) {
   const troubled = catalog.results.filter(isTroubled);
   const causes = notice.causes.map(cause => {
@@ -68,21 +74,23 @@ function Trouble({ notice, catalog, hrefOfRow }) {
   return html`<${Notice} ...${notice} causes=${causes} />`;
 }
 
-// A verdict's tile also filters the tables.
-function Tiles({ rows, catalog, only }) {
-  const confirmed = rows.filter(row => row.confirmed).length;
-  const tile = verdict => html`
-    <button class="card tile ${toneOfVerdict(verdict)}" aria-pressed=${only === verdict}
-      onClick=${() => amendAddress({ only: only === verdict ? undefined : verdict })}>
-      <strong>${whole(rows.filter(row => row.verdict === verdict).length)}</strong>
-      <span><${Badge} verdict=${verdict} />${verdict === "helps" && html` <small>${whole(confirmed)} confirmed</small>`}</span>
+// A tile that counts results also filters the tables.
+function Tiles({ rows, catalog, address: { only, agent } }) {
+  const confirmed = html` <small>${whole(rows.filter(row => row.confirmed).length)} confirmed</small>`;
+  const tile = (choice, label) => html`
+    <button class="card tile ${toneOfVerdict(choice)}" aria-pressed=${only === choice}
+      onClick=${() => amendAddress({ only: only === choice ? undefined : choice })}>
+      <strong>${whole(rows.filter(row => isChosen(row, choice)).length)}</strong>
+      <span>${label}</span>
     </button>
   `;
+  const spent = agent ? rows.reduce((sum, row) => sum + row.costUsd, 0) : catalog.costUsd;
   return html`
     <div class="tiles">
-      ${VERDICTS.map(tile)}
+      ${VERDICTS.map(verdict => tile(verdict, html`<${Badge} verdict=${verdict} />${verdict === "helps" && confirmed}`))}
+      ${tile("unearned", html`<small>do not earn their place</small>`)}
       <div class="card tile">
-        <strong>${catalog.costUsd === undefined ? "Unknown" : dollars(catalog.costUsd)}</strong>
+        <strong>${Number.isFinite(spent) ? dollars(spent) : "Unknown"}</strong>
         <small>spent on measuring</small>
       </div>
     </div>

@@ -16,7 +16,8 @@ const RANKING_NOTE = `The rank follows the shrunken lift, which draws skills wit
 const TASKS_NOTE = "A task's own verdict takes at least five pairs, and among many tasks some verdicts are luck.";
 const ORACLE_NOTE = "A task is sound if its tests pass its solution, and do not pass doing nothing.";
 
-export function AgentResults({ agent, rows, catalog, address, hrefOfRow }) {
+// Only the first ranking explains its columns.
+export function AgentResults({ agent, rows, catalog, address, hrefOfRow, isFirstRanking }) {
   const suite = catalog.suites.find(each => each.agent === agent);
   const ranked = rows.filter(row => row.rank).toSorted((a, b) => a.rank - b.rank);
   const isOracle = rows.some(row => row.kind === "oracle");
@@ -38,7 +39,7 @@ export function AgentResults({ agent, rows, catalog, address, hrefOfRow }) {
       ${suite && html`<${Suite} ...${suite} />`}
       ${ranked.length > 1 && !address.filter && !address.only && html`<${Overview} agent=${agent} rows=${ranked} hrefOfRow=${hrefOfRow} />`}
       <${Table} label=${heading} columns=${columns} rows=${[...ranked, ...rows.filter(row => !row.rank)]} address=${address} />
-      ${note && html`<p class="footnote">${note}</p>`}
+      ${note && (note !== RANKING_NOTE || isFirstRanking) && html`<p class="footnote">${note}</p>`}
     </section>
   `;
 }

@@ -6,7 +6,7 @@ import { html } from "page/html.js";
 import { Cases } from "page/parts/cases.js";
 import { Badge, Facts, IntervalBar, LiftFigure, ScoreBars, verdictOf } from "page/parts/lift.js";
 import { Scrollable } from "page/parts/markdown.js";
-import { Bullets, Notice, Notices, Pending } from "page/parts/notices.js";
+import { Bullets, Notice, Notices, Pending, TROUBLES } from "page/parts/notices.js";
 
 export function ResultView({ catalog, history, row, place, address }) {
   const { value: detail, error } = useDocument(row.document);
@@ -14,8 +14,10 @@ export function ResultView({ catalog, history, row, place, address }) {
   if (!detail) return html`<${Pending} error=${error} />`;
   // A catalog of one skill opens here, so its own notices would not be seen.
   const isOnlySkill = catalog.results.every(each => each.skill === row.skill);
+  const isSaid = ({ kind }) => TROUBLES.includes(kind) && detail.notices.some(notice => notice.kind === kind);
+  const general = isOnlySkill ? catalog.notices.filter(notice => !isSaid(notice)) : [];
   return html`
-    <${Notices} notices=${[...detail.notices, ...(isOnlySkill ? catalog.notices : [])]} catalog=${catalog} />
+    <${Notices} notices=${[...detail.notices, ...general]} catalog=${catalog} />
     <${OtherRuns} catalog=${catalog} history=${history} row=${row} place=${place} />
     ${row.kind === "triggers" && html`<${Triggers} detail=${detail} />`}
     ${row.kind !== "triggers" && row.plannedPairs > 0 && html`<${Headline} detail=${detail} />`}
@@ -39,8 +41,9 @@ export function NotInReport({ place }) {
   `;
 }
 
-// Says if this is not the skill's current result, or if some of its cases have been run again since.
-function OtherRuns({ catalog, history, row, place }) {
+// Says if this is not the skill's current result, or if some of its cases have been run again since. Its link keeps the
+// rest of the `place`, such as a case.
+export function OtherRuns({ catalog, history, row, place }) {
   if (!catalog.results.some(each => each.id === row.id)) {
     const what = row.verdict === "partial" ? "a run of chosen cases" : "an earlier run";
     const href = hrefOf({ ...place, run: undefined });
@@ -48,7 +51,7 @@ function OtherRuns({ catalog, history, row, place }) {
   }
   const newest = history.results.find(each => each.agent === row.agent);
   if (newest?.verdict !== "partial" || newest.id === row.id) return null;
-  const href = hrefOf(addressOf(newest, catalog));
+  const href = hrefOf({ ...place, ...addressOf(newest, catalog) });
   return html`<${Notice} title=${html`Chosen cases have been run since. <a href=${href}>See that run</a>`} />`;
 }
 
