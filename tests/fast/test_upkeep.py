@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import json
 import os
 import shutil
 import time
@@ -13,6 +14,7 @@ from harness.in_process import command
 from harness.scripted_model import KEY
 from harness.skills import cases
 from skilltrial.errors import Blocked
+from skilltrial.store import grade_batches
 from skilltrial.store.copying import copy_store
 from skilltrial.store.errors import StoreFull
 from skilltrial.store.folder import FolderStore
@@ -107,6 +109,35 @@ def test_trials_that_fresh_ones_have_replaced_go_and_a_prune_that_was_cut_off_ca
     calls = model.totals["calls"]
     run(skill)
     assert model.totals["calls"] == calls
+
+
+def batched_grades(store):
+    return [grade for path in store.glob("trials/*/*/*/packs/*") for grade in json.loads(path.read_bytes())["grades"]]
+
+
+def test_no_copy_of_a_pruned_grade_stays_to_be_taken_for_a_later_trials(run, make_skill, tmp_path, monkeypatch):
+    monkeypatch.setattr(grade_batches, "GRADES_IN_A_BATCH", 2)
+    skill, store = make_skill(cases(1)), tmp_path / ".skilltrial"
+    for arguments in ([], ["--fresh"]):
+        run(skill, *arguments)
+    age(store)
+    said("prune", "--keep", 1, "--apply")
+    assert sorted(batched_grades(store)) == sorted(path.name for path in store.glob("trials/*/*/*/grades/*"))
+
+
+def test_a_late_restore_gives_no_old_grade_to_a_trial_that_has_run_again(run, make_skill, tmp_path, monkeypatch):
+    skill, store = make_skill(cases(1)), tmp_path / ".skilltrial"
+    with monkeypatch.context() as patch:
+        patch.setattr(grade_batches, "GRADES_IN_A_BATCH", 2)
+        run(skill)
+    said("backup", "copy")
+    shutil.rmtree(store)
+    run(skill)
+    ungraded, _ = store.glob("trials/*/*/*/grades/*")
+    ungraded.unlink()
+    said("restore", "copy")
+    assert (len(batched_grades(tmp_path / "copy")), batched_grades(store), ungraded.exists()) == (2, [], False)
+    assert said("spend")["total"]["calls"] == 2 * said("spend", "--store", "copy")["total"]["calls"]
 
 
 def test_an_old_revision_that_is_under_way_again_stays_and_a_damaged_plan_stops_the_prune(run, make_skill, tmp_path):

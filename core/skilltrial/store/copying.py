@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from skilltrial.store import layout
+from skilltrial.store.grade_batches import trials_in_batch
 from skilltrial.store.ledger.pages import PageHead, PageId
 from skilltrial.store.objects import OWN_FOLDERS, StoredObject, WholeStore, objects_of
 from skilltrial.util.batches import in_batches
@@ -25,8 +26,16 @@ class Copied(NamedTuple):
 async def copy_store(source: WholeStore, target: WholeStore) -> Copied:
     found, present = await _consistent_listing(source), await objects_of(target, COPIED_FOLDERS)
 
+    async def has_run_again(execution: str) -> bool:
+        """Then the two stores hold different trials under one id, and the records of one must not join the other's."""
+        return (
+            execution in found and execution in present and await source.read(execution) != await target.read(execution)
+        )
+
     async def copy(key: str) -> int | None:
         if (data := await source.read(key)) is None:
+            return None
+        if any([await has_run_again(execution) for execution in _executions_behind(key, data)]):
             return None
         if key not in present and await target.create(key, data):
             return len(data)
@@ -46,8 +55,19 @@ async def copy_store(source: WholeStore, target: WholeStore) -> Copied:
 def _rank(key: str) -> int:
     """A record depends only on those of a higher rank."""
     if key.startswith((f"{layout.ARCHIVES}/", f"{layout.LEDGER}/")):
-        return 2
-    return 1 if key.split("/")[-2] in ("executions", "rewards", "plans") else 0
+        return 3
+    return {"executions": 2, "rewards": 1, "plans": 1}.get(key.split("/")[-2], 0)
+
+
+def _executions_behind(key: str, data: bytes) -> list[str]:
+    """The keys of the executions that this record says something about."""
+    folder, _, kind = key.rpartition("/")[0].rpartition("/")
+    trials: set[str] = set()
+    if kind == "packs":
+        trials = trials_in_batch(data)
+    elif kind in ("grades", "rewards", "ratings", "losses"):
+        trials = {layout.name_of(key).partition(".")[0]}
+    return [f"{layout.records_folder(folder, 'executions')}/{trial}.json" for trial in trials]
 
 
 async def _consistent_listing(store: WholeStore) -> dict[str, StoredObject]:

@@ -4,6 +4,8 @@ import contextlib
 import uuid
 from collections.abc import AsyncIterator, Iterable
 
+from pydantic import ValidationError
+
 from skilltrial.errors import Unavailable
 from skilltrial.model.records import Grade
 from skilltrial.ports import Store
@@ -49,6 +51,14 @@ class GradeBatches:
             batch = GradeBatch(grades={name: _without_evidence(grade) for name, grade in grades.items()})
             with contextlib.suppress(Unavailable):  # Its grades are then read one by one.
                 await write_record(store, f"{self._folder.batches}/{uuid.uuid4().hex}.json", batch)
+
+
+def trials_in_batch(data: bytes) -> set[str]:
+    """The ids of the trials whose grades a stored batch holds. A damaged one holds none."""
+    try:
+        return {name.partition(".")[0] for name in GradeBatch.model_validate_json(data).grades}
+    except ValidationError:
+        return set()
 
 
 def _without_evidence(grade: Grade) -> Grade:

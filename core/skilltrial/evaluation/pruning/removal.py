@@ -1,6 +1,7 @@
 """What goes, and its deletion in an order that an interruption cannot harm."""
 
 import contextlib
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from skilltrial.evaluation.pruning.keeping import Kept, Retention, is_recent, ke
 from skilltrial.evaluation.pruning.survey import Survey, SurveyedRun, arm_of, place_of, survey_of
 from skilltrial.store import layout
 from skilltrial.store.errors import StoreFull
+from skilltrial.store.grade_batches import trials_in_batch
 from skilltrial.store.leases import leased
 from skilltrial.store.ledger import first_release
 from skilltrial.store.objects import StoredObject, WholeStore
@@ -40,6 +42,7 @@ async def find_prunable(store: WholeStore, retention: Retention) -> Pruning:
     runs = [run for run in survey.runs.values() if run not in kept.runs]
     keys = {*_records_of(survey, runs, kept, retention), *_leftovers(survey, retention)}
     keys -= {run.checks_key for run in kept.runs}  # A sweep's home holds the findings of its evaluations.
+    keys |= await _outdated_batches(store, survey, keys)
     keys |= await _unused_archives(store, survey, keys, kept, retention)
     kept_bytes = sum(found.size for key, found in survey.objects.items() if key not in keys)
     return Pruning(runs, [survey.objects[key] for key in sorted(keys)], len(kept.runs), kept_bytes)
@@ -66,7 +69,7 @@ def _turn(key: str) -> int:
     top, kind = key.partition("/")[0], key.split("/")[-2]
     if top == layout.ARCHIVES:
         return 4
-    if place_of(key) is None:
+    if place_of(key) is None or kind == "packs":
         return 0
     return {"executions": 2, "plans": 3}.get(kind, 1)
 
@@ -109,6 +112,21 @@ def _leftovers(survey: Survey, retention: Retention) -> Iterator[str]:
         for name in sorted(members)[:-1]:
             if f"{folder}/{name}" not in named and not is_recent(survey, members[name], retention):
                 yield from members[name]
+
+
+async def _outdated_batches(store: WholeStore, survey: Survey, going: set[str]) -> set[str]:
+    """A trial that is run again gets its old id, so a copy of its old grade would be taken for the new one."""
+    graded: dict[str, set[str]] = defaultdict(set)
+    for key in going:
+        if key.split("/")[-2] == "grades" and (place := place_of(key)):
+            graded[place].add(layout.name_of(key).partition(".")[0])
+    folders = {place: layout.TrialFolder.at(place).batches for place in graded}
+    batches = {key: place for place in graded for key in layout.records_in(folders[place], survey.places[place])}
+
+    async def is_outdated(key: str) -> bool:
+        return key in going or not graded[batches[key]].isdisjoint(trials_in_batch(await store.read(key) or b""))
+
+    return set(itertools.compress(batches, await in_batches(is_outdated, list(batches))))
 
 
 async def _unused_archives(
