@@ -30,7 +30,7 @@ from skilltrial_operator.records_api import remove_while_unavailable
 from skilltrial_operator.watching import after_each_outage, watching_resources
 
 METRICS_PORT = 9090
-JUDGING_SECONDS = 10  # An operator that is told to stop waits so long for the judge, and admits trials meanwhile.
+JUDGING_SECONDS = 15  # An operator that is told to stop waits so long for the judge, and admits trials meanwhile.
 
 
 async def operate() -> None:
@@ -48,7 +48,7 @@ async def operate() -> None:
         lease = Lease(Kube(lease_api, [], None, CALL_SECONDS), pods.namespace, fence)
         stack.push_async_callback(lease.hand_over)
         replicas = Replicas(control, pods.kube, os.environ["SKILLTRIAL_POD"], installation.store)
-        gateway, ray_judge = RemoteGateway(replicas, lambda: installation.models), RayJudge(judge)
+        gateway, ray_judge = RemoteGateway(replicas, lambda: context.settings.current.models), RayJudge(judge)
         engine = Engine(store, gateway, ray_judge, installation.concurrency)
         completions = RemoteCompletions()
         jobs = None
@@ -56,7 +56,8 @@ async def operate() -> None:
             contexts = ContextServer(store, builds.context_url, os.environ["SKILLTRIAL_SECRET"])
             await stack.enter_async_context(contexts.serving(None, CONTEXT_PORT))
             jobs = BuildJobs(pods.kube, builds, contexts)
-        context = Context.of(installation, engine, pods, judge, completions.call, os.environ["SKILLTRIAL_POD"], jobs)
+        own_pod, config_map = os.environ["SKILLTRIAL_POD"], os.environ["SKILLTRIAL_SETTINGS"]
+        context: Context = Context.of(installation, engine, pods, judge, completions.call, own_pod, jobs, config_map)
         stack.push_async_callback(context.namespaces.ledgers.close)
         controller, bookkeeper = Controller(context), Bookkeeper(context, os.environ.get("SKILLTRIAL_STORE_CAPACITY"))
 
@@ -65,15 +66,18 @@ async def operate() -> None:
             prometheus_client.REGISTRY.register(Metrics(controller, engine.cluster, context.namespaces.scopes))
             prometheus_client.REGISTRY.register(bookkeeper)
             pods.owner = lease.as_owner
+            await context.settings.reload()
             await bookkeeper.start()
+            following = context.settings.follow(lambda: gateway.revision, controller.apply_settings)
             watching = after_each_outage(lease, pods, controller)
-            await asyncio.gather(watching, gateway.run(pods), controller.run(), bookkeeper.run())
+            await asyncio.gather(following, watching, gateway.run(pods), controller.run(), bookkeeper.run())
 
         prometheus_client.start_http_server(METRICS_PORT)
         background = [tasks.create_task(lease.keep()), tasks.create_task(lead())]
         background.append(tasks.create_task(remove_while_unavailable(pods.kube, installation.records_api)))
         async with watching_resources(controller, lease, installation.watch_namespaces) as stopping:
             await stopping.wait()
+            controller.takes_new_resources = False
             await ray_judge.drain(JUDGING_SECONDS if lease.is_ours.is_set() else 0)
             for task in background:
                 task.cancel()

@@ -11,12 +11,14 @@ from skilltrial.ports import ModelCall, Store
 from skilltrial_operator.builds.case_images import CaseImages
 from skilltrial_operator.builds.jobs import BuildJobs
 from skilltrial_operator.clients.services import Service
+from skilltrial_operator.evaluation.addresses import Addresses
 from skilltrial_operator.evaluation.designs import Designer
 from skilltrial_operator.evaluation.planning import Planner
 from skilltrial_operator.kube.api import Kube
 from skilltrial_operator.pods.images import Images
 from skilltrial_operator.pods.sandbox import Pods
 from skilltrial_operator.reconciling.namespaces import Namespaces
+from skilltrial_operator.settings import Settings
 from skilltrial_operator.sources.checking import RayChecker
 from skilltrial_operator.sources.fetching import Sources
 
@@ -28,8 +30,8 @@ class Context:
     planner: Planner
     classifier: Classifier
     namespaces: Namespaces
+    settings: Settings
     store_url: str
-    viewer_url: str | None = None
 
     @classmethod
     def of(
@@ -41,22 +43,19 @@ class Context:
         call: ModelCall,
         own_pod: str,
         jobs: BuildJobs | None,
+        config_map: str | None = None,
     ) -> "Context":
+        """`config_map` holds the newest settings. Like `own_pod`, it is NAMESPACE/NAME."""
+        settings = Settings(installation, pods.kube, config_map)
         store_url = installation.store.rstrip("/")
-        designer = Designer(installation, engine.gateway, Images(pods, own_pod))
+        designer = Designer(settings, engine.gateway, Images(pods, own_pod), Addresses(engine.store))
         checker = RayChecker(ray, engine.store, store_url)
         sources, images = Sources(pods.kube, installation), CaseImages(engine.store, jobs)
         planner = Planner(engine.store, designer, sources, checker, images)
         classifier = Classifier(engine.store, engine.gateway, partial(call, "chat"))
-        return cls(
-            engine,
-            pods,
-            planner,
-            classifier,
-            Namespaces(engine, installation.namespace_budgets, call),
-            store_url,
-            installation.viewer_url,
-        )
+        namespaces = Namespaces(engine, settings, call)
+        pods.on_ended = namespaces.charge_pod
+        return cls(engine, pods, planner, classifier, namespaces, settings, store_url)
 
     @property
     def kube(self) -> Kube:

@@ -16,6 +16,7 @@ from skilltrial_operator.pods.spec import EVALUATION_UID, KEY
 from skilltrial_operator.sweep.reconciler import SweepReconciler
 
 RESYNC_SECONDS = 60
+COUNTING_SECONDS = 3
 
 
 class Controller:
@@ -23,7 +24,8 @@ class Controller:
         self._context, self._pods, self._kube = context, context.pods, context.kube
         self.evaluations: dict[str, EvaluationReconciler] = {}
         self.sweeps: dict[str, SweepReconciler] = {}
-        self._survivors: dict[str, set[str]] = defaultdict(set)
+        self._survivors: dict[str, dict[str, str]] = defaultdict(dict)  # By evaluation, the key of each pod.
+        self.takes_new_resources = True  # An operator that is being replaced may lack what a new resource names.
         self._has_listed, self._resync_is_due = asyncio.Event(), asyncio.Event()
 
     async def handle(self, body: Json, is_deleted: bool) -> None:
@@ -34,7 +36,25 @@ class Controller:
             self._observe(body)
 
     async def run(self) -> None:
-        await self._recover()
+        """Admits nothing until every pod of an earlier operator is counted against the budgets, or gone."""
+        survivors = await self._recover()
+        async with asyncio.TaskGroup() as tasks:
+            settling = {tasks.create_task(self._settle(uid, pods)): uid for uid, pods in survivors.items()}
+            late = (await asyncio.wait(settling, timeout=COUNTING_SECONDS))[1] if settling else ()
+            for task in late:
+                self._hold_room(task, self.evaluations.get(settling[task]), len(survivors[settling[task]]))
+            self._context.engine.begin()
+            await self._resync_forever()
+
+    async def apply_settings(self) -> None:
+        """Call it after the settings or the gateway's keys have changed. Work that has failed may be mended now."""
+        await self._context.namespaces.apply_budgets()
+        for sweep in self.sweeps.values():
+            sweep.note_new_settings()
+        for evaluation in self.evaluations.values():
+            evaluation.note_new_settings()
+
+    async def _resync_forever(self) -> None:
         with contextlib.suppress(Blocked):
             await retry(self._context.namespaces.recall)
         while True:
@@ -52,12 +72,15 @@ class Controller:
         metadata, uid = body["metadata"], body["metadata"]["uid"]
         if reconciler := self.evaluations.get(uid) or self.sweeps.get(uid):
             reconciler.update(body)
+        elif not self.takes_new_resources and SWEEP_UID not in metadata.get("labels", {}):
+            return
         elif body["kind"] == SWEEP.name:
             self.sweeps[uid] = SweepReconciler(self._context, body, self._observe, self._forget)
         else:
             parent = self.sweeps.get(metadata.get("labels", {}).get(SWEEP_UID))
             parent = parent if parent and parent.identity.namespace == metadata["namespace"] else None
-            self.evaluations[uid] = EvaluationReconciler(self._context, body, parent, self._survivors.get(uid, ()))
+            survivors = set(self._survivors.get(uid, {}).values())
+            self.evaluations[uid] = EvaluationReconciler(self._context, body, parent, survivors)
             if parent:
                 parent.children[uid] = self.evaluations[uid]
 
@@ -68,24 +91,40 @@ class Controller:
                 if sweep.children.pop(uid, None):
                     sweep.woken.set()
 
-    async def _recover(self) -> None:
-        """Admits nothing until every pod of an earlier operator is counted against the budgets, or gone."""
-        pods = (await self._pods.list())["items"]
-        keys = {pod["metadata"]["name"]: pod["metadata"].get("annotations", {}).get(KEY, "") for pod in pods}
-        for pod in pods:
-            self._survivors[pod["metadata"]["labels"].get(EVALUATION_UID, "")].add(keys[pod["metadata"]["name"]])
+    async def _recover(self) -> dict[str, dict[str, str]]:
+        """Starts the reconcilers, and returns the pods that an earlier operator has left."""
+        for pod in (await self._pods.list())["items"]:
+            metadata = pod["metadata"]
+            key = metadata.get("annotations", {}).get(KEY, "")
+            self._survivors[metadata["labels"].get(EVALUATION_UID, "")][metadata["name"]] = key
         for body in await self._list():
             self._observe(body)
         self._has_listed.set()
+        survivors, self._survivors = self._survivors, defaultdict(dict)
+        return survivors
+
+    async def _settle(self, uid: str, pods: dict[str, str]) -> None:
+        """Returns when each of these pods is adopted or gone."""
         adopted = set()
-        for uid in self._survivors:
-            if evaluation := self.evaluations.get(uid):
-                await evaluation.counted.wait()
-                if run := evaluation.run:
-                    adopted |= {run.ref.trials.execution(trial) for trial in self._context.engine.running(run)}
-        await asyncio.gather(*(self._clear_away(name, key) for name, key in keys.items() if key not in adopted))
-        self._survivors.clear()
-        self._context.engine.begin()
+        if evaluation := self.evaluations.get(uid):
+            await evaluation.counted.wait()
+            if run := evaluation.run:
+                adopted = {run.ref.trials.execution(trial) for trial in self._context.engine.running(run)}
+        await asyncio.gather(*(self._clear_away(name, key) for name, key in pods.items() if key not in adopted))
+
+    def _hold_room(self, settling: asyncio.Task[None], evaluation: EvaluationReconciler | None, pods: int) -> None:
+        """An evaluation that cannot be loaded, as when its model lacks a key, holds up only its own namespace."""
+        engine = self._context.engine
+        namespace = self._context.namespaces.scope_of(evaluation.identity.namespace) if evaluation else None
+
+        def hold(sign: int) -> None:
+            engine.cluster.running += sign * pods
+            if namespace:
+                namespace.uncounted += sign
+            engine.reconsider(engine.cluster)
+
+        hold(1)
+        settling.add_done_callback(lambda task: None if task.cancelled() else hold(-1))
 
     async def _resync(self) -> None:
         """kopf does not report what was deleted while its watch was down, and takes a minute to notice a silent one."""

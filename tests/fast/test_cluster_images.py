@@ -122,6 +122,7 @@ async def test_packages_come_in_the_image_that_build_pushes_if_the_profile_has_a
     async with cluster.operator():
         message = (await measured(cluster, **against))["message"]
         assert "--baseline=OLDER_VERSION --push" in message
+        await cluster.delete("demo")  # The change of the profile would resume it.
         image = registry.put("trials/team", re.search(r"lacks the image (\w+)", message)[1])
         assert (await measured(cluster, "again", **against))["problems"] == []
         named = await measured(cluster, "named", sandbox={"image": "default"})
@@ -257,6 +258,7 @@ async def test_root_needs_the_grant_also_after_planning(cluster, registry, conte
     registry.put("trials/team", content_of(skill()))
     async with cluster.operator():
         assert "not run: 0 must run as root" in (await measured(cluster))["message"]
+        await cluster.delete("demo")  # The change of the profile would resume it.
     cluster.profile["root"] = True
     async with cluster.operator():
         await cluster.evaluate("held", agents=BUILTIN, suspend=True, fresh=True)
@@ -265,7 +267,8 @@ async def test_root_needs_the_grant_also_after_planning(cluster, registry, conte
     cluster.profile["root"] = False
     async with cluster.operator():
         await cluster.edit("held", suspend=False)
-        assert "planned to run as root" in (await cluster.at_rest("held"))["message"]
+        await until(lambda: "must run as root" in cluster.status("held").get("message", ""))
+    assert [event for event in cluster.kube.events if "planned to run as root" in event["message"]]
     assert [pod["spec"]["hostUsers"] for pod in cluster.kube.created_pods] == [False, False]
     for container in trial_containers(cluster):
         assert container["securityContext"]["runAsUser"] == 0

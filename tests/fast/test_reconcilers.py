@@ -6,30 +6,23 @@ import json
 
 import pytest
 
-from harness.fake_cluster import FakeCluster, condition
+from harness.fake_cluster import condition
 from harness.format_1 import EXPECTED, unpack
 from harness.gateway import CALL_USD, until
-from harness.skills import FACT, cases, catalog, skill_files
+from harness.reconciling import quick_cluster
+from harness.skills import cases, catalog, skill_files
 from skilltrial.evaluation import designs, starting
 from skilltrial.grading import grader
 from skilltrial.model import keys_v1
 from skilltrial.suite import read_suite
-from skilltrial_operator.evaluation import reconciler as evaluation_reconciler
 from skilltrial_operator.reconciling import reconciler
-from skilltrial_operator.sweep import reconciler as sweep_reconciler
 
 BUILTIN = [{"name": "builtin", "model": "scripted"}]
 
 
 @pytest.fixture
 def cluster(monkeypatch):
-    for module in (reconciler, evaluation_reconciler, sweep_reconciler):
-        monkeypatch.setattr(module, "RETRY_SECONDS", 0.01)
-    monkeypatch.setattr(sweep_reconciler, "STATUS_SECONDS", 0.01)
-    cluster = FakeCluster()
-    cluster.add_files("skill", skill_files(cases(3)))
-    cluster.add_files("catalog", catalog({"one": (cases(2), FACT), "two": (cases(2), FACT), "bare": ([], FACT)}))
-    return cluster
+    return quick_cluster(monkeypatch)
 
 
 async def measured(cluster, name, **spec):
@@ -101,11 +94,12 @@ async def test_both_arms_get_a_confined_profiles_hosts_and_not_those_of_its_grad
 @pytest.mark.parametrize("change", [{"network": "open"}, {"hosts": ["api.example.test"]}])
 async def test_a_profile_that_changes_in_mid_run_stops_it(cluster, change):
     async with cluster.operator():
-        await cluster.evaluate("demo", agents=BUILTIN, suspend=True)
-        await until(lambda: cluster.status("demo").get("phase") == "Suspended")
+        capped = await measured(cluster, "demo", agents=BUILTIN, budget={"usd": 0.35, "concurrency": 1})
+    assert 0 < capped["trials"]["graded"] < 6
     cluster.settings["profiles"]["default"] |= change
+    cluster.agents.jobs.clear()
     async with cluster.operator():
-        await cluster.edit("demo", suspend=False)
+        await cluster.edit("demo", budget={"concurrency": 8})
         status = await cluster.at_rest("demo")
     assert "the limits, network or variables of the profile 'default' were changed" in status["message"]
     assert cluster.agents.jobs == []
@@ -220,9 +214,12 @@ def upgraded(cluster, tmp_path):
     files = (path for path in results.rglob("*") if path.is_file())
     cluster.store.objects |= {path.relative_to(results).as_posix(): path.read_bytes() for path in files}
     cluster.kube.resources |= {body["metadata"]["name"]: body for body in released["resources"]}
+    for body in released["resources"]:
+        body["metadata"]["resourceVersion"] = "1"
     cluster.kube.config_maps |= released["sources"]["configMaps"]
     cluster.add_files("catalog", released["sources"]["git"]["commits"][-1]["files"])
     cluster.settings = released["installation"] | {"gatewayHost": "127.0.0.1"}
+    del cluster.settings["drainSeconds"]  # The chart gives it to the gateway alone now.
     cluster.kube.image_ids["localhost/skilltrial:test"] = "sha256:0"
     return cluster
 
@@ -237,6 +234,22 @@ async def test_an_upgrade_leaves_finished_resources_as_they_are_and_resumes_a_ca
     assert status["costUsd"] == pytest.approx(before["capped"]["status"]["costUsd"] + 13 * CALL_USD)
     assert len(upgraded.agents.jobs) == 13
     assert set(upgraded.kube.written) == {"capped"}
+    for name in before.keys() - {"capped"}:
+        now = dict(upgraded.status(name))
+        is_owned = "ownerReferences" in before[name]["metadata"]
+        assert (now.pop("observed", None) is None) == is_owned
+        assert now == before[name]["status"]
+
+
+async def test_a_resource_of_the_first_release_can_be_edited_and_pays_only_for_what_is_new(upgraded):
+    before = upgraded.status("lone")
+    async with upgraded.operator():
+        await until(lambda: "observed" in before)
+        attempts = upgraded.kube.resources["lone"]["spec"]["attempts"]
+        await upgraded.edit("lone", attempts=attempts + 1, validation={"enabled": False})
+        status = await upgraded.at_rest("lone")
+    assert (status["phase"], status["run"]) == ("Complete", 2), status["message"]
+    assert len(upgraded.agents.jobs) == status["trials"]["graded"] - before["trials"]["graded"] > 0
 
 
 async def test_after_an_upgrade_the_same_manifests_pay_for_no_trial_again(upgraded):

@@ -23,6 +23,14 @@ EXAMPLES = REPOSITORY / "examples/ci"
             {"observedGeneration": 2, "phase": "Complete", "conditions": [{"type": "GatePassed", "status": "False"}]},
             "Degraded",
         ),
+        *(
+            ({"observedGeneration": 2, "phase": "Complete", "skills": {"failed": 1}, "conditions": conditions}, health)
+            for conditions, health in (
+                ([{"type": "Degraded", "status": "True"}], "Degraded"),
+                ([{"type": "Degraded", "status": "False"}], "Healthy"),
+                ([{"type": "Complete", "status": "True"}], "Degraded"),
+            )
+        ),
     ],
     ids=json.dumps,
 )

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import copy
 import functools
+import json
 import uuid
 
 from harness.fakes import FakeAgents, MemoryStore, answering_model
@@ -130,6 +131,9 @@ class FakeKube:
     async def set_in_spec(self, resource, field, value):
         return self.edit(resource.name, {field: value})
 
+    async def set_in_status(self, resource, field, value):
+        self.resources[resource.name]["status"][field] = value
+
     async def replace_status(self, resource, status):
         if self.refusals and self.refuses(status):
             self.refusals -= 1
@@ -139,13 +143,16 @@ class FakeKube:
 
     def add(self, manifest, namespace=NAMESPACE):
         metadata = manifest["metadata"] | {"namespace": namespace, "uid": str(uuid.uuid4()), "generation": 1}
+        metadata["resourceVersion"] = "1"
         self.resources[metadata["name"]] = body = manifest | {"metadata": metadata}
         return copy.deepcopy(body)
 
-    def edit(self, name, changes):
+    def edit(self, name, changes, annotations=None):
         body = self.resources[name]
         body["spec"] |= changes
-        body["metadata"]["generation"] += 1
+        body["metadata"]["generation"] += bool(changes)
+        body["metadata"]["annotations"] = body["metadata"].get("annotations", {}) | (annotations or {})
+        body["metadata"]["resourceVersion"] = str(int(body["metadata"]["resourceVersion"]) + 1)
         return copy.deepcopy(body)
 
 
@@ -155,6 +162,7 @@ class FakeCluster:
         self.gateway = GatewayService(self.store, {"scripted": self.model})
         self.agents = self.kube.agents = FakeAgents(self.gateway)
         self.settings = copy.deepcopy(SETTINGS)
+        self.keys_revision = "first"
 
     @contextlib.asynccontextmanager
     async def operator(self, image="skilltrial:1"):
@@ -165,15 +173,25 @@ class FakeCluster:
         pods, call = Pods(self.kube, installation), functools.partial(call_model, self.gateway)
         self.contexts = ContextServer(self.store, BUILDS["contextUrl"], "secret")
         jobs = installation.builds and BuildJobs(self.kube, installation.builds, self.contexts)
-        context = Context.of(installation, engine, pods, None, call, "release/operator", jobs)
-        self.controller = Controller(context)
-        running = asyncio.create_task(self.controller.run())
+        context = Context.of(installation, engine, pods, None, call, "release/operator", jobs, "release/settings")
+        self.controller, self._settings = Controller(context), context.settings
+        self.kube.config_maps.pop("settings", None)
+        running = asyncio.gather(
+            self.controller.run(), context.settings.follow(lambda: self.keys_revision, self.controller.apply_settings)
+        )
         try:
             yield
         finally:
             running.cancel()
+            await asyncio.gather(running, return_exceptions=True)
             for reconciler in (*self.controller.sweeps.values(), *self.controller.evaluations.values()):
                 await reconciler.stop()
+
+    async def upgrade(self):
+        """As `helm upgrade` does with `settings`, where that replaces no pod."""
+        self.kube.config_maps["settings"] = {"installation.json": json.dumps(self.settings)}
+        await self._settings.reload()
+        await self.controller.apply_settings()
 
     def add_files(self, name, files):
         self.kube.config_maps[name] = {path.replace("/", "__"): text for path, text in files.items()}
@@ -189,6 +207,10 @@ class FakeCluster:
 
     async def edit(self, name, **changes):
         await self.controller.handle(self.kube.edit(name, changes), is_deleted=False)
+
+    async def annotate(self, name, **values):
+        annotations = {f"skilltrial.dev/{key}": value for key, value in values.items()}
+        await self.controller.handle(self.kube.edit(name, {}, annotations), is_deleted=False)
 
     async def delete(self, name):
         await self.controller.handle(self.kube.resources.pop(name), is_deleted=True)

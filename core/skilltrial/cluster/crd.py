@@ -6,11 +6,12 @@ from typing import Any
 
 import yaml
 from pydantic import BaseModel
+from pydantic.alias_generators import to_camel
 
 from skilltrial.cluster.kinds import EVALUATION, GROUP, KINDS, VERSION, ResourceKind
 from skilltrial.cluster.status import EvaluationStatus, SweepStatus
 from skilltrial.cluster.sweep_spec import SweepSpec
-from skilltrial.model.specs import EvaluationSpec
+from skilltrial.model.specs import EvaluationSpec, rules
 
 Json = dict[str, Any]
 
@@ -40,6 +41,28 @@ def structural_schema(model: type[BaseModel], with_defaults: bool) -> Json:
     return convert(whole)
 
 
+def rules_on_edits(kind: ResourceKind) -> Json:
+    """An edit of what is measured is refused wherever the operator could not begin a new run for it."""
+    spec, source = (EvaluationSpec, "skill") if kind is EVALUATION else (SweepSpec, "source")
+    paths = ["spec." + ".".join(map(to_camel, path.split("."))) for path in spec.MEASURED]
+    # A rule on a field itself would be skipped when the field is added or removed.
+    is_unchanged = " && ".join(
+        f"has(self.{path}) == has(oldSelf.{path}) && (!has(self.{path}) || self.{path} == oldSelf.{path})"
+        for path in paths
+    )
+    unseen = "what is measured cannot be edited until the upgraded operator has seen this resource"
+    return rules(
+        (
+            f"!has(oldSelf.status) || has(oldSelf.status.observed) || ({is_unchanged})",
+            f"{unseen}, and never in a sweep's evaluation: edit its SkillSweep" if kind is EVALUATION else unseen,
+        ),
+        (
+            f"!has(self.spec.{source}.upload) || self.spec.{source} != oldSelf.spec.{source} || ({is_unchanged})",
+            "what is measured cannot be edited, because an upload is deleted once it is planned: submit it again",
+        ),
+    )
+
+
 def render(kind: ResourceKind) -> str:
     if kind is EVALUATION:
         spec, status = structural_schema(EvaluationSpec, True), structural_schema(EvaluationStatus, False)
@@ -59,15 +82,14 @@ def render(kind: ResourceKind) -> str:
         "spec": spec | {"description": "What to measure, and the budget."},
         "status": status | {"description": "Progress and results."},
     }
+    whole = {"type": "object", "description": purpose, "required": ["spec"], "properties": parts}
     version = {
         "name": VERSION,
         "served": True,
         "storage": True,
         "subresources": {"status": {}},
         "additionalPrinterColumns": columns,
-        "schema": {
-            "openAPIV3Schema": {"type": "object", "description": purpose, "required": ["spec"], "properties": parts}
-        },
+        "schema": {"openAPIV3Schema": whole | rules_on_edits(kind)},
     }
     names = {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower(), "shortNames": [kind.short_name]}
     definition = {

@@ -140,9 +140,12 @@ class Installation(Schema):
     viewer_url: str | None = None
     records_api: str | None = None  # This is the name of the records service's APIService.
 
+    def budget_of(self, namespace: str) -> NamespaceBudget:
+        return next((budget for budget in self.namespace_budgets if budget.allows(namespace)), NamespaceBudget())
+
     def profiles_of(self, namespace: str) -> dict[str, Profile]:
         """A namespace's own queue replaces each profile's."""
-        queue = next((budget.cluster_queue for budget in self.namespace_budgets if budget.allows(namespace)), None)
+        queue = self.budget_of(namespace).cluster_queue
         return {name: p.with_changes(queue=queue) for name, p in self.profiles.items()} if queue else self.profiles
 
 

@@ -17,7 +17,7 @@ from skilltrial.util.schema import Documented
 
 class Condition(Documented):
     type: str
-    """Planned, Validated, Deduplicated, Complete, Failed, Suspended, BudgetExhausted or GatePassed."""
+    """Planned, Validated, Deduplicated, Complete, Degraded, Failed, Suspended, BudgetExhausted or GatePassed."""
     status: Literal["True", "False", "Unknown"]
     """Whether the condition holds."""
     reason: str
@@ -67,9 +67,26 @@ class Summary(Documented):
     """Dollars spent."""
 
 
+class Observed(Documented):
+    spec: str
+    """Digest of the fields that say what is measured."""
+    settings: str | None = None
+    """Digest of the models, profile, sources and budget that the administrator had given it when it was last tried."""
+    rerun: str | None = None
+    """The last value of the annotation skilltrial.dev/rerun that was acted on."""
+    retry: str | None = None
+    """The last value of the annotation skilltrial.dev/retry that was acted on."""
+
+
 class Status(Documented):
     observed_generation: int = 0
     """The generation of the spec that this status describes."""
+    run: int = Field(0, exclude_if=lambda run: not run)
+    """The number of the current run, from 1. An edit of what is measured begins the next, and so does a schedule."""
+    observed: Observed | None = None
+    """What the current run was asked for. A sweep's evaluation has none."""
+    carried_usd: float | None = None
+    """Dollars of budget.usd that went to earlier runs, which failed with nothing graded and were replaced unasked."""
     phase: Phase = "Pending"
     """Pending, Running, Suspended, Capped (stopped at a money cap), Complete or Failed."""
     message: str | None = None
@@ -152,8 +169,6 @@ class VerdictCounts(Documented):
 
 
 class SweepStatus(Status):
-    run: int = 0
-    """The number of the current run, from 1. Only a schedule starts further runs."""
     start_time: str | None = Field(None, json_schema_extra={"format": "date-time"})
     """When the current run began."""
     next_run_time: str | None = Field(None, json_schema_extra={"format": "date-time"})

@@ -5,13 +5,11 @@ from pathlib import PurePosixPath
 
 from pydantic import ConfigDict, Field
 
-from skilltrial.model.specs import METHOD, BudgetSpec, Controls, Method, Name, SkillSource, rules
+from skilltrial.model.specs import BudgetSpec, Controls, Method, Name, SkillSource, rules
 from skilltrial.util.schema import Documented, fingerprint
 
 
 class Template(Method):
-    model_config = ConfigDict(json_schema_extra=rules(unchanged=METHOD))
-
     budget: BudgetSpec = Field(default_factory=BudgetSpec)
     """The budget of each skill, within the sweep's. Can be changed at any time."""
 
@@ -36,9 +34,9 @@ class SweepSpec(Controls):
         json_schema_extra=rules(
             ("!has(self.schedule) || !has(self.ttlSecondsAfterFinished)", "a sweep on a schedule never finishes"),
             ("!has(self.schedule) || !has(self.source.upload)", "an upload cannot be swept on a schedule"),
-            unchanged=("source", "baseline", "include", "exclude", "shard"),
         )
     )
+    MEASURED = ("source", "baseline", "include", "exclude", "shard", *(f"template.{f}" for f in Method.model_fields))
 
     source: SkillSource
     """Where the skills are. Every folder with a SKILL.md is one; in a suite of tasks, every task is."""

@@ -49,6 +49,8 @@ def admit(demands: Sequence[Demand]) -> int | None:
 
 
 def has_room(demand: Demand, scope: Scope) -> bool:
+    if scope.uncounted:
+        return False
     return scope.running + demand.width <= scope.slots and scope.judging < MAX_UNJUDGED[scope.level]
 
 

@@ -1,6 +1,6 @@
 """A run while the engine has it: its progress, its budgets, and its trials under way."""
 
-from collections.abc import Hashable
+from collections.abc import Awaitable, Callable, Hashable
 
 from skilltrial.engine.breakers import RunBreaker
 from skilltrial.engine.progress import Progress
@@ -48,6 +48,8 @@ class Run:
         # Trials with the same needs wait for the same nodes and models.
         self.needs: Hashable = sandbox.placement and (sandbox.placement, *self.plan.models_in_use)
         self.suspended = False
+        # Where settings change under a run, this is awaited before each of its sessions, and may raise Blocked.
+        self.require_allowed: Callable[[], Awaitable[None]] | None = None
         self.capped_by: Scope | None = None
         self.breaker = RunBreaker(len({cell.case.id for cell in self.plan.cells}), has_graded=progress.graded > 0)
         self.waiting: dict[Trial, str] = {}  # These trials wait for something, for the reason given.
@@ -118,8 +120,22 @@ class Run:
     def failure(self) -> Fault | None:
         """A failure matters only while there is a trial that mending it would let run."""
         if self.progress.queued:
-            return self.breaker.failure or self.group.breaker.failure
+            return self.breaker.failure or self._lack_of_gpus or self.group.breaker.failure
         return self.breaker.failure if self.breaker.lost_in_a_row else None
+
+    @property
+    def is_stopped_by_others(self) -> bool:
+        return self.failure is not None and self.failure is self.group.breaker.failure is not self.breaker.failure
+
+    @property
+    def _lack_of_gpus(self) -> Fault | None:
+        if self.gpus <= (allowed := self.group.namespace.gpus):
+            return None
+        message = (
+            f"GPUs: each of its trials needs {self.gpus}, and the namespace may hold {allowed};"
+            " choose another profile, or have an administrator raise `gpus` in `namespaceBudgets`"
+        )
+        return Fault(phase="setup", reason="NoGpuBudget", message=message, remedy="fix")
 
     @property
     def cap_reached(self) -> CapReached | None:

@@ -28,6 +28,7 @@ class Scope:
     judging: int = 0
     gpus: int = sys.maxsize
     gpus_held: int = 0  # A trial holds its GPUs for as long as its slot.
+    uncounted: int = 0  # So many of its runs have sandboxes that are not counted yet. Nothing starts meanwhile.
     budget: Budget | None = None
     account: str | None = None  # This is the budget's account for the period in which it was set.
     spent: float = 0.0

@@ -34,7 +34,12 @@ class TrialSessions:
         return terms
 
     async def open(self, key: str, model: str | None, seconds: int, tokens: int, job: Job | None = None) -> str | None:
-        return await self.retry(lambda: self.gateway.open(self.terms(key, model, seconds, tokens, job)))
+        async def once() -> str | None:
+            if self.run.require_allowed:
+                await self.run.require_allowed()
+            return await self.gateway.open(self.terms(key, model, seconds, tokens, job))
+
+        return await self.retry(once)
 
     async def close(self, key: str, ending: SandboxExit | None) -> SessionResult:
         result = await self.retry(lambda: self.gateway.close(key, ending))

@@ -31,7 +31,7 @@ class RunState(Record):
         return cls(
             phase=phase,
             fault=run.failure if phase == "Failed" else None,
-            is_sweep_stopped=phase == "Failed" and run.breaker.failure is None,
+            is_sweep_stopped=phase == "Failed" and run.is_stopped_by_others,
             cap=run.cap_reached if phase == "Capped" else None,
             evidence=run.progress.evidence,
         )

@@ -1,10 +1,9 @@
 """The spec of a SkillEvaluation. Its docstrings and rules become the CRD."""
 
-from collections.abc import Iterable
-from typing import Annotated, Any, Literal
+from functools import reduce
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field
-from pydantic.alias_generators import to_camel
 
 from skilltrial.model.agents import AGENT_NAMES, AGENT_PATTERN
 from skilltrial.model.findings import OverlapPolicy, ValidationPolicy
@@ -15,16 +14,8 @@ OBJECT_NAME = r"^[a-z0-9][a-z0-9.-]*$"
 Name = Annotated[str, Field(min_length=1, max_length=253)]
 
 
-def rules(*rules_and_messages: tuple[str, str], unchanged: Iterable[str] = ()) -> dict[str, Any]:
-    given = [{"rule": rule, "message": message} for rule, message in rules_and_messages]
-    return {"x-kubernetes-validations": [*given, *map(_unchanged, unchanged)]}
-
-
-def _unchanged(field: str) -> dict[str, Any]:
-    """A rule on the parent: one on the field itself is skipped when the field is added or removed."""
-    rule = f"has(self.{field}) == has(oldSelf.{field}) && (!has(self.{field}) || self.{field} == oldSelf.{field})"
-    message = "is part of what is measured and cannot be edited; create a new resource"
-    return {"rule": rule, "message": message, "fieldPath": f".{field}"}
+def rules(*rules_and_messages: tuple[str, str]) -> dict[str, Any]:
+    return {"x-kubernetes-validations": [{"rule": rule, "message": message} for rule, message in rules_and_messages]}
 
 
 Subfolder = Annotated[
@@ -40,7 +31,7 @@ class GitSource(Documented):
     url: str = Field(pattern=r"^https?://[^@\s?#%\\]+$", max_length=1024)
     """HTTP(S) address of the repository, without credentials. An administrator allows it and supplies any."""
     ref: str = Field("HEAD", pattern=r"^[A-Za-z0-9_][A-Za-z0-9_./+@-]*$", max_length=255)
-    """Branch, tag or commit. It is pinned to a commit once, when the evaluation is planned."""
+    """Branch, tag or commit. It is pinned to a commit when a run begins."""
     path: Subfolder = "."
     """Folder of the repository that holds the skill, or for a sweep the skills."""
 
@@ -133,7 +124,7 @@ class BudgetSpec(Documented):
     concurrency: int = Field(8, ge=1, le=10_000)
     """Most trial pods at once."""
     usd: float | None = Field(None, ge=0)
-    """Hard cap on model spend in dollars, judging included. Work stops at it, and resumes when it is raised."""
+    """Hard cap on each run's model spend in dollars, judging included. Work stops at it until it is raised."""
 
 
 class Gate(Documented):
@@ -179,7 +170,9 @@ class Method(Documented):
 
 
 class Controls(Documented):
-    """What can be edited on both kinds of resource."""
+    """What both kinds of resource have that can be edited within a run."""
+
+    MEASURED: ClassVar[tuple[str, ...]]  # An edit of one of these fields, named by their paths, begins a new run.
 
     budget: BudgetSpec = Field(default_factory=BudgetSpec)
     """Concurrency and money. Can be changed at any time."""
@@ -192,12 +185,16 @@ class Controls(Documented):
     ttl_seconds_after_finished: int | None = Field(None, ge=0, le=10 * 365 * 86_400)
     """Delete this resource so long after it is Complete or Failed. Its records stay in the store."""
 
-
-METHOD = tuple(map(to_camel, Method.model_fields))
+    @property
+    def measured(self) -> dict[str, Any]:
+        """Defaults are left out, so that a field which a later release adds is no edit."""
+        values = self.model_dump(mode="json", exclude_defaults=True, by_alias=False)
+        found = {path: reduce(lambda part, step: part.get(step, {}), path.split("."), values) for path in self.MEASURED}
+        return {path: value for path, value in found.items() if value != {}}
 
 
 class EvaluationSpec(Controls, Method):
-    model_config = ConfigDict(json_schema_extra=rules(unchanged=("skill", "baseline", "reuse", "fresh", *METHOD)))
+    MEASURED = ("skill", "baseline", "reuse", "fresh", *Method.model_fields)
 
     skill: SkillSource
     """Where the skill and its cases come from, or a task with its skills."""

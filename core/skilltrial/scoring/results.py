@@ -173,6 +173,8 @@ class FailedTries(Documented):
     """The cause, as one CamelCase word."""
     count: int
     """Tries that failed so."""
+    cost_usd: float | None = Field(None, exclude_if=lambda cost: cost is None)
+    """Dollars that those tries cost; absent when a price is unknown."""
 
 
 class Recall(Documented):

@@ -18,6 +18,7 @@ class Spending:
         self._users: dict[str, Usage] = {}
         self._judges: dict[str, Usage] = {}
         self.failed_tries: Counter[tuple[str, str]] = Counter()  # These are counted by phase and reason.
+        self._failed_usage: dict[tuple[str, str], Usage] = {}
         self.copied = 0  # These trials were copied from another version of the skill.
         self.reused = 0  # These were copied, or run at another resource's cost.
         self.own_grades = 0
@@ -52,7 +53,10 @@ class Spending:
             self._agent += failed.usage
             _add(self._users, failed.user_usage)
             _add(self._judges, failed.judge_usage)
-            self.failed_tries[failed.fault.phase, failed.fault.reason] += 1
+            cause = failed.fault.phase, failed.fault.reason
+            self.failed_tries[cause] += 1
+            usages = failed.usage, *failed.user_usage.values(), *failed.judge_usage.values()
+            self._failed_usage[cause] = sum(usages, self._failed_usage.get(cause, NO_USAGE))
 
     @property
     def agent(self) -> Usage:
@@ -91,7 +95,7 @@ class Spending:
             "judge_spend": [_spend(model, usage) for model, usage in sorted(self._judges.items())],
             "user_spend": [_spend(model, usage) for model, usage in sorted(self.users.items())],
             "failed_tries": [
-                FailedTries(phase=phase, reason=reason, count=count)
+                FailedTries(phase=phase, reason=reason, count=count, cost_usd=self._failed_usage[phase, reason].dollars)
                 for (phase, reason), count in sorted(self.failed_tries.items())
             ],
         }

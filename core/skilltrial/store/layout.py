@@ -18,6 +18,7 @@ ARCHIVES, INDEX, TRIALS, RESOURCES, SWEEPS, REPORTS = "archives", "index", "tria
 LEASES, DAMAGED, NAMESPACE_SPEND, LOCAL = "leases", "damaged", "spend", "local"
 CLASSES, LEDGER = "classes", "ledger"
 OPERATORS = "operators"  # Its records mix namespaces, so it is none of the top folders that tenants are shown.
+MODEL_ADDRESSES = f"{OPERATORS}/addresses"
 UNRUN_TASKS = f"{LOCAL}/unrun"
 # Format 1 kept each run's trials beside its plans.
 LOCAL_SKILLS_V1, EVALUATIONS_V1, HISTORY_V1 = f"{LOCAL}/skills", "evaluations", "history"

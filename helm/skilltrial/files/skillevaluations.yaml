@@ -306,8 +306,8 @@ spec:
                   usd:
                     minimum: 0
                     type: number
-                    description: Hard cap on model spend in dollars, judging included. Work stops at it, and resumes when
-                      it is raised.
+                    description: Hard cap on each run's model spend in dollars, judging included. Work stops at it until it
+                      is raised.
                 type: object
                 description: Concurrency and money. Can be changed at any time.
                 default: {}
@@ -367,7 +367,7 @@ spec:
                         type: string
                       ref:
                         default: HEAD
-                        description: Branch, tag or commit. It is pinned to a commit once, when the evaluation is planned.
+                        description: Branch, tag or commit. It is pinned to a commit when a run begins.
                         maxLength: 255
                         pattern: ^[A-Za-z0-9_][A-Za-z0-9_./+@-]*$
                         type: string
@@ -450,7 +450,7 @@ spec:
                         type: string
                       ref:
                         default: HEAD
-                        description: Branch, tag or commit. It is pinned to a commit once, when the evaluation is planned.
+                        description: Branch, tag or commit. It is pinned to a commit when a run begins.
                         maxLength: 255
                         pattern: ^[A-Za-z0-9_][A-Za-z0-9_./+@-]*$
                         type: string
@@ -543,57 +543,39 @@ spec:
             - agents
             - skill
             type: object
-            x-kubernetes-validations:
-            - fieldPath: .skill
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.skill) == has(oldSelf.skill) && (!has(self.skill) || self.skill == oldSelf.skill)
-            - fieldPath: .baseline
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.baseline) == has(oldSelf.baseline) && (!has(self.baseline) || self.baseline == oldSelf.baseline)
-            - fieldPath: .reuse
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.reuse) == has(oldSelf.reuse) && (!has(self.reuse) || self.reuse == oldSelf.reuse)
-            - fieldPath: .fresh
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.fresh) == has(oldSelf.fresh) && (!has(self.fresh) || self.fresh == oldSelf.fresh)
-            - fieldPath: .datasets
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.datasets) == has(oldSelf.datasets) && (!has(self.datasets) || self.datasets == oldSelf.datasets)
-            - fieldPath: .agents
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.agents) == has(oldSelf.agents) && (!has(self.agents) || self.agents == oldSelf.agents)
-            - fieldPath: .judge
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.judge) == has(oldSelf.judge) && (!has(self.judge) || self.judge == oldSelf.judge)
-            - fieldPath: .user
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.user) == has(oldSelf.user) && (!has(self.user) || self.user == oldSelf.user)
-            - fieldPath: .attempts
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.attempts) == has(oldSelf.attempts) && (!has(self.attempts) || self.attempts == oldSelf.attempts)
-            - fieldPath: .untilSettled
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.untilSettled) == has(oldSelf.untilSettled) && (!has(self.untilSettled) || self.untilSettled ==
-                oldSelf.untilSettled)
-            - fieldPath: .limits
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.limits) == has(oldSelf.limits) && (!has(self.limits) || self.limits == oldSelf.limits)
-            - fieldPath: .sandbox
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.sandbox) == has(oldSelf.sandbox) && (!has(self.sandbox) || self.sandbox == oldSelf.sandbox)
-            - fieldPath: .validation
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.validation) == has(oldSelf.validation) && (!has(self.validation) || self.validation == oldSelf.validation)
-            - fieldPath: .deduplication
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.deduplication) == has(oldSelf.deduplication) && (!has(self.deduplication) || self.deduplication
-                == oldSelf.deduplication)
             description: What to measure, and the budget.
           status:
             properties:
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 type: integer
+              run:
+                description: The number of the current run, from 1. An edit of what is measured begins the next, and so does
+                  a schedule.
+                type: integer
+              observed:
+                properties:
+                  spec:
+                    description: Digest of the fields that say what is measured.
+                    type: string
+                  settings:
+                    type: string
+                    description: Digest of the models, profile, sources and budget that the administrator had given it when
+                      it was last tried.
+                  rerun:
+                    type: string
+                    description: The last value of the annotation skilltrial.dev/rerun that was acted on.
+                  retry:
+                    type: string
+                    description: The last value of the annotation skilltrial.dev/retry that was acted on.
+                required:
+                - spec
+                type: object
+                description: What the current run was asked for. A sweep's evaluation has none.
+              carriedUsd:
+                type: number
+                description: Dollars of budget.usd that went to earlier runs, which failed with nothing graded and were replaced
+                  unasked.
               phase:
                 description: Pending, Running, Suspended, Capped (stopped at a money cap), Complete or Failed.
                 enum:
@@ -612,7 +594,8 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Planned, Validated, Deduplicated, Complete, Failed, Suspended, BudgetExhausted or GatePassed.
+                      description: Planned, Validated, Deduplicated, Complete, Degraded, Failed, Suspended, BudgetExhausted
+                        or GatePassed.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -1066,6 +1049,9 @@ spec:
                           count:
                             description: Tries that failed so.
                             type: integer
+                          costUsd:
+                            type: number
+                            description: Dollars that those tries cost; absent when a price is unknown.
                         required:
                         - phase
                         - reason
@@ -1616,3 +1602,39 @@ spec:
                   this folder.
             type: object
             description: Progress and results.
+        x-kubernetes-validations:
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.observed) || (has(self.spec.skill) == has(oldSelf.spec.skill)
+            && (!has(self.spec.skill) || self.spec.skill == oldSelf.spec.skill) && has(self.spec.baseline) == has(oldSelf.spec.baseline)
+            && (!has(self.spec.baseline) || self.spec.baseline == oldSelf.spec.baseline) && has(self.spec.reuse) == has(oldSelf.spec.reuse)
+            && (!has(self.spec.reuse) || self.spec.reuse == oldSelf.spec.reuse) && has(self.spec.fresh) == has(oldSelf.spec.fresh)
+            && (!has(self.spec.fresh) || self.spec.fresh == oldSelf.spec.fresh) && has(self.spec.datasets) == has(oldSelf.spec.datasets)
+            && (!has(self.spec.datasets) || self.spec.datasets == oldSelf.spec.datasets) && has(self.spec.agents) == has(oldSelf.spec.agents)
+            && (!has(self.spec.agents) || self.spec.agents == oldSelf.spec.agents) && has(self.spec.judge) == has(oldSelf.spec.judge)
+            && (!has(self.spec.judge) || self.spec.judge == oldSelf.spec.judge) && has(self.spec.user) == has(oldSelf.spec.user)
+            && (!has(self.spec.user) || self.spec.user == oldSelf.spec.user) && has(self.spec.attempts) == has(oldSelf.spec.attempts)
+            && (!has(self.spec.attempts) || self.spec.attempts == oldSelf.spec.attempts) && has(self.spec.untilSettled) ==
+            has(oldSelf.spec.untilSettled) && (!has(self.spec.untilSettled) || self.spec.untilSettled == oldSelf.spec.untilSettled)
+            && has(self.spec.limits) == has(oldSelf.spec.limits) && (!has(self.spec.limits) || self.spec.limits == oldSelf.spec.limits)
+            && has(self.spec.sandbox) == has(oldSelf.spec.sandbox) && (!has(self.spec.sandbox) || self.spec.sandbox == oldSelf.spec.sandbox)
+            && has(self.spec.validation) == has(oldSelf.spec.validation) && (!has(self.spec.validation) || self.spec.validation
+            == oldSelf.spec.validation) && has(self.spec.deduplication) == has(oldSelf.spec.deduplication) && (!has(self.spec.deduplication)
+            || self.spec.deduplication == oldSelf.spec.deduplication))'
+          message: 'what is measured cannot be edited until the upgraded operator has seen this resource, and never in a sweep''s
+            evaluation: edit its SkillSweep'
+        - rule: '!has(self.spec.skill.upload) || self.spec.skill != oldSelf.spec.skill || (has(self.spec.skill) == has(oldSelf.spec.skill)
+            && (!has(self.spec.skill) || self.spec.skill == oldSelf.spec.skill) && has(self.spec.baseline) == has(oldSelf.spec.baseline)
+            && (!has(self.spec.baseline) || self.spec.baseline == oldSelf.spec.baseline) && has(self.spec.reuse) == has(oldSelf.spec.reuse)
+            && (!has(self.spec.reuse) || self.spec.reuse == oldSelf.spec.reuse) && has(self.spec.fresh) == has(oldSelf.spec.fresh)
+            && (!has(self.spec.fresh) || self.spec.fresh == oldSelf.spec.fresh) && has(self.spec.datasets) == has(oldSelf.spec.datasets)
+            && (!has(self.spec.datasets) || self.spec.datasets == oldSelf.spec.datasets) && has(self.spec.agents) == has(oldSelf.spec.agents)
+            && (!has(self.spec.agents) || self.spec.agents == oldSelf.spec.agents) && has(self.spec.judge) == has(oldSelf.spec.judge)
+            && (!has(self.spec.judge) || self.spec.judge == oldSelf.spec.judge) && has(self.spec.user) == has(oldSelf.spec.user)
+            && (!has(self.spec.user) || self.spec.user == oldSelf.spec.user) && has(self.spec.attempts) == has(oldSelf.spec.attempts)
+            && (!has(self.spec.attempts) || self.spec.attempts == oldSelf.spec.attempts) && has(self.spec.untilSettled) ==
+            has(oldSelf.spec.untilSettled) && (!has(self.spec.untilSettled) || self.spec.untilSettled == oldSelf.spec.untilSettled)
+            && has(self.spec.limits) == has(oldSelf.spec.limits) && (!has(self.spec.limits) || self.spec.limits == oldSelf.spec.limits)
+            && has(self.spec.sandbox) == has(oldSelf.spec.sandbox) && (!has(self.spec.sandbox) || self.spec.sandbox == oldSelf.spec.sandbox)
+            && has(self.spec.validation) == has(oldSelf.spec.validation) && (!has(self.spec.validation) || self.spec.validation
+            == oldSelf.spec.validation) && has(self.spec.deduplication) == has(oldSelf.spec.deduplication) && (!has(self.spec.deduplication)
+            || self.spec.deduplication == oldSelf.spec.deduplication))'
+          message: 'what is measured cannot be edited, because an upload is deleted once it is planned: submit it again'

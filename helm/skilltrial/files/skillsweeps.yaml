@@ -60,8 +60,8 @@ spec:
                   usd:
                     minimum: 0
                     type: number
-                    description: Hard cap on model spend in dollars, judging included. Work stops at it, and resumes when
-                      it is raised.
+                    description: Hard cap on each run's model spend in dollars, judging included. Work stops at it until it
+                      is raised.
                 type: object
                 description: Concurrency and money. Can be changed at any time.
                 default: {}
@@ -121,7 +121,7 @@ spec:
                         type: string
                       ref:
                         default: HEAD
-                        description: Branch, tag or commit. It is pinned to a commit once, when the evaluation is planned.
+                        description: Branch, tag or commit. It is pinned to a commit when a run begins.
                         maxLength: 255
                         pattern: ^[A-Za-z0-9_][A-Za-z0-9_./+@-]*$
                         type: string
@@ -204,7 +204,7 @@ spec:
                         type: string
                       ref:
                         default: HEAD
-                        description: Branch, tag or commit. It is pinned to a commit once, when the evaluation is planned.
+                        description: Branch, tag or commit. It is pinned to a commit when a run begins.
                         maxLength: 255
                         pattern: ^[A-Za-z0-9_][A-Za-z0-9_./+@-]*$
                         type: string
@@ -540,7 +540,7 @@ spec:
                       usd:
                         minimum: 0
                         type: number
-                        description: Hard cap on model spend in dollars, judging included. Work stops at it, and resumes when
+                        description: Hard cap on each run's model spend in dollars, judging included. Work stops at it until
                           it is raised.
                     type: object
                     description: The budget of each skill, within the sweep's. Can be changed at any time.
@@ -548,39 +548,6 @@ spec:
                 required:
                 - agents
                 type: object
-                x-kubernetes-validations:
-                - fieldPath: .datasets
-                  message: is part of what is measured and cannot be edited; create a new resource
-                  rule: has(self.datasets) == has(oldSelf.datasets) && (!has(self.datasets) || self.datasets == oldSelf.datasets)
-                - fieldPath: .agents
-                  message: is part of what is measured and cannot be edited; create a new resource
-                  rule: has(self.agents) == has(oldSelf.agents) && (!has(self.agents) || self.agents == oldSelf.agents)
-                - fieldPath: .judge
-                  message: is part of what is measured and cannot be edited; create a new resource
-                  rule: has(self.judge) == has(oldSelf.judge) && (!has(self.judge) || self.judge == oldSelf.judge)
-                - fieldPath: .user
-                  message: is part of what is measured and cannot be edited; create a new resource
-                  rule: has(self.user) == has(oldSelf.user) && (!has(self.user) || self.user == oldSelf.user)
-                - fieldPath: .attempts
-                  message: is part of what is measured and cannot be edited; create a new resource
-                  rule: has(self.attempts) == has(oldSelf.attempts) && (!has(self.attempts) || self.attempts == oldSelf.attempts)
-                - fieldPath: .untilSettled
-                  message: is part of what is measured and cannot be edited; create a new resource
-                  rule: has(self.untilSettled) == has(oldSelf.untilSettled) && (!has(self.untilSettled) || self.untilSettled
-                    == oldSelf.untilSettled)
-                - fieldPath: .limits
-                  message: is part of what is measured and cannot be edited; create a new resource
-                  rule: has(self.limits) == has(oldSelf.limits) && (!has(self.limits) || self.limits == oldSelf.limits)
-                - fieldPath: .sandbox
-                  message: is part of what is measured and cannot be edited; create a new resource
-                  rule: has(self.sandbox) == has(oldSelf.sandbox) && (!has(self.sandbox) || self.sandbox == oldSelf.sandbox)
-                - fieldPath: .validation
-                  message: is part of what is measured and cannot be edited; create a new resource
-                  rule: has(self.validation) == has(oldSelf.validation) && (!has(self.validation) || self.validation == oldSelf.validation)
-                - fieldPath: .deduplication
-                  message: is part of what is measured and cannot be edited; create a new resource
-                  rule: has(self.deduplication) == has(oldSelf.deduplication) && (!has(self.deduplication) || self.deduplication
-                    == oldSelf.deduplication)
                 description: How each skill is measured.
               skipUnchanged:
                 default: true
@@ -621,27 +588,39 @@ spec:
               rule: '!has(self.schedule) || !has(self.ttlSecondsAfterFinished)'
             - message: an upload cannot be swept on a schedule
               rule: '!has(self.schedule) || !has(self.source.upload)'
-            - fieldPath: .source
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.source) == has(oldSelf.source) && (!has(self.source) || self.source == oldSelf.source)
-            - fieldPath: .baseline
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.baseline) == has(oldSelf.baseline) && (!has(self.baseline) || self.baseline == oldSelf.baseline)
-            - fieldPath: .include
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.include) == has(oldSelf.include) && (!has(self.include) || self.include == oldSelf.include)
-            - fieldPath: .exclude
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.exclude) == has(oldSelf.exclude) && (!has(self.exclude) || self.exclude == oldSelf.exclude)
-            - fieldPath: .shard
-              message: is part of what is measured and cannot be edited; create a new resource
-              rule: has(self.shard) == has(oldSelf.shard) && (!has(self.shard) || self.shard == oldSelf.shard)
             description: What to measure, and the budget.
           status:
             properties:
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 type: integer
+              run:
+                description: The number of the current run, from 1. An edit of what is measured begins the next, and so does
+                  a schedule.
+                type: integer
+              observed:
+                properties:
+                  spec:
+                    description: Digest of the fields that say what is measured.
+                    type: string
+                  settings:
+                    type: string
+                    description: Digest of the models, profile, sources and budget that the administrator had given it when
+                      it was last tried.
+                  rerun:
+                    type: string
+                    description: The last value of the annotation skilltrial.dev/rerun that was acted on.
+                  retry:
+                    type: string
+                    description: The last value of the annotation skilltrial.dev/retry that was acted on.
+                required:
+                - spec
+                type: object
+                description: What the current run was asked for. A sweep's evaluation has none.
+              carriedUsd:
+                type: number
+                description: Dollars of budget.usd that went to earlier runs, which failed with nothing graded and were replaced
+                  unasked.
               phase:
                 description: Pending, Running, Suspended, Capped (stopped at a money cap), Complete or Failed.
                 enum:
@@ -660,7 +639,8 @@ spec:
                 items:
                   properties:
                     type:
-                      description: Planned, Validated, Deduplicated, Complete, Failed, Suspended, BudgetExhausted or GatePassed.
+                      description: Planned, Validated, Deduplicated, Complete, Degraded, Failed, Suspended, BudgetExhausted
+                        or GatePassed.
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -747,9 +727,6 @@ spec:
               viewer:
                 type: string
                 description: Its results and transcripts in the browser, if the chart serves the viewer.
-              run:
-                description: The number of the current run, from 1. Only a schedule starts further runs.
-                type: integer
               startTime:
                 type: string
                 description: When the current run began.
@@ -1046,3 +1023,46 @@ spec:
                   run stops.
             type: object
             description: Progress and results.
+        x-kubernetes-validations:
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.observed) || (has(self.spec.source) == has(oldSelf.spec.source)
+            && (!has(self.spec.source) || self.spec.source == oldSelf.spec.source) && has(self.spec.baseline) == has(oldSelf.spec.baseline)
+            && (!has(self.spec.baseline) || self.spec.baseline == oldSelf.spec.baseline) && has(self.spec.include) == has(oldSelf.spec.include)
+            && (!has(self.spec.include) || self.spec.include == oldSelf.spec.include) && has(self.spec.exclude) == has(oldSelf.spec.exclude)
+            && (!has(self.spec.exclude) || self.spec.exclude == oldSelf.spec.exclude) && has(self.spec.shard) == has(oldSelf.spec.shard)
+            && (!has(self.spec.shard) || self.spec.shard == oldSelf.spec.shard) && has(self.spec.template.datasets) == has(oldSelf.spec.template.datasets)
+            && (!has(self.spec.template.datasets) || self.spec.template.datasets == oldSelf.spec.template.datasets) && has(self.spec.template.agents)
+            == has(oldSelf.spec.template.agents) && (!has(self.spec.template.agents) || self.spec.template.agents == oldSelf.spec.template.agents)
+            && has(self.spec.template.judge) == has(oldSelf.spec.template.judge) && (!has(self.spec.template.judge) || self.spec.template.judge
+            == oldSelf.spec.template.judge) && has(self.spec.template.user) == has(oldSelf.spec.template.user) && (!has(self.spec.template.user)
+            || self.spec.template.user == oldSelf.spec.template.user) && has(self.spec.template.attempts) == has(oldSelf.spec.template.attempts)
+            && (!has(self.spec.template.attempts) || self.spec.template.attempts == oldSelf.spec.template.attempts) && has(self.spec.template.untilSettled)
+            == has(oldSelf.spec.template.untilSettled) && (!has(self.spec.template.untilSettled) || self.spec.template.untilSettled
+            == oldSelf.spec.template.untilSettled) && has(self.spec.template.limits) == has(oldSelf.spec.template.limits)
+            && (!has(self.spec.template.limits) || self.spec.template.limits == oldSelf.spec.template.limits) && has(self.spec.template.sandbox)
+            == has(oldSelf.spec.template.sandbox) && (!has(self.spec.template.sandbox) || self.spec.template.sandbox == oldSelf.spec.template.sandbox)
+            && has(self.spec.template.validation) == has(oldSelf.spec.template.validation) && (!has(self.spec.template.validation)
+            || self.spec.template.validation == oldSelf.spec.template.validation) && has(self.spec.template.deduplication)
+            == has(oldSelf.spec.template.deduplication) && (!has(self.spec.template.deduplication) || self.spec.template.deduplication
+            == oldSelf.spec.template.deduplication))'
+          message: what is measured cannot be edited until the upgraded operator has seen this resource
+        - rule: '!has(self.spec.source.upload) || self.spec.source != oldSelf.spec.source || (has(self.spec.source) == has(oldSelf.spec.source)
+            && (!has(self.spec.source) || self.spec.source == oldSelf.spec.source) && has(self.spec.baseline) == has(oldSelf.spec.baseline)
+            && (!has(self.spec.baseline) || self.spec.baseline == oldSelf.spec.baseline) && has(self.spec.include) == has(oldSelf.spec.include)
+            && (!has(self.spec.include) || self.spec.include == oldSelf.spec.include) && has(self.spec.exclude) == has(oldSelf.spec.exclude)
+            && (!has(self.spec.exclude) || self.spec.exclude == oldSelf.spec.exclude) && has(self.spec.shard) == has(oldSelf.spec.shard)
+            && (!has(self.spec.shard) || self.spec.shard == oldSelf.spec.shard) && has(self.spec.template.datasets) == has(oldSelf.spec.template.datasets)
+            && (!has(self.spec.template.datasets) || self.spec.template.datasets == oldSelf.spec.template.datasets) && has(self.spec.template.agents)
+            == has(oldSelf.spec.template.agents) && (!has(self.spec.template.agents) || self.spec.template.agents == oldSelf.spec.template.agents)
+            && has(self.spec.template.judge) == has(oldSelf.spec.template.judge) && (!has(self.spec.template.judge) || self.spec.template.judge
+            == oldSelf.spec.template.judge) && has(self.spec.template.user) == has(oldSelf.spec.template.user) && (!has(self.spec.template.user)
+            || self.spec.template.user == oldSelf.spec.template.user) && has(self.spec.template.attempts) == has(oldSelf.spec.template.attempts)
+            && (!has(self.spec.template.attempts) || self.spec.template.attempts == oldSelf.spec.template.attempts) && has(self.spec.template.untilSettled)
+            == has(oldSelf.spec.template.untilSettled) && (!has(self.spec.template.untilSettled) || self.spec.template.untilSettled
+            == oldSelf.spec.template.untilSettled) && has(self.spec.template.limits) == has(oldSelf.spec.template.limits)
+            && (!has(self.spec.template.limits) || self.spec.template.limits == oldSelf.spec.template.limits) && has(self.spec.template.sandbox)
+            == has(oldSelf.spec.template.sandbox) && (!has(self.spec.template.sandbox) || self.spec.template.sandbox == oldSelf.spec.template.sandbox)
+            && has(self.spec.template.validation) == has(oldSelf.spec.template.validation) && (!has(self.spec.template.validation)
+            || self.spec.template.validation == oldSelf.spec.template.validation) && has(self.spec.template.deduplication)
+            == has(oldSelf.spec.template.deduplication) && (!has(self.spec.template.deduplication) || self.spec.template.deduplication
+            == oldSelf.spec.template.deduplication))'
+          message: 'what is measured cannot be edited, because an upload is deleted once it is planned: submit it again'

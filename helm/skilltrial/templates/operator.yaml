@@ -1,11 +1,15 @@
 {{- $self := list . "operator" }}
 {{- $installation := include "skilltrial.installation" . | fromJson }}
 {{- $logins := list }}
+{{- $images := list }}
 {{- range $installation.profiles }}
+{{- if .hasReleaseImage }}{{ $images = append $images (list .image .fallbackImage) | uniq }}{{ end }}
 {{- with (.registry).loginFile }}{{ $logins = append $logins (dir .) | uniq }}{{ end }}
 {{- end }}
 {{- $annotations := dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090" }}
-{{- $_ := set $annotations "checksum/settings" (toJson $installation | sha256sum) }}
+{{- /* The operator reloads these four while it runs. */}}
+{{- $atStart := omit $installation "models" "profiles" "namespaceBudgets" "concurrency" }}
+{{- $_ := set $annotations "checksum/settings" (list $atStart $images | toJson | sha256sum) }}
 {{- $steps := list }}
 {{- if include "skilltrial.secretIsLeftEmpty" . }}{{ $steps = list (include "skilltrial.fillSecret" . | fromYaml) }}{{ end }}
 apiVersion: apps/v1

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from skilltrial.cluster.installation import Installation, Profile
+from skilltrial.cluster.installation import Profile
+from skilltrial.cluster.kinds import RERUN
 from skilltrial.errors import InputError
-from skilltrial.evaluation.designs import design_v1, make_design, variable_conditions
+from skilltrial.evaluation.designs import make_design, variable_conditions
+from skilltrial.model import keys, keys_v1
 from skilltrial.model.agents import descriptor_of
 from skilltrial.model.design import Design
 from skilltrial.model.models import Model
@@ -15,10 +17,13 @@ from skilltrial.model.plan import Plan
 from skilltrial.model.specs import Method
 from skilltrial.ports import Gateway
 from skilltrial.util.schema import fingerprint
+from skilltrial_operator.evaluation.addresses import Addresses
 from skilltrial_operator.pods.images import Images
 from skilltrial_operator.reconciling.access import ROOT_REMEDY, judges_of, models_of, profile_of
+from skilltrial_operator.settings import Settings
 
 PROFILE_IMAGE, OWN_IMAGE = "the profile's image", "spec.sandbox.image"
+RERUN_REMEDY = f"or begin a new run with the annotation {RERUN}"
 
 
 class Granted(NamedTuple):
@@ -28,6 +33,7 @@ class Granted(NamedTuple):
     profile: Profile
     models: Mapping[str, Model]
     servers: Mapping[str, str | None]
+    moved: Mapping[str, list[Model]]  # This holds each model as it would be at each address that it has had.
 
     @property
     def design(self) -> Design:
@@ -62,10 +68,10 @@ class Granted(NamedTuple):
 
     def require_as_pinned(self, plan: Plan) -> None:
         """Trials under other settings must not be stored under the plan's keys."""
-        today = design_v1(self.design, self.models) if plan.key_version == 1 else self.design
-        now, then = (design.models | design.users | design.judges for design in (today, plan.design))
-        if changed := [model for model in plan.models_in_use if now.get(model) != then[model]]:
-            raise InputError(f"the model {changed[0]!r} was redefined after planning; restore it, or start anew")
+        today, pinned_models = self.design, plan.design.models | plan.design.users | plan.design.judges
+        for name in plan.models_in_use:
+            if pinned_models[name] not in self._identities(name, plan.key_version):
+                raise InputError(f"the model {name!r} was redefined after planning; restore it, {RERUN_REMEDY}")
         if not self.profile.root and any(container.as_root for container in plan.containers):
             raise InputError(f"it was planned to run as root, {ROOT_REMEDY}")
         pinned = plan.design.conditions if plan.design.grader_conditions is None else plan.design.grader_conditions
@@ -76,8 +82,14 @@ class Granted(NamedTuple):
         if plan.key_version > 1 and plan.runs_code and not is_same:
             raise InputError(
                 f"the limits, network or variables of the profile {self.method.sandbox.profile!r} were changed after"
-                " planning; restore them, or start anew"
+                f" planning; restore them, {RERUN_REMEDY}"
             )
+
+    def _identities(self, name: str, key_version: int) -> list[str]:
+        """A run that has begun follows its model to a new address."""
+        if key_version == 1:
+            return [keys_v1.model_identity(model) for model in self.moved.get(name, ())]
+        return [keys.model_identity(model, self.servers[name]) for model in self.moved.get(name, ())]
 
     @property
     def _profile_conditions(self) -> dict[str, str]:
@@ -88,15 +100,22 @@ class Granted(NamedTuple):
 
 
 class Designer:
-    def __init__(self, installation: Installation, gateway: Gateway, images: Images) -> None:
-        self._installation, self._gateway, self._images = installation, gateway, images
+    def __init__(self, settings: Settings, gateway: Gateway, images: Images, addresses: Addresses) -> None:
+        self._settings, self._gateway, self._images, self._addresses = settings, gateway, images, addresses
 
     async def granted(self, namespace: str, method: Method) -> Granted:
-        profile, models = (
-            profile_of(self._installation, namespace, method),
-            models_of(self._installation, namespace, method),
-        )
-        return Granted(method, profile, models, {name: await self._gateway.server(name) for name in models})
+        try:
+            profile, models = self._look_up(namespace, method)
+        except InputError:  # A manifest may arrive a moment after the settings that it needs.
+            await self._settings.reload()
+            profile, models = self._look_up(namespace, method)
+        servers = {name: await self._gateway.server(name) for name in models}
+        moved = {name: await self._addresses.at_each(model) for name, model in models.items()}
+        return Granted(method, profile, models, servers, moved)
+
+    def _look_up(self, namespace: str, method: Method) -> tuple[Profile, Mapping[str, Model]]:
+        installation = self._settings.current
+        return profile_of(installation, namespace, method), models_of(installation, namespace, method)
 
     async def design(self, granted: Granted) -> Design:
         design, profile = granted.design, granted.profile

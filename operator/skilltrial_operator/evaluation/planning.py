@@ -42,7 +42,7 @@ class Address(NamedTuple):
 
     namespace: str
     name: str
-    uid: str  # A sweep's evaluation has its sweep's uid and run instead of its own.
+    uid: str  # A later run adds its number. A sweep's evaluation has its sweep's uid and run instead.
 
     @property
     def home(self) -> str:

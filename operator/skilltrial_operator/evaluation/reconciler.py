@@ -2,16 +2,13 @@
 
 import asyncio
 import contextlib
-import functools
 from collections import deque
 from collections.abc import Collection
-from typing import NamedTuple, Protocol
 
 from skilltrial.checks.stages import StageFailed
 from skilltrial.cluster.kinds import EVALUATION, SWEEP_RUN, SWEEP_UID
 from skilltrial.cluster.status import EvaluationStatus
-from skilltrial.engine.run import Run, RunObserver
-from skilltrial.engine.scopes import Group
+from skilltrial.engine.run import Run
 from skilltrial.errors import InputError, Unavailable
 from skilltrial.evaluation.gate import Retest
 from skilltrial.evaluation.members import resource_run
@@ -20,7 +17,6 @@ from skilltrial.evaluation.states import save_state
 from skilltrial.evaluation.summary import Summary
 from skilltrial.model.models import require_prices
 from skilltrial.model.specs import EvaluationSpec
-from skilltrial.model.sweep_plan import Member
 from skilltrial.ports import Budget
 from skilltrial.reports.sweep import Measured, measured_of
 from skilltrial.store import layout
@@ -28,13 +24,14 @@ from skilltrial.util import logs
 from skilltrial.util.retry import retry
 from skilltrial_operator.builds.case_images import ImagesAwaited
 from skilltrial_operator.context import Context
-from skilltrial_operator.evaluation.classifying import Paused, classified
+from skilltrial_operator.evaluation.classifying import Paused
+from skilltrial_operator.evaluation.loading import Loader
+from skilltrial_operator.evaluation.membership import Membership, Parent
 from skilltrial_operator.evaluation.planning import Address
 from skilltrial_operator.evaluation.status import status_of_run
 from skilltrial_operator.kube.api import Json
-from skilltrial_operator.pods.sandbox import PodSandbox
-from skilltrial_operator.pods.spec import owner_labels
 from skilltrial_operator.reconciling.conditions import (
+    NEXT_RUN_WAITS,
     acknowledged,
     first_problems,
     in_phase,
@@ -49,42 +46,14 @@ STATUS_SECONDS_IN_A_SWEEP = 15.0
 PAUSE_SECONDS = 600
 
 
-class Membership(NamedTuple):
-    """What a sweep gives one of its evaluations."""
-
-    group: Group
-    position: int
-    member: Member
-    fresh: bool
-    retry_lost: bool
-
-
-class Parent(Protocol):
-    woken: asyncio.Event
-    loading: asyncio.Semaphore
-
-    async def membership(self, run: str, name: str) -> Membership: ...
-
-
-class _Waker(RunObserver):
-    def __init__(self, woken: asyncio.Event) -> None:
-        self._woken = woken
-
-    def changed(self, run: Run) -> None:
-        self._woken.set()
-
-
 class EvaluationReconciler(Reconciler[EvaluationStatus]):
     def __init__(self, context: Context, body: Json, parent: Parent | None, survivors: Collection[str]) -> None:
         """`survivors` are the keys of its pods that an earlier operator started."""
-        super().__init__(context.kube, EVALUATION, body, EvaluationStatus, context.viewer_url)
-        self._context, self._engine, self._parent, self._survivors = context, context.engine, parent, survivors
-        labels, (_, namespace, name, uid) = body["metadata"].get("labels", {}), self.identity
+        labels = body["metadata"].get("labels", {})
+        super().__init__(context, EVALUATION, body, EvaluationStatus, is_owned=SWEEP_UID in labels)
+        self._parent, self._survivors, self._loader = parent, survivors, Loader(context, self.identity, self.woken)
         self.sweep_run: str | None = labels.get(SWEEP_RUN, "") if SWEEP_UID in labels else None
-        self.makes_events = self.sweep_run is None
-        if self.sweep_run is not None:
-            uid = layout.member_id(labels[SWEEP_UID], self.sweep_run)
-        self._address = Address(namespace, name, uid)
+        self._member_id = None if self.sweep_run is None else layout.member_id(labels[SWEEP_UID], self.sweep_run)
         self.run: Run | None = None
         self.counted = asyncio.Event()  # It is set once the engine knows which surviving pods are this evaluation's.
         self._applied = 0
@@ -95,7 +64,19 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
 
     @property
     def spec(self) -> EvaluationSpec:
-        return EvaluationSpec.model_validate(self.body["spec"])
+        spec = EvaluationSpec.model_validate(self.body["spec"])
+        return spec.with_changes(budget=spec.budget.with_changes(usd=self._left_of(spec.budget.usd)))
+
+    @property
+    def _address(self) -> Address:
+        _, namespace, name, uid = self.identity
+        own_id = layout.member_id(uid, self.status.run) if self.status.run > 1 else uid
+        return Address(namespace, name, self._member_id or own_id)
+
+    @property
+    def is_working(self) -> bool:
+        """Whether stopping it now could waste paid work."""
+        return bool(self._survivors) or (self.run is not None and self.run.is_working)
 
     @property
     def evidence(self) -> float:
@@ -114,7 +95,7 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
         return not (self._is_measuring or self._has_work)
 
     def try_again(self, retry_lost: bool) -> None:
-        """Its sweep has been edited."""
+        """Its sweep has been edited, or tries again."""
         self._tries_again, self._retries_lost = self.status.phase == "Failed", retry_lost
         self._is_paused = False
         self.woken.set()
@@ -135,7 +116,7 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
     async def stop(self) -> None:
         await super().stop()
         await self._unload()
-        self.counted.set()
+        self._note_counted()
 
     @property
     def _has_work(self) -> bool:
@@ -156,38 +137,58 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
     async def _reconcile_forever(self) -> None:
         logs.about(evaluation=f"{self.identity.namespace}/{self.identity.name}")
         await self._unload()  # An unexpected failure may have left it loaded.
+        await self._note_first_request()
         while True:
             self.woken.clear()
             try:
+                await self._take_requests()
                 if self.status.phase == "Complete" and self.is_edited:
                     await self._plan_retests()
                 if self._has_work:
                     self._is_measuring = True
                     await self._measure()
-                elif self.status.phase == "Complete" and self.is_edited:
+                elif self.status.phase == "Complete" and self.is_edited and not self._is_superseded:
                     await self._write_at_rest(acknowledged(self.status, self.generation))
             finally:
                 self._is_measuring = False
-                self.counted.set()
-            if not self.is_edited:
+                self._note_counted()
+            if not (self.is_edited or self._is_superseded or self._asks_for_retry or self._may_be_mended):
                 await self._rest()
+
+    async def _take_requests(self) -> None:
+        if self._is_superseded and self._survivors:
+            return  # The last run is loaded first, so that its trials can finish.
+        if self._is_superseded or self._must_plan_anew:
+            number = (max(self.status.run, 1) if self.status.observed else 0) + 1
+            await super()._write(interrupted(EvaluationStatus(**self._next_run(number)), self.generation, None))
+            self._stages, self._changes, self._retests, self._measured = [], [], [], None
+        elif self._asks_for_retry or self._may_be_mended:
+            self._retries_lost |= self._asks_for_retry
+            status = self._as_retried(self.status)
+            has_work = status.phase == "Failed" or (status.phase == "Complete" and status.trials.lost)
+            await self._write(interrupted(status, status.observed_generation, None) if has_work else status)
+        elif self._takes_due_retry():
+            self._tries_again = True
 
     async def _measure(self) -> None:
         while True:
             generation = self.generation
             try:
-                run = await self._load()
+                if (run := await self._load()) is None:
+                    return
                 await self._drive(run)
                 status = self._status_of(run, await self._save(run))
             except Exception as error:
                 self._stages = error.stages if isinstance(error, StageFailed) else self._stages
                 status, self._measured = interrupted(self.status, self._applied, as_fault(error)), None
             await self._unload()
+            if self._is_superseded:  # Its results must not pass for those of the new spec.
+                return
             if status.phase == "Complete":
                 await self._plan_retests()
             if not (status.phase == "Complete" and self._goes_on(status, generation)):
                 break
-        await self._write_at_rest(status)
+        await self._write_at_rest(status.with_changes(observed=self.status.observed))
         self._tries_again = False
 
     async def _plan_retests(self) -> None:
@@ -196,13 +197,13 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
         if gate and gate.no_regression and runs_agents and (measured := await retry(self.measured)):
             self._retests = Summary(measured.gated).retests(gate)[0]
 
-    async def _load(self) -> Run:
-        while True:
+    async def _load(self) -> Run | None:
+        """None if an edit has asked for another run meanwhile."""
+        while self._survivors or not self._is_superseded:
             self._applied = self.generation
             self.woken.clear()
             try:
                 self.run = run = await self._prepare()
-                break
             except Paused as pause:
                 await self._wait_out(pause)
             except ImagesAwaited as images:
@@ -211,13 +212,18 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
                 with contextlib.suppress(StatusRefused):
                     await self._write(interrupted(self.status, self._applied, str(error)))
                 await asyncio.sleep(RETRY_SECONDS)
-        await self._apply(run)
-        if self._survivors and run.group.preflight:
-            run.group.preflight.waive(run.progress)
-        self._engine.add(run, self._survivors)
+            else:
+                await self._apply(run)
+                if self._survivors and run.group.preflight:
+                    run.group.preflight.waive(run.progress)
+                self._engine.add(run, self._survivors)
+                self._note_counted()
+                return run
+        return None
+
+    def _note_counted(self) -> None:
         self._survivors = ()
         self.counted.set()
-        return run
 
     async def _wait_out(self, pause: Paused) -> None:
         """An edit ends it. So may a namespace's next period, of which only a run would be told."""
@@ -227,7 +233,7 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
                 await self._write(
                     in_phase(self.status, self.status, self._applied, pause.phase, pause.reason, str(pause), None)
                 )
-            self.counted.set()
+            self._note_counted()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.woken.wait(), PAUSE_SECONDS)
         finally:
@@ -239,6 +245,8 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
         waiting = asyncio.create_task(images.wait(reasons.append))
         try:
             while not (await asyncio.wait([waiting], timeout=STATUS_SECONDS))[0]:
+                if self._is_superseded:
+                    return
                 self._applied = self.generation
                 with contextlib.suppress(StatusRefused):
                     await self._write(interrupted(self.status, self._applied, next(iter(reasons), None)))
@@ -255,61 +263,64 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
             return await self._new_run(await self._parent.membership(self.sweep_run, self.identity.name))
 
     async def _new_run(self, membership: Membership | None) -> Run:
-        context, planner, spec, namespace = self._context, self._context.planner, self.spec, self.identity.namespace
-        retry_lost = self._retries_lost or (spec.retry_lost and (self.is_edited or not self.status.skill))
-        if membership:
-            spec = spec.with_changes(fresh=membership.fresh)
-            retry_lost |= membership.retry_lost and not self.status.skill
-        granted = await planner.designer.granted(namespace, spec)
-        member = membership.member if membership else None
-        retests, self._retests = self._retests, []
-        group = membership.group if membership else await context.namespaces.new_group(namespace)
-        classify = functools.partial(classified, context, spec, self._address.home, group)
-        stored, changes = await planner.load(self._address, spec, granted, member, retry_lost, classify, retests)
-        plan, self._retries_lost = stored.ref.plan, False
-        self._changes = first_problems(changes) or self._changes
-        self._stages = await planner.checker.stages(plan.checks_key, spec)
-        profile = granted.profile.with_changes(image=plan.design.sandbox)  # An upgrade must not come between two arms.
-        image = None if plan.design.image == "default" else plan.design.image
-        sandbox = PodSandbox(context.pods, spec.sandbox.profile, profile, image, owner_labels(self.identity))
-        prices = await context.prices(plan.models_in_use)
-        require_prices(group.namespace.cap, prices, "the namespace's cap")
-        position = membership.position if membership else 0
-        return Run(stored.ref, stored.progress, stored.batches, sandbox, prices, group, _Waker(self.woken), position)
+        spec, is_first = self.spec, not self.status.skill
+        retry_lost = self._retries_lost or (spec.retry_lost and (self.is_edited or is_first))
+        retry_lost |= bool(membership and membership.retry_lost and is_first)
+        retests = self._retests
+        run, self._stages, changes = await self._loader.load(self._address, spec, membership, retry_lost, retests)
+        self._retries_lost, self._changes = False, first_problems(changes) or self._changes
+        self._retests = [] if self._retests is retests else self._retests
+        return run
 
     async def _apply(self, run: Run) -> None:
         self._applied, spec = self.generation, self.spec
         budget = Budget(account=layout.account_of(run.ref.home), usd=spec.budget.usd)
+        if budget.usd is not None and None in run.prices.values():  # It may have been given one since.
+            run.prices = await retry(lambda: self._context.prices(list(run.prices)))
         require_prices(budget.usd, run.prices)
         await retry(lambda: run.scope.set_budget(self._engine.gateway, budget))
-        run.scope.slots, run.suspended = spec.budget.concurrency, spec.suspend
+        run.scope.slots, run.suspended = spec.budget.concurrency, self._starts_nothing
+
+    @property
+    def _starts_nothing(self) -> bool:
+        return bool(self.body["spec"].get("suspend")) or self._is_superseded
 
     async def _drive(self, run: Run) -> None:
-        """Reports on the run until it is complete or has failed."""
+        """Reports on the run until it is complete, has failed, or can give way to the next without waste."""
         loop = asyncio.get_running_loop()
         next_write = 0.0
         while True:
-            if self._applied != self.generation:
+            self.woken.clear()
+            if self._applied != self.generation or run.suspended != self._starts_nothing:
                 await self._apply(run)
                 self._engine.reconsider(run.scope)
-            self.woken.clear()
-            if run.phase in ("Complete", "Failed"):
+                continue
+            if run.phase in ("Complete", "Failed") or (self._is_superseded and not run.is_working):
                 return
-            phases = {run.phase, self.status.phase}
-            takes_turns = self._parent and phases <= {"Pending", "Running"}
-            is_news = self._applied != self.status.observed_generation or (len(phases) > 1 and not takes_turns)
-            due = None if is_news or loop.time() >= next_write else next_write
+            due = None if self._has_news(run) or loop.time() >= next_write else next_write
             if due is None:
                 try:
-                    await self._write(self._status_of(run, await self._save(run) if run.phase == "Capped" else None))
+                    await self._report(run)
                 except StatusRefused:  # The trials go on meanwhile.
                     await asyncio.sleep(RETRY_SECONDS)
                     continue
                 next_write = loop.time() + (STATUS_SECONDS_IN_A_SWEEP if self._parent else STATUS_SECONDS)
-            if self._applied == self.generation:
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout_at(due):
-                        await self.woken.wait()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout_at(due):
+                    await self.woken.wait()
+
+    def _has_news(self, run: Run) -> bool:
+        phases = {run.phase, self.status.phase}
+        takes_turns = self._parent and phases <= {"Pending", "Running"}
+        return self._applied != self.status.observed_generation or (len(phases) > 1 and not takes_turns)
+
+    async def _report(self, run: Run) -> None:
+        status = self._status_of(run, await self._save(run) if run.phase == "Capped" else None)
+        if self._is_superseded:
+            status = status.with_changes(message=NEXT_RUN_WAITS)
+        elif self._asks_for_retry:  # Its lost trials follow the others.
+            status, self._retries_lost = self._as_retried(status), True
+        await self._write(status)
 
     def _status_of(self, run: Run, saved: RunResults | None) -> EvaluationStatus:
         results = saved.results if saved and run.at_rest else run.progress.results(run.at_rest)

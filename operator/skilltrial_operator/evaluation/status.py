@@ -26,6 +26,9 @@ def status_of_run(
     is_unchanged = run.phase == "Complete" and trials.stored == trials.graded > 0
     verdicts = ", ".join(map(verdict_with_caveat, results))
     status = EvaluationStatus(
+        run=previous.run,
+        observed=previous.observed,
+        carried_usd=previous.carried_usd,
         skill=SkillStatus(name=plan.skill.name, digest=plan.skill.digest, commit=plan.commit),
         trials=trials,
         results=_bounded(results),
@@ -82,7 +85,8 @@ def _shortened(result: Result) -> Result:
 def _cause(run: Run, status: EvaluationStatus) -> tuple[str, str | None]:
     match run.phase:
         case "Failed":
-            return run.breaker.failure.reason if run.breaker.failure else Reason.SWEEP_STOPPED, str(run.failure)
+            assert run.failure
+            return Reason.SWEEP_STOPPED if run.is_stopped_by_others else run.failure.reason, str(run.failure)
         case "Complete":
             verdicts = (f"{result.agent[:40]}: {conclusion(result)}" for result in status.results)
             return "Unchanged" if status.unchanged else "Measured", "; ".join(verdicts)

@@ -121,6 +121,9 @@ class Kube:
     async def set_in_spec(self, resource: Identity, field: str, value: object) -> Json | None:
         return await self._patch(resource, "", f"/spec/{field}", value)
 
+    async def set_in_status(self, resource: Identity, field: str, value: object) -> None:
+        await self._patch(resource, "/status", f"/status/{field}", value)
+
     async def replace_status(self, resource: Identity, status: Json) -> None:
         await self._patch(resource, "/status", "/status", status)
 

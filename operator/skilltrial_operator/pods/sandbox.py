@@ -107,7 +107,7 @@ class Pods:
 class PodSandbox:
     def __init__(self, pods: Pods, name: str, profile: Profile, image: str | None, owner: dict[str, str]) -> None:
         self.placement: str | None = name
-        self._pods, self._name, self._profile, self._image, self._owner = pods, name, profile, image, owner
+        self._pods, self._name, self.profile, self._image, self._owner = pods, name, profile, image, owner
         self._kube, self._namespace = pods.kube, pods.namespace
         self.gpus = gpus_of(profile)
         self._creating: dict[str, asyncio.Future[Json | None]] = {}
@@ -115,7 +115,7 @@ class PodSandbox:
     async def run(self, launch: Launch) -> SandboxExit:
         """Only a node can tell whether it has user namespaces, so root's pods ask for one until a node refuses."""
         while isinstance(ending := await self._run_pod(launch), str):
-            if self._profile.user_namespace == "required":
+            if self.profile.user_namespace == "required":
                 return not_the_agents(NOT_MAPPED, f"{NO_USER_NAMESPACE}: {ending}", "fix")
             log.warning("root runs without a user namespace in the profile %s: %s", self._name, ending)
             self._pods.without_user_namespaces_until[self._name] = time.monotonic() + USER_NAMESPACE_RETRY_SECONDS
@@ -168,7 +168,7 @@ class PodSandbox:
         await self._kube.delete_pod(self._namespace, pod_name(key))
 
     async def _create_or_adopt(self, name: str, launch: Launch) -> Json:
-        wanted = trial_pod(launch, self._profile, self._image, self._owner, self._pods.gateway_address(launch.token))
+        wanted = trial_pod(launch, self.profile, self._image, self._owner, self._pods.gateway_address(launch.token))
         if time.monotonic() < self._pods.without_user_namespaces_until.get(self._name, 0):
             wanted["spec"].pop("hostUsers", None)
         notes = {MODEL: launch.job.model, GPUS: self.gpus}

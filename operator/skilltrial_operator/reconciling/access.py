@@ -52,8 +52,11 @@ def judges_of(method: Method) -> list[str]:
 
 
 def models_of(installation: Installation, namespace: str, method: Method) -> dict[str, AllowedModel]:
-    names = (*judges_of(method), *_agents_models(method), *([method.user.model] if method.user else ()))
-    return {name: _granted("model", installation.models, name, namespace) for name in names}
+    return {name: _granted("model", installation.models, name, namespace) for name in model_names(method)}
+
+
+def model_names(method: Method) -> list[str]:
+    return [*judges_of(method), *_agents_models(method), *([method.user.model] if method.user else ())]
 
 
 def _agents_models(method: Method) -> list[str]:

@@ -13,6 +13,7 @@ S = TypeVar("S", bound=Status)
 MAX_PROBLEMS = 10
 MAX_CHARACTERS = 1000
 PROBLEM_CHARACTERS = 400
+NEXT_RUN_WAITS = "a new run begins once the trials under way have finished"
 STAGE_CONDITIONS = {"validation": "Validated", "deduplication": "Deduplicated"}
 # Each of these conditions is true in exactly one phase.
 CONDITION_OF: dict[Phase, str] = {
@@ -67,6 +68,14 @@ def with_gate(status: S, before: Status, decision: GateDecision | None) -> S:
             _condition(before, status.observed_generation, "GatePassed", decision.passed, reason, message)
         )
     return status.with_changes(conditions=conditions)
+
+
+def with_losses(status: S, before: Status, losses: str | None) -> S:
+    """`losses` says which of a sweep's skills have failed, if any has."""
+    reason = "SkillsFailed" if losses else "NoSkillFailed"
+    message = losses and losses[:MAX_CHARACTERS]
+    degraded = _condition(before, status.observed_generation, "Degraded", bool(losses), reason, message)
+    return status.with_changes(conditions=[*status.conditions, degraded])
 
 
 def with_checks(status: S, before: Status, stages: list[Stage]) -> S:

@@ -1,7 +1,7 @@
 """Reconciles one SkillSweep: keeps an evaluation for each of its skills, under one budget."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime, timedelta
 
 from cronsim import CronSim, CronSimError
@@ -20,13 +20,15 @@ from skilltrial.ports import Budget
 from skilltrial.store import layout
 from skilltrial.util import logs
 from skilltrial_operator.context import Context
-from skilltrial_operator.evaluation.reconciler import EvaluationReconciler, Membership
+from skilltrial_operator.evaluation.membership import Membership
+from skilltrial_operator.evaluation.reconciler import EvaluationReconciler
 from skilltrial_operator.kube.api import Json
-from skilltrial_operator.reconciling.conditions import MAX_CHARACTERS, interrupted, timestamp, with_gate
+from skilltrial_operator.reconciling.conditions import MAX_CHARACTERS, NEXT_RUN_WAITS, interrupted, timestamp, with_gate
 from skilltrial_operator.reconciling.reconciler import RETRY_SECONDS, Reconciler, StatusRefused, as_fault
+from skilltrial_operator.reconciling.retries import PASSING_REASONS
 from skilltrial_operator.sweep.planning import evaluation_manifest, home_of, pinned_plan
 from skilltrial_operator.sweep.publishing import Publisher
-from skilltrial_operator.sweep.status import LOADS_AT_ONCE, SweepSnapshot
+from skilltrial_operator.sweep.status import LOADS_AT_ONCE, SweepSnapshot, is_lost
 
 STATUS_SECONDS = 1
 SHARD_SECONDS = 30  # It looks for the results of other shards this often.
@@ -37,8 +39,8 @@ class SweepReconciler(Reconciler[SweepStatus]):
         self, context: Context, body: Json, observe: Callable[[Json], None], forget: Callable[[str], Awaitable[None]]
     ) -> None:
         """It tells the controller of the evaluations that it makes and deletes, ahead of the watch."""
-        super().__init__(context.kube, SWEEP, body, SweepStatus, context.viewer_url)
-        self._context, self._engine, self._observe, self._forget = context, context.engine, observe, forget
+        super().__init__(context, SWEEP, body, SweepStatus, is_owned=False)
+        self._observe, self._forget = observe, forget
         self.children: dict[str, EvaluationReconciler] = {}  # These are filed by uid.
         self.loading = asyncio.Semaphore(LOADS_AT_ONCE)
         self._publisher = Publisher(context.store, context.store_url, self.identity.namespace)
@@ -47,6 +49,7 @@ class SweepReconciler(Reconciler[SweepStatus]):
         self._positions: dict[str, int] = {}
         self._parsed: tuple[int, SweepSpec] | None = None
         self._applied = self._tried_again = 0
+        self._has_own_failure = False  # It is set while the sweep has failed for a cause that is none of its skills'.
 
     @property
     def _spec(self) -> SweepSpec:
@@ -76,7 +79,7 @@ class SweepReconciler(Reconciler[SweepStatus]):
             self.woken.clear()
             generation, again = self.generation, None
             try:
-                again = await self._reconcile()
+                again, self._has_own_failure = await self._reconcile(), False
             except Unavailable as error:
                 if self.status.phase not in AT_REST:
                     await self._write(self.status.with_changes(message=str(error)[:MAX_CHARACTERS]))
@@ -86,10 +89,11 @@ class SweepReconciler(Reconciler[SweepStatus]):
             except Exception as error:
                 if self._current:
                     self._current[1].suspended, self._applied = True, 0
-                await self._write(interrupted(self.status, generation, as_fault(error)))
+                self._has_own_failure = (fault := as_fault(error)).reason in PASSING_REASONS
+                await self._write(interrupted(self.status, generation, fault))
             await asyncio.sleep(0 if self.generation != generation else STATUS_SECONDS)
             due = datetime.fromisoformat(time) if (time := self.status.next_run_time) and self._may_start_run else None
-            await self._rest(min(filter(None, (again, due)), default=None))
+            await self._rest(_after(0) if self._may_be_mended else min(filter(None, (again, due)), default=None))
 
     @property
     def _may_start_run(self) -> bool:
@@ -97,19 +101,24 @@ class SweepReconciler(Reconciler[SweepStatus]):
 
     async def _reconcile(self) -> datetime | None:
         """Returns when to look again, even if nothing wakes it."""
-        await self._keep_schedule()
-        planned = self.status.condition("Planned")
-        if self.status.phase == "Failed" and not self.is_edited and planned and planned.status == "False":
+        await self._note_first_request()
+        if self._is_superseded and await self._lets_trials_finish():
+            return _after(STATUS_SECONDS)
+        await self._keep_runs()
+        tries_again = await self._take_retry()
+        if self._is_superseded:  # It has been edited once more.
+            return _after(0)
+        if self.status.phase == "Failed" and not (self.is_edited or tries_again or self._is_planned):
             return None
         generation, spec = self.generation, self._spec
         is_done = self.status.phase == "Complete" and not self.is_edited  # Its models may be gone by now.
         plan, group = await self._prepare(str(self.status.run), with_budget=not is_done)
         if self._tried_again < generation != self.status.observed_generation:
             self._tried_again = generation
-            group.forget_failures()
-            for child in self.children.values():
-                child.try_again(spec.retry_lost)
+            self._try_again(self.children.values(), spec.retry_lost)
         children, stays_capped = await self._keep_children(plan), self.status.phase == "Capped" and not self.is_edited
+        if self._is_superseded:
+            return _after(0)
         snapshot = SweepSnapshot(plan, children, spec.suspend and group.scope.is_idle, stays_capped)
         if snapshot.phase == "Complete" and (
             await self._ask_for_evidence(children) or await self._ask_for_retests(snapshot)
@@ -123,6 +132,52 @@ class SweepReconciler(Reconciler[SweepStatus]):
         await self._write(status)
         return _after(SHARD_SECONDS) if spec.shard.count > 1 else None
 
+    @property
+    def _is_planned(self) -> bool:
+        planned = self.status.condition("Planned")
+        return planned is not None and planned.status == "True"
+
+    @property
+    def _lost_children(self) -> list[EvaluationReconciler]:
+        members = self._current[0].members if self._current else {}
+        children = (child for child in self.children.values() if child.identity.name in members)
+        return [child for child in children if is_lost(members[child.identity.name], child.status)]
+
+    @property
+    def _has_passing_failure(self) -> bool:
+        if not self._is_planned:
+            return super()._has_passing_failure
+        failures = [child.status.condition("Failed") for child in self._lost_children]
+        stopping = self._current and self._current[1].breaker.failure
+        return self._has_own_failure or any(each and each.reason in PASSING_REASONS for each in (*failures, stopping))
+
+    async def _take_retry(self) -> bool:
+        """Whether work that has failed is tried again now."""
+        if (is_asked := self._asks_for_retry) or self._may_be_mended:
+            status = self._as_retried(self.status)
+            has_work = status.phase == "Failed" or (is_asked and (status.skills.failed or status.trials.lost))
+            await self._write(interrupted(status, status.observed_generation, None) if has_work else status)
+            self._try_again(self.children.values(), retry_lost=is_asked)
+        elif self._takes_due_retry():
+            self._try_again(self._lost_children, retry_lost=False)
+        else:
+            return False
+        return True
+
+    def _try_again(self, children: Iterable[EvaluationReconciler], retry_lost: bool) -> None:
+        if self._current:
+            self._current[1].forget_failures()
+        for child in children:
+            child.try_again(retry_lost)
+
+    async def _lets_trials_finish(self) -> bool:
+        """Starts no more trials of the last run. False once none of them would be wasted."""
+        if self._current:
+            self._current[1].suspended, self._applied = True, 0
+        if is_working := any(child.is_working for child in self.children.values()):
+            await self._write(self.status.with_changes(message=NEXT_RUN_WAITS))
+        return is_working
+
     async def _conclude(self, snapshot: SweepSnapshot, status: SweepStatus, spec: SweepSpec) -> SweepStatus:
         """Publishes the results and decides the gate, unless the written status shows that this has been done."""
         facts = ("observed_generation", "phase", "skills", "trials", "cost_usd")
@@ -135,17 +190,26 @@ class SweepReconciler(Reconciler[SweepStatus]):
             status, self.status, summary.decide(spec.gate) if spec.gate and status.phase == "Complete" else None
         )
 
-    async def _keep_schedule(self) -> None:
+    async def _keep_runs(self) -> None:
+        """Begins a run if an edit, a mended setting or the schedule calls for one."""
         due = self.status.start_time and self._next_run_time(self.status.start_time)
-        if self.status.run and not (due and due <= timestamp() and self._may_start_run):
+        is_due = due and due <= timestamp() and self._may_start_run
+        if self.status.run and not (is_due or self._is_superseded or self._must_plan_anew):
             await self._write(self.status.with_changes(next_run_time=due))
             return
         async with self._preparing:  # Or else an evaluation of the last run could load that run's plan again.
             await self._release()
             self._current, self._applied, now = None, 0, timestamp()
             kept = {"report": self.status.report, "next_run_time": self._next_run_time(now)}
-            fresh = SweepStatus(run=self.status.run + 1, start_time=now, **kept)
+            fresh = SweepStatus(start_time=now, **kept | self._next_run(self.status.run + 1))
             await self._write(interrupted(fresh, self.generation, None))
+        # Finished ones stay until the new run is planned, because that may fail.
+        await self._delete([child for child in self.children.values() if child.run or not child.is_at_rest])
+
+    async def _delete(self, children: list[EvaluationReconciler]) -> None:
+        for child in children:
+            await self._kube.delete(child.identity)
+            await self._forget(child.identity.uid)
 
     def _next_run_time(self, after: str) -> str | None:
         if not (schedule := self.body["spec"].get("schedule")):
@@ -169,20 +233,21 @@ class SweepReconciler(Reconciler[SweepStatus]):
             if with_budget and self._applied != self.generation:
                 generation, spec = self.generation, self._spec
                 require_prices(spec.budget.usd, await self._context.prices(plan.models))
-                budget = Budget(account=layout.account_of(home_of(self.identity, self.status.run)), usd=spec.budget.usd)
+                account = layout.account_of(home_of(self.identity, self.status.run))
+                budget = Budget(account=account, usd=self._left_of(spec.budget.usd))
                 await group.scope.set_budget(self._engine.gateway, budget)
-                group.scope.slots, group.suspended = spec.budget.concurrency, spec.suspend
+                group.scope.slots, group.suspended = spec.budget.concurrency, spec.suspend or self._is_superseded
                 self._applied = generation
                 self._engine.reconsider(group.scope)
             return plan, group
 
     async def _keep_children(self, plan: SweepPlan) -> dict[str, EvaluationReconciler]:
         """One for each member, with the template's budget; and none of an earlier run."""
-        for child in [child for child in self.children.values() if child.sweep_run != str(self.status.run)]:
-            await self._kube.delete(child.identity)
-            await self._forget(child.identity.uid)
+        await self._delete([child for child in self.children.values() if child.sweep_run != str(self.status.run)])
         names = {child.identity.name for child in self.children.values()}
         for name in (name for name in plan.members if name not in names):
+            if self._is_superseded:  # The spec no longer describes this run.
+                break
             manifest = evaluation_manifest(self.identity, self._spec, self.status.run, plan, name)
             if created := await self._kube.create(EVALUATION, self.identity.namespace, manifest):
                 self._observe(created)

@@ -2,10 +2,11 @@
 
 from collections import Counter
 
-from skilltrial.cluster.status import SkillCounts, SweepStatus, TrialCounts, VerdictCounts
+from skilltrial.cluster.status import EvaluationStatus, SkillCounts, SweepStatus, TrialCounts, VerdictCounts
+from skilltrial.engine.breakers import SKILLS_OWN_FAULTS
 from skilltrial.evaluation.summary import SkillOutcome
 from skilltrial.model.phases import Phase, Reason
-from skilltrial.model.sweep_plan import SweepPlan
+from skilltrial.model.sweep_plan import Member, SweepPlan
 from skilltrial.reports.entries import unmeasured
 from skilltrial.reports.figures import dollars
 from skilltrial.reports.model import Evaluated, Report
@@ -14,10 +15,27 @@ from skilltrial.scoring.results import total_cost
 from skilltrial.util.batches import in_batches
 from skilltrial_operator.evaluation.reconciler import EvaluationReconciler
 from skilltrial_operator.evaluation.status import AGENT_CHARACTERS, counts_of
-from skilltrial_operator.reconciling.conditions import first_problems, in_phase, with_checks
+from skilltrial_operator.reconciling.conditions import first_problems, in_phase, with_checks, with_losses
 
 LOADS_AT_ONCE = 4
 TOP_ENTRIES = 10
+SKILLS_OWN_REASONS = SKILLS_OWN_FAULTS | {
+    Reason.NOTHING_TO_GRADE,
+    Reason.VALIDATION_FAILED,
+    Reason.DEDUPLICATION_FAILED,
+    Reason.NOT_INSTALLED,
+    Reason.NOT_BUILT,
+}
+
+
+def is_lost(member: Member, status: EvaluationStatus) -> bool:
+    """Whether a skill has failed for a cause that does not lie in its own files."""
+    return status.phase == "Failed" and member.problem is None and _reason_of(status) not in SKILLS_OWN_REASONS
+
+
+def _reason_of(status: EvaluationStatus) -> str | None:
+    failed = status.condition("Failed")
+    return failed.reason if failed else None
 
 
 class SweepSnapshot:
@@ -44,6 +62,8 @@ class SweepSnapshot:
         finished = self._phases["Complete"] + self._phases["Failed"]
         cost = total_cost(child.status.cost_usd for child in self.children.values() if child.status.results)
         failed = [f"{plan.members[n].path}: {s.message}" for n, s in self._resting.items() if s.phase == "Failed"]
+        broken = [n for n, s in self._resting.items() if s.phase == "Failed" and self._has_cases(n)]
+        progress = f"{finished}/{total}" + (f", {len(broken)} failed" if broken else "")
         changes = {
             "commit": plan.commit,
             "skills": SkillCounts(
@@ -56,11 +76,12 @@ class SweepSnapshot:
             "trials": self._trials,
             "cost_usd": cost,
             "problems": first_problems(failed, "the report"),
-            "summary": previous.summary.with_changes(progress=f"{finished}/{total}", cost=dollars(cost)),
+            "summary": previous.summary.with_changes(progress=progress, cost=dollars(cost)),
         }
         pinned = f"{total} {self._noun}s are pinned" + (f" at {plan.commit}" if plan.commit else "")
         status = previous.with_changes(**changes)
         status = in_phase(status, previous, generation, self.phase, self._reason, self._message, pinned)
+        status = with_losses(status, previous, self._losses(broken, "failed") if broken else None)
         stages = [stage for child in self.children.values() for stage in child.status.checks]
         has_all = len(self.children) == total and all(c.status.skill or c.is_at_rest for c in self.children.values())
         return with_checks(status, previous, stages if has_all else [])
@@ -81,6 +102,14 @@ class SweepSnapshot:
             )
             wider += measured.wider
         return evaluations, wider
+
+    def _has_cases(self, name: str) -> bool:
+        """A catalog may hold skills that nobody has written cases for, and is none the worse for that."""
+        return self._resting[name].outcome(name).reason is not Reason.NOTHING_TO_GRADE
+
+    def _losses(self, names: list[str], fate: str) -> str:
+        example = f"{self.plan.members[names[0]].path}: {self._resting[names[0]].message}"
+        return f"{len(names)} of {len(self.plan.members)} {self._noun}s {fate}; for example {example}"
 
     def _count_trials(self) -> TrialCounts:
         counts: Counter[str] = Counter()
@@ -112,8 +141,12 @@ class SweepSnapshot:
             return "Failed", Reason.SWEEP_STOPPED, stopped.message
         if self._phases["Capped"]:
             return "Capped", Reason.CAPPED, next(status.message for status in resting if status.phase == "Capped")
+        lost = [name for name, status in self._resting.items() if is_lost(self.plan.members[name], status)]
         if failures and not self._phases["Complete"]:
-            return "Failed", failures[0].reason, f"no skill could be measured; for example: {failures[0].message}"
+            example = (lost and self._resting[lost[0]].condition("Failed")) or failures[0]
+            return "Failed", example.reason, f"no skill could be measured; for example: {example.message}"
+        if lost:
+            return "Failed", "SkillsLost", self._losses(lost, "could not be measured")
         measured = f"{self._phases['Complete']} {self._noun}s have results, and {len(failures)} failed"
         return "Complete", "Measured", measured
 
