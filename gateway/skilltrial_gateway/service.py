@@ -14,6 +14,7 @@ from skilltrial.model.records import GATEWAY_RESTARTED, AgentOutput, Execution, 
 from skilltrial.model.trajectory import FinalMetrics
 from skilltrial.ports import Budget, SandboxExit, SessionResult, Store, TokenRequest
 from skilltrial.store.layout import archive_key, payer_of
+from skilltrial.store.ledger.pages import purpose_of
 from skilltrial.store.records import read_record, write_record
 from skilltrial.util.retry import retry
 from skilltrial_gateway import metering
@@ -88,7 +89,10 @@ class GatewayService:
         session = self._sessions.by_key(key)
         if session is None:
             execution = await read_record(self._store, key, Execution)
-            return SessionResult(execution=execution, fault=None if execution else UNKNOWN_SESSION)
+            phase = "judge" if purpose_of(key, None).role == "judge" else "agent"
+            return SessionResult(
+                execution=execution, fault=None if execution else UNKNOWN_SESSION.with_changes(phase=phase)
+            )
         if session.job:
             sandbox_exit = sandbox_exit or SandboxExit(message=CLOSED_EARLY.message, fault=CLOSED_EARLY)
             await self._conclude_without_report(session, sandbox_exit)

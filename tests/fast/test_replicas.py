@@ -142,6 +142,12 @@ async def test_a_killed_replica_loses_only_its_own_unfinished_trials(cluster, tm
         assert all([(await cluster.finish(key, tokens[key])).execution for key in spared])
 
 
+async def test_a_judging_that_a_kill_cut_off_is_not_recorded_as_the_agents(cluster, tmp_path):
+    async with cluster.running(tmp_path, replicas=1):
+        fault = (await cluster.gateway.close("trials/team/demo/digest/grades/trial.json#m", None)).fault
+    assert (fault.phase, fault.reason) == ("judge", "GatewayRestarted")
+
+
 async def test_a_replica_on_another_store_gets_no_work(cluster, tmp_path):
     async with cluster.running(tmp_path, replicas=0):
         await cluster.add_replica(store_url="s3://earlier")

@@ -8,6 +8,7 @@ from harness.cluster import eventually
 from harness.evaluations import Team
 from harness.release import NAME, STAND_INS, SYSTEM, TRIALS, resource
 from harness.skills import cases, skill_files
+from skilltrial.cluster.kinds import RETRY
 from skilltrial.cluster.tokens import gateway_host_of
 from skilltrial_operator.pods.spec import token_of
 
@@ -146,7 +147,7 @@ class Faults:
         """It stops the evaluation, which a person then resumes."""
         with self._failing_model("401"):
             assert "answered 401" in self._team.wait(self._name, "Failed")["message"]
-        self._team.edit(self._name, ttlSecondsAfterFinished=int(time.time()) % 10**6 + 10**6)
+        self._team.kubectl("annotate", "--overwrite", "skillevaluation", self._name, f"{RETRY}={time.time()}")
         self._team.until(self._name, lambda status: status["phase"] != "Failed")
 
     def model_answers_429(self):

@@ -291,7 +291,7 @@ class Tally:
             problems.append(f"{never_run} pairs of the plan have no stored trials to grade")
         if unmetered := spending.total.unmetered_calls:
             problems.append(f"tokens and cost leave out {unmetered} calls that reported no usage")
-        if forgotten := spending.failed_tries["agent", GATEWAY_RESTARTED]:
+        if forgotten := sum(n for (_, reason), n in spending.failed_tries.items() if reason == GATEWAY_RESTARTED):
             problems.append(f"tokens and cost leave out {forgotten} tries that a restart of the gateway cut off")
         if spending.copied and (self._plan.reuses_baselines or self._plan.design.reuse == "baseline"):
             problems.append(
