@@ -8,6 +8,7 @@ import re
 import sys
 import tempfile
 import time
+import uuid
 from pathlib import Path
 
 from harness.cluster import eventually, start_cluster
@@ -36,10 +37,11 @@ def largest_status(*watched):
 
 def measure(release, skills, trials_each):
     cluster, team, total = release.cluster, Team(release.cluster, "default"), skills * trials_each
-    name = f"scale-{skills}x{trials_each}"
+    name = f"scale-{uuid.uuid4().hex[:6]}"  # The store may hold the trials of an earlier run.
     release.commit(name, catalog({f"{name}-{n}": (cases(CASES), FACT) for n in range(skills)}))
     cluster.kubectl("rollout", "restart", "-n", SYSTEM, f"deploy/{NAME}-operator")
     cluster.kubectl("rollout", "status", "-n", SYSTEM, f"deploy/{NAME}-operator")
+    eventually(lambda: len(release.pods("operator")) == 1)
     watch = ["kubectl", "get", "--raw"]
     path = "/apis/skilltrial.dev/v1alpha1/{}?watch=true&timeoutSeconds=36000"
     with (
@@ -79,7 +81,11 @@ def measure(release, skills, trials_each):
 
 def main(release):
     release.values["concurrency"] = SLOTS
-    release.values["sandbox"]["profiles"]["simulated"] = {"pod": {"schedulerName": "none"}}
+    # The operator knows the id of its own image. For any other it would start a pod, which no kubelet runs here.
+    release.values["sandbox"]["profiles"]["simulated"] = {
+        "image": release.cluster.image,
+        "pod": {"schedulerName": "none"},
+    }
     release.install()
     costs = [measure(release, *map(int, size.split("x"))) for size in sys.argv[1:] or ["50x100", "500x100"]]
     print("CPU for a trial, against the first:", ", ".join(f"{cost / costs[0]:.2f}x" for cost in costs))

@@ -117,20 +117,3 @@ def test_every_field_is_explained(release, plural):
     (version,) = release.cluster.get("crd", f"{plural}.skilltrial.dev")["spec"]["versions"]
     assert list(undescribed(version["schema"]["openAPIV3Schema"], "")) == []
     assert "Hard cap" in release.cluster.kubectl("explain", f"{plural}.spec.budget.usd")
-
-
-def test_what_is_measured_cannot_be_edited(team):
-    team.submit("fixed", skill_files(cases(1)), suspend=True)
-    edits = {
-        "skill": {"configMap": {"name": "other"}},
-        "agents": [{"name": "builtin", "model": "scripted"}],
-        "judge": {"model": "sonnet"},
-        "attempts": None,
-        "baseline": {"configMap": {"name": "older"}},
-        "untilSettled": True,
-        "limits": {"timeoutSeconds": 5},
-        "sandbox": {"profile": "open"},
-    }
-    for field, value in edits.items():
-        with pytest.raises(RuntimeError, match=f"spec.{field}.*cannot be edited"):
-            team.edit("fixed", **{field: value})

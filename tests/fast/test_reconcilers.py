@@ -246,7 +246,7 @@ async def test_a_resource_of_the_first_release_can_be_edited_and_pays_only_for_w
     async with upgraded.operator():
         await until(lambda: "observed" in before)
         attempts = upgraded.kube.resources["lone"]["spec"]["attempts"]
-        await upgraded.edit("lone", attempts=attempts + 1, validation={"enabled": False})
+        await upgraded.edit("lone", attempts=attempts + 1, validation={"enabled": False}, budget={"concurrency": 8})
         status = await upgraded.at_rest("lone")
     assert (status["phase"], status["run"]) == ("Complete", 2), status["message"]
     assert len(upgraded.agents.jobs) == status["trials"]["graded"] - before["trials"]["graded"] > 0

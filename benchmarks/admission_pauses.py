@@ -1,0 +1,103 @@
+"""How long admission pauses for a change of settings, a new operator, and after an outage of the API server.
+
+Usage: admission_pauses.py [SECONDS OF OUTAGE]    The default is 60. Trials run in real pods, with a scripted model.
+"""
+
+import itertools
+import sys
+import tempfile
+import time
+import uuid
+from collections import Counter
+from pathlib import Path
+
+from harness import pod_log
+from harness.cluster import eventually, start_cluster
+from harness.evaluations import Team
+from harness.release import STAND_INS, TRIALS, Release
+from harness.skills import cases, skill_files
+
+SLOTS, SETTLING_SECONDS = 4, 6
+
+
+def change_settings(values):
+    scripted = values["models"]["scripted"]
+    values["models"]["added"] = dict(scripted)
+    scripted |= {"baseUrl": f"http://servers.{STAND_INS}.svc:8000/v1", "price": {"input": 2, "output": 10}}
+    values["sandbox"]["profiles"]["default"]["labels"] = {"changed": "yes"}
+    values["namespaceBudgets"].append({"namespaces": ["default"], "usd": 1000, "gpus": 0})
+
+
+def replace_operator(values):
+    values.setdefault("operator", {})["podAnnotations"] = {"replaced": uuid.uuid4().hex}
+
+
+def longest_pause(starts, act):
+    """Between two new pods, from before `act` until the cluster has settled after it."""
+    first = len(starts()) - 1
+    act()
+    settled_at = time.time() + SETTLING_SECONDS
+    eventually(lambda: starts()[-1][0] > settled_at, every=1)
+    return max(later - earlier for (earlier, _), (later, _) in itertools.pairwise(starts()[first:]))
+
+
+def outage(cluster, seconds):
+    """Gives the moment at which the API server is ready again."""
+    (away := cluster.state / "kube-apiserver.away").touch()
+    try:
+        cluster.run_on_node("kill", "-KILL", (cluster.state / "kube-apiserver.pid").read_text().strip())
+        time.sleep(seconds)
+    finally:
+        away.unlink()
+    eventually(lambda: cluster.kubectl("get", "--raw", "/readyz", check=False) == "ok")
+    return time.time()
+
+
+def measure(release, starts, seconds):
+    team, name = Team(release.cluster, "default"), f"steady-{uuid.uuid4().hex[:6]}"
+    team.submit(name, skill_files(cases(200, "[[sleep: 1]]"), name), attempts=5, budget={"concurrency": SLOTS})
+    eventually(lambda: len(starts()) > SLOTS, every=1)
+    print(f"undisturbed: {longest_pause(starts, lambda: time.sleep(5)):.1f} s between two new pods at most", flush=True)
+    for what, change in (
+        ("a model, address, price, profile and budget", change_settings),
+        ("the operator", replace_operator),
+    ):
+
+        def upgrade(change=change):
+            change(release.values)
+            release.upgrade()
+            eventually(lambda: len(release.pods("operator")) == 1, every=1)
+
+        print(f"changing {what}: {longest_pause(starts, upgrade):.1f} s", flush=True)
+    repeated = sum(count - 1 for count in Counter(pod for _, pod in starts()).values())
+    print(f"{len(starts())} pods, {repeated} of them repeats; run {team.status(name)['run']}", flush=True)
+
+    back_at = outage(release.cluster, seconds)
+    # The second round of pods shows that the first has run, too.
+    later = eventually(lambda: (new := [at for at, _ in starts() if at > back_at])[SLOTS:] and new, 300, every=1)
+    status = team.status(name)
+    print(
+        f"after {seconds} s without the API server: a new pod {later[0] - back_at:.1f} s after it was ready, and"
+        f" {SLOTS + 1} after {later[SLOTS] - back_at:.1f} s; {status['phase']}, failed tries: {status['results'][0]['failedTries']}",
+        flush=True,
+    )
+    team.kubectl("delete", "skillevaluation", name)
+
+
+def main(release, seconds):
+    release.install()
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        release.cluster.background(sys.executable, "-I", pod_log.__file__, TRIALS, output=log),
+    ):
+
+        def starts():
+            lines = map(str.split, Path(log.name).read_text().split("\n")[:-1])
+            return [(float(at), pod) for at, pod, step in lines if step == "1" and pod.startswith("trial-")]
+
+        measure(release, starts, seconds)
+
+
+if __name__ == "__main__":
+    with start_cluster() as started:
+        main(Release(started), int(sys.argv[1]) if sys.argv[1:] else 60)
