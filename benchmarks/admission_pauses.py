@@ -78,7 +78,8 @@ def measure(release, starts, seconds):
     status = team.status(name)
     print(
         f"after {seconds} s without the API server: a new pod {later[0] - back_at:.1f} s after it was ready, and"
-        f" {SLOTS + 1} after {later[SLOTS] - back_at:.1f} s; {status['phase']}, failed tries: {status['results'][0]['failedTries']}",
+        f" {SLOTS + 1} after {later[SLOTS] - back_at:.1f} s; {status['phase']},"
+        f" failed tries: {status['results'][0]['failedTries']}",
         flush=True,
     )
     team.kubectl("delete", "skillevaluation", name)

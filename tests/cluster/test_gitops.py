@@ -24,7 +24,7 @@ def test_a_sweep_follows_edits_of_its_ref_and_suppressions_and_its_evaluations_r
 
     commit = release.commit(f"{team.namespace}.git", {"README.md": "No skill changes."})
     suppression = {"rule": "secrets/*", "reason": "It is an example."}
-    team.edit(name, source={"git": {"ref": commit}}, template={"validation": {"suppressions": [suppression]}})
+    team.edit(name, source={"git": {"ref": commit}}, template={"validation": {"suppress": [suppression]}})
     status = team.wait(name)  # It must not return for the last run.
     assert (status["run"], status["commit"]) == (2, commit)
     assert status["skills"] == {"total": 2, "unfinished": 0, "measured": 1, "unchanged": 1, "failed": 0}
