@@ -282,6 +282,22 @@ async def test_a_sweep_that_lost_a_skill_has_failed_and_keeps_the_others_results
     assert [condition(each, "Degraded")["status"] for each in (status, mended)] == ["True", "False"]
 
 
+async def test_a_sweep_that_the_first_release_called_complete_stays_so_until_it_is_asked_to_retry(cluster):
+    cluster.agents.breaks = lambda job: "Doomed" in job.prompt
+    cluster.add_files("catalog", catalog({"one": (cases(2), FACT), "two": (cases(1, "Doomed."), FACT)}))
+    async with cluster.operator():
+        await cluster.sweep("demo")
+        status = await cluster.at_rest("demo")
+    kept = [each for each in status["conditions"] if each["type"] == "Planned"]
+    status |= {"phase": "Complete", "conditions": kept, "report": None}
+    del status["observed"]
+    async with cluster.operator():
+        await until(lambda: cluster.status("demo")["report"])
+        assert cluster.status("demo")["phase"] == "Complete"
+        await cluster.annotate("demo", retry="1")
+        await reaches(cluster, "demo", "Failed")
+
+
 async def test_a_broken_skill_degrades_its_sweep_and_one_without_cases_does_not(cluster):
     cluster.add_files(
         "broken", catalog({"one": (cases(2), FACT), "two": (cases(2), FACT)}) | {"skills/two/evals/evals.json": "{"}

@@ -116,10 +116,10 @@ class SweepReconciler(Reconciler[SweepStatus]):
         if self._tried_again < generation != self.status.observed_generation:
             self._tried_again = generation
             self._try_again(self.children.values(), spec.retry_lost)
-        children, stays_capped = await self._keep_children(plan), self.status.phase == "Capped" and not self.is_edited
+        children, settled = await self._keep_children(plan), None if self.is_edited else self.status.phase
         if self._is_superseded:
             return _after(0)
-        snapshot = SweepSnapshot(plan, children, spec.suspend and group.scope.is_idle, stays_capped)
+        snapshot = SweepSnapshot(plan, children, spec.suspend and group.scope.is_idle, settled)
         if snapshot.phase == "Complete" and (
             await self._ask_for_evidence(children) or await self._ask_for_retests(snapshot)
         ):

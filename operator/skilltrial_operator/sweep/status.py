@@ -42,9 +42,11 @@ class SweepSnapshot:
     """The evaluations of one run at one moment."""
 
     def __init__(
-        self, plan: SweepPlan, children: dict[str, EvaluationReconciler], is_paused: bool, was_capped: bool
+        self, plan: SweepPlan, children: dict[str, EvaluationReconciler], is_paused: bool, settled: Phase | None
     ) -> None:
+        """`settled` is the phase that the sweep has written for its present spec, if it has written one."""
         self.plan, self.children = plan, children
+        was_capped, self._was_complete = settled == "Capped", settled == "Complete"
         self._resting = {
             name: child.status
             for name, child in children.items()
@@ -145,7 +147,7 @@ class SweepSnapshot:
         if failures and not self._phases["Complete"]:
             example = (lost and self._resting[lost[0]].condition("Failed")) or failures[0]
             return "Failed", example.reason, f"no skill could be measured; for example: {example.message}"
-        if lost:
+        if lost and not self._was_complete:  # What the first release has finished must not start again unasked.
             return "Failed", "SkillsLost", self._losses(lost, "could not be measured")
         measured = f"{self._phases['Complete']} {self._noun}s have results, and {len(failures)} failed"
         return "Complete", "Measured", measured
