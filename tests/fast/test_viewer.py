@@ -90,6 +90,7 @@ def test_a_partial_run_is_in_its_skills_history_and_never_replaces_the_full_one(
             (True, False),
         ]
         assert viewer[trial_rows(viewer[rows[0]["document"]])["2", "with"]["document"]]["score"] == 1
+        assert viewer[rows[0]["document"]]["cases"][0]["score"] == {"with": 1}
 
 
 async def test_a_large_catalog_first_reads_no_grade_and_is_then_computed_from_them(make_skill, options, monkeypatch):

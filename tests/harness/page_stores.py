@@ -15,7 +15,7 @@ from harness.skills import FACT, cases, catalog, manifest, skill_files, write_fi
 
 HOSTILE = "=1+1 | a | <img src=x onerror=document.title=1></script><b>bold</b> [link](https://x.test) 100%/?#"
 MODELS = ("first", "/home/someone/models/second")
-HEBREW = "החשבונית PDF מוכנה!"
+HEBREW = "PDF של החשבונית מוכן!"
 IGNORANT = [{"type": "contains", "phrase": "not know"}]
 IMPOSSIBLE = [{"type": "contains", "phrase": "nobody knows this"}]
 LONG_ANSWER = "\n\n".join(
@@ -132,7 +132,7 @@ def add_products(runs):
             return None
         return reply(body, f"{LONG_ANSWER}\n\n![seal]({url}/markdown)")
 
-    dataset = [case | {"assertions": ["Gives '4711'"]}]
+    dataset = [case | {"assertions": ["Gives '4711'", {"type": "contains", "phrase": HEBREW}]}]
     runs.run_skill("maker", dataset, files, agent="builtin", interfere=answer)
 
 

@@ -183,11 +183,13 @@ def test_the_viewer_follows_a_run_without_moving_the_reader_and_says_when_it_has
         assert row.bounding_box()["y"] == pytest.approx(before, abs=2)
         row.press("Enter")
         expect(page.locator("h1")).to_have_text("20")
-        (skill / "SKILL.md").write_text(manifest(body="FACT the code has changed"))
-        laptop.run(skill, "--agent", "chat", "--case", 20, "--arm", "with")
-        page.get_by_role("link", name="See that run").click()
-        answer = page.get_by_role("region", name="With the skill").locator(".part-answer")
-        expect(answer).to_contain_text("the code has changed")
+        answer = page.locator(".part-answer")
+        for edit in ("FACT the first edit", "FACT the second edit"):
+            (skill / "SKILL.md").write_text(manifest(body=edit))
+            laptop.run(skill, "--agent", "chat", "--case", 20, "--arm", "with")
+            if "run=newest" not in page.url:
+                page.get_by_role("link", name="Follow the newest run").click()
+            expect(answer).to_have_text([f"Answer{edit}"])
     expect(page.get_by_role("note").first).to_contain_text("The server does not answer")
     expect(answer).to_be_visible()
 

@@ -54,13 +54,12 @@ def test_markdown_code_and_diffs_are_rendered_and_a_long_answer_is_whole(visit):
     expect(page.locator(".part-grading")).to_contain_text("3 of 4 sums are right")
 
 
-def test_mixed_right_to_left_text_is_in_order(visit):
-    paragraph = visit(MAKER).get_by_text(HEBREW)
-    lefts = [
-        paragraph.evaluate(LEFT_OF_LETTER, index)
-        for index in (0, HEBREW.index("PDF"), -2 % len(HEBREW), len(HEBREW) - 1)
-    ]
-    assert lefts == sorted(lefts, reverse=True)
+def test_right_to_left_text_is_in_order_although_it_begins_with_a_latin_word(visit):
+    texts = visit(MAKER).get_by_text(HEBREW, exact=True)
+    expect(texts).to_have_count(3)  # It is a check's phrase, its evidence and a paragraph of the answer.
+    for text in texts.all():
+        lefts = [text.evaluate(LEFT_OF_LETTER, index) for index in (0, 4, len(HEBREW) - 2, len(HEBREW) - 1)]
+        assert lefts == sorted(lefts, reverse=True)
 
 
 def test_a_conversation_is_shown_in_order_and_its_answer_once(visit):

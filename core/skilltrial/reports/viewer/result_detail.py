@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from skilltrial.model.cells import Arm
+from skilltrial.model.cells import ARMS, Arm
 from skilltrial.reports import figures, task_wording
 from skilltrial.reports.arms import names_of_arms
 from skilltrial.reports.model import CaseEntry, Evaluated, TrialEntry
@@ -12,7 +12,7 @@ from skilltrial.reports.viewer import names
 from skilltrial.reports.viewer.model import AttemptRow, CaseRow, FigureRow, ResultDetail, ResultRow, TrialRow
 from skilltrial.scoring.case_figures import LosingCase
 from skilltrial.scoring.results import Result, Scores
-from skilltrial.scoring.scored import Paired, compare
+from skilltrial.scoring.scored import Paired, average, compare
 from skilltrial.scoring.statistics import Z_95
 from skilltrial.util.program_output import lines_of
 
@@ -87,8 +87,16 @@ def _cases(evaluated: Evaluated, index: int, result_id: str, has_document: HasDo
         )
     losing = {each.case: each for each in evaluated.losing_cases_of(index)}
     rows = [_case(case, attempts[case.id], graded[case.id], losing.get(case.id)) for case in evaluated.cases]
+    if evaluated.results and evaluated.results[index].verdict == "partial":
+        rows = [row.model_copy(update={"score": _mean_scores(graded[row.id])}) for row in rows]
     places = {case: place for place, case in enumerate(losing)}
     return sorted(rows, key=lambda row: (places.get(row.id, len(places)), not _has_lost_trials(row)))
+
+
+def _mean_scores(trials: list[TrialEntry]) -> Scores:
+    """A partial run may have only one arm, and so no pairs."""
+    means = {arm: average([t.score for t in trials if t.arm == arm and t.score is not None]) for arm in ARMS}
+    return Scores.model_validate(means)
 
 
 def _has_lost_trials(case: CaseRow) -> bool:

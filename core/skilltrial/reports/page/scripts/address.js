@@ -6,6 +6,9 @@
 //   #/skill/NAME/history
 //   #/skill/NAME/changes?old=RUN&run=RUN
 
+// In place of a run's id, this follows the newest run, even if that is only of chosen cases.
+export const NEWEST = "newest";
+
 export function currentAddress() {
   const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
   const [kind, skill, view = "result", caseId] = path.split("/").map(decoded);

@@ -1,8 +1,10 @@
 // A result's cases, losers first, each with a chip for each attempt.
 import { hrefOf } from "page/address.js";
-import { counted, signed, toneOf, whole } from "page/format.js";
+import { counted, points, signed, toneOf, whole } from "page/format.js";
 import { html } from "page/html.js";
-import { numberColumn, scoreColumns } from "page/parts/columns.js";
+import { numberColumn, scoreColumns, tonedChange } from "page/parts/columns.js";
+import { directionOf, Quoting } from "page/parts/direction.js";
+import { plainText } from "page/parts/markdown.js";
 import { Notice } from "page/parts/notices.js";
 import { Choices, Filter, matchesFilter, Table } from "page/parts/table.js";
 
@@ -22,7 +24,11 @@ export function outcomeOf({ trials, difference }, entry, kind) {
   if (statuses.includes("lost")) return ["unsure", "lost"];
   if (difference !== undefined) return [toneOf(difference), signed(difference, 0)];
   const loaded = trials.with?.skillLoaded;
-  if (kind === "triggers" && loaded !== undefined) return [loaded === entry.negative ? "harms" : "helps", loaded ? "loaded" : "not loaded"];
+  if (kind === "triggers" && loaded !== undefined) {
+    return [loaded === entry.negative ? "harms" : "helps", loaded ? "loaded" : "not loaded"];
+  }
+  const [only, ...others] = Object.values(trials);
+  if (only?.score !== undefined && !others.length) return ["neutral", `${points(only.score, 0)} points`];
   return ["neutral", statuses.some(status => status !== "not-run") ? "unscored" : "not run"];
 }
 
@@ -32,11 +38,12 @@ export function Cases({ detail, place, address, isShared }) {
   const losers = cases.filter(entry => entry.isLoser);
   const rows = (address.only === "losers" ? losers : cases).filter(entry => matchesFilter(address, entry.id, ...entry.why));
   const choices = [[undefined, `All ${whole(cases.length)}`], ["losers", `Losing ${whole(losers.length)}`]];
+  const losing = html`, <span class="toned harms">${whole(losers.length)} losing</span>`;
   if (!cases.length) return casesNotice && html`<${Notice} ...${casesNotice} />`;
   return html`
     <section aria-label="Cases">
       <div class="section-head">
-        <h2>${counted(cases.length, "case")}${losers.length > 0 && html`, <span class="toned harms">${whole(losers.length)} losing</span>`}</h2>
+        <h2>${counted(cases.length, "case")}${losers.length > 0 && losing}</h2>
         ${losers.length > 0 && html`<${Choices} label="Cases to show" option="only" choices=${choices} chosen=${address.only} />`}
         <${Filter} label="Filter the cases" address=${address} />
       </div>
@@ -52,8 +59,8 @@ function columnsOf({ row: { kind }, armNames }, place, isShared) {
   const name = entry => html`
     ${isShared ? html`<bdi>${entry.id}</bdi>` : html`<a href=${hrefOfCase(place, entry)}><bdi>${entry.id}</bdi></a>`}
     <${CaseMarks} entry=${entry} />
-    ${entry.prompt && html`<small class="excerpt" dir="auto">${plainText(entry.prompt).slice(0, 200)}</small>`}
-    ${entry.why.map(reason => html`<small class="why">${reason}</small>`)}
+    ${entry.prompt && html`<${Excerpt} text=${plainText(entry.prompt).slice(0, 200)} />`}
+    ${entry.why.map(reason => html`<small class="why"><${Quoting} text=${reason} /></small>`)}
     ${lossesOf(entry).map(cause => html`<small class="toned unsure">lost: ${cause}</small>`)}
   `;
   const chips = entry => html`
@@ -64,7 +71,7 @@ function columnsOf({ row: { kind }, armNames }, place, isShared) {
       ${entry.attempts.length > MAX_CHIPS && html`<small>and ${whole(entry.attempts.length - MAX_CHIPS)} more</small>`}
     </div>
   `;
-  const lift = numberColumn("lift", "Lift", entry => entry.lift, value => html`<b class="toned ${toneOf(value)}">${signed(value)}</b>`);
+  const lift = numberColumn("lift", "Lift", entry => entry.lift, tonedChange);
   return [
     { key: "case", heading: "Case", kind: "name", value: entry => entry.id, cell: name },
     ...(kind === "triggers" ? [] : scoreColumns(armNames.without, armNames.with)),
@@ -73,13 +80,13 @@ function columnsOf({ row: { kind }, armNames }, place, isShared) {
   ];
 }
 
+function Excerpt({ text }) {
+  return html`<small class="excerpt" dir=${directionOf(text)}>${text}</small>`;
+}
+
 function lossesOf({ attempts }) {
   const trials = attempts.flatMap(attempt => Object.values(attempt.trials));
   return [...new Set(trials.filter(trial => trial.status === "lost").map(trial => trial.cause))];
-}
-
-function plainText(markup) {
-  return markup.map(node => (typeof node === "string" ? node : `${plainText(node.slice(2))} `)).join("");
 }
 
 export function CaseMarks({ entry }) {
@@ -91,7 +98,9 @@ export function CaseMarks({ entry }) {
 function Chip({ attempt, entry, kind, place }) {
   const [tone, text] = outcomeOf(attempt, entry, kind);
   const label = `Attempt ${attempt.attempt}: ${text}`;
-  if (!hasTranscript(attempt)) return html`<span class="chip absent ${tone}" title="${label}, with no transcript here">${text}</span>`;
+  if (!hasTranscript(attempt)) {
+    return html`<span class="chip absent ${tone}" title="${label}, with no transcript here">${text}</span>`;
+  }
   const href = hrefOfCase(place, entry, attempt);
   return html`<a class="chip ${tone}" href=${href} title=${label} aria-label=${label} tabindex="-1">${text}</a>`;
 }

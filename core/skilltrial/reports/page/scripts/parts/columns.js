@@ -1,11 +1,13 @@
 // The columns that tables of results are made of.
-import { counted, dollars, interval, percent, points, signed, whole } from "page/format.js";
+import { counted, dollars, interval, percent, points, signed, toneOf, whole } from "page/format.js";
 import { html } from "page/html.js";
 import { Badge, IntervalBar, verdictOf } from "page/parts/lift.js";
 
 export function numberColumn(key, heading, value, format, hint) {
   return { key, heading, hint, kind: "number", value, cell: row => format(value(row)) };
 }
+
+export const tonedChange = change => html`<b class="toned ${toneOf(change)}">${signed(change)}</b>`;
 
 export function scoreColumns(without = "Without", withSkill = "With") {
   return [
@@ -22,7 +24,8 @@ export function RowNotes({ row }) {
     row.problem,
   ];
   const notes = [row.summary, row.losingCases > 0 && counted(row.losingCases, "losing case")];
-  const line = (parts, tone) => parts.some(Boolean) && html`<small class="toned ${tone}">${parts.filter(Boolean).join(" · ")}</small>`;
+  const line = (parts, tone) =>
+    parts.some(Boolean) && html`<small class="toned ${tone}">${parts.filter(Boolean).join(" · ")}</small>`;
   return [line(warnings, "unsure"), line(notes, "neutral")];
 }
 

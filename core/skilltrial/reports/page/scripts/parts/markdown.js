@@ -1,18 +1,23 @@
 // Draws the tree that markup.py makes of Markdown. Links and pictures are named, and lead nowhere.
 import { html } from "page/html.js";
 import { Code } from "page/parts/code.js";
+import { directionOf } from "page/parts/direction.js";
 
 const INLINE_TAGS = { Emphasis: "em", Strong: "strong", Strikethrough: "s", Item: "li", HardBreak: "br", Rule: "hr" };
 // Each of these takes its direction from its own text.
 const BLOCK_TAGS = { Paragraph: "p", HtmlBlock: "pre", BlockQuote: "blockquote", Code: "code" };
+
+export function plainText(markup) {
+  return markup.map(node => (typeof node === "string" ? node : `${plainText(node.slice(2))} `)).join("");
+}
 
 export function Markdown({ markup }) {
   return html`<div class="prose">${markup.map(drawn)}</div>`;
 }
 
 // The page's own headings come first, so those of a text start at the fourth level.
-export function TextHeading({ level, children }) {
-  return html`<${`h${Math.min(level + 3, 6)}`} dir="auto">${children}<//>`;
+export function TextHeading({ level, dir, children }) {
+  return html`<${`h${Math.min(level + 3, 6)}`} dir=${dir}>${children}<//>`;
 }
 
 export function Scrollable({ label, children }) {
@@ -25,17 +30,18 @@ function drawn(node) {
   if (kind === "CodeBlock") return html`<${Code} text=${nodes.join("")} language=${detail} maxLines=${60} />`;
   if (kind === "Table") return html`<${Table} alignments=${detail} rows=${nodes} />`;
   const children = nodes.map(drawn);
+  const dir = () => directionOf(plainText(nodes));
   switch (kind) {
     case "Heading":
-      return html`<${TextHeading} level=${detail}>${children}<//>`;
+      return html`<${TextHeading} level=${detail} dir=${dir()}>${children}<//>`;
     case "List":
-      return html`<${detail === null ? "ul" : "ol"} dir="auto" start=${detail}>${children}<//>`;
+      return html`<${detail === null ? "ul" : "ol"} dir=${dir()} start=${detail}>${children}<//>`;
     case "Link":
       return html`<u>${children}</u>${nodes[0] !== detail && html`<${Target} url=${detail} />`}`;
     case "Image":
       return html`[Picture: ${children}]<${Target} url=${detail} />`;
   }
-  if (kind in BLOCK_TAGS) return html`<${BLOCK_TAGS[kind]} dir="auto">${children}<//>`;
+  if (kind in BLOCK_TAGS) return html`<${BLOCK_TAGS[kind]} dir=${dir()}>${children}<//>`;
   return html`<${INLINE_TAGS[kind] ?? "span"}>${children}<//>`;
 }
 

@@ -2,6 +2,7 @@
 import { useState } from "preact/hooks";
 import { html } from "page/html.js";
 import { Code } from "page/parts/code.js";
+import { Quoting } from "page/parts/direction.js";
 import { Icon } from "page/parts/icons.js";
 
 export const TROUBLES = ["failed", "capped", "lost"];
@@ -54,7 +55,7 @@ function Command({ text }) {
 }
 
 export function Bullets({ lines }) {
-  return html`<ul class="bullets">${lines.map(line => html`<li>${line}</li>`)}</ul>`;
+  return html`<ul class="bullets">${lines.map(line => html`<li><${Quoting} text=${line} /></li>`)}</ul>`;
 }
 
 // It stands in for a document that has not come.

@@ -2,9 +2,12 @@
 import { useMemo, useState } from "preact/hooks";
 import { html } from "page/html.js";
 import { Code } from "page/parts/code.js";
+import { directionOf } from "page/parts/direction.js";
 import { languageOf } from "page/parts/highlighting.js";
 import { inertHtml } from "page/parts/inert.js";
 import { Markdown, Scrollable, TextHeading } from "page/parts/markdown.js";
+
+const NUMBER = /^[-+$€£(]?[\d.,]+[%)]?$/;
 
 export function Preview({ preview }) {
   const { kind, text, blocks, note, path } = preview;
@@ -39,25 +42,26 @@ function Drawn({ preview: { kind, text, path } }) {
 }
 
 function Block({ kind, text, level = 1, rows, isGrid, source, path }) {
+  const dir = directionOf(text);
   switch (kind) {
     case "section":
-      return html`<p class="section" dir="auto">${text}</p>`;
+      return html`<p class="section" dir=${dir}>${text}</p>`;
     case "heading":
-      return html`<${TextHeading} level=${level}>${text}<//>`;
+      return html`<${TextHeading} level=${level} dir=${dir}>${text}<//>`;
     case "item":
-      return html`<p class="item" dir="auto" style=${{ "--level": level }}>${text}</p>`;
+      return html`<p class="item" dir=${dir} style=${{ "--level": level }}>${text}</p>`;
     case "table":
       return html`<${Cells} rows=${rows} isGrid=${isGrid} />`;
     case "picture":
       return html`<img alt=${text || path} src=${source} />`;
     default:
-      return html`<p dir="auto">${text}</p>`;
+      return html`<p dir=${dir}>${text}</p>`;
   }
 }
 
 function Cells({ rows, isGrid }) {
   const columns = Array.from({ length: rows.reduce((most, row) => Math.max(most, row.length), 0) }, (_, index) => index);
-  const cell = (text = "") => html`<td dir="auto" class=${/^[-+$€£(]?[\d.,]+[%)]?$/.test(text) ? "number" : ""}>${text}</td>`;
+  const cell = (text = "") => html`<td dir=${directionOf(text)} class=${NUMBER.test(text) ? "number" : ""}>${text}</td>`;
   return html`
     <${Scrollable} label=${isGrid ? "Sheet" : "Table"}>
       <table class=${isGrid ? "grid" : ""}>

@@ -4,6 +4,7 @@ import { useDocument } from "page/documents.js";
 import { counted, dollars, points, seconds } from "page/format.js";
 import { html } from "page/html.js";
 import { Code } from "page/parts/code.js";
+import { directionOf, Quoting } from "page/parts/direction.js";
 import { Files } from "page/parts/files.js";
 import { Icon } from "page/parts/icons.js";
 import { Facts } from "page/parts/lift.js";
@@ -134,9 +135,9 @@ function Check({ score, text, usage, evidence, reason }) {
     <li class="check ${tone}">
       <${Icon} name=${icon} />
       <div>
-        <p><b class="toned">${mark}</b> <bdi>${text}</bdi>${usage && html` <small>usage, not scored</small>`}</p>
-        ${evidence && html`<blockquote dir="auto">${evidence}</blockquote>`}
-        ${reason && html`<p class="soft" dir="auto">${reason}</p>`}
+        <p><b class="toned">${mark}</b> <${Quoting} text=${text} />${usage && html` <small>usage, not scored</small>`}</p>
+        ${evidence && html`<blockquote dir=${directionOf(evidence)}>${evidence}</blockquote>`}
+        ${reason && html`<p class="soft" dir=${directionOf(reason)}>${reason}</p>`}
       </div>
     </li>
   `;

@@ -66,7 +66,8 @@ function Attempts({ entry, detail, address }) {
   if (!entry.attempts.some(each => each.attempt === first.current)) first.current = mostTelling(entry);
   const number = Number(address.attempt ?? first.current);
   const attempt = entry.attempts.find(each => each.attempt === number);
-  const ownArms = detail.row.kind === "triggers" && !attempt?.trials.without ? ["with"] : ARMS;
+  const mayLackArm = detail.row.kind === "triggers" || detail.row.verdict === "partial";
+  const ownArms = attempt && mayLackArm ? ARMS.filter(arm => attempt.trials[arm]) : ARMS;
   const arms = ownArms.includes(address.arm) ? [address.arm] : ownArms;
   const attempts = entry.attempts.map(each => {
     const [tone, text] = outcomeOf(each, entry, detail.row.kind);

@@ -7,6 +7,7 @@ import { Notice, Notices, TROUBLES } from "page/parts/notices.js";
 import { Choices, Filter, matchesFilter } from "page/parts/table.js";
 import { AgentResults } from "page/views/rankings.js";
 
+const NO_AGENT = "-";
 const VERDICTS = ["helps", "harms", "no-effect", "inconclusive"];
 
 const isTroubled = row => row.phase !== "Complete" || row.lostTrials > 0;
@@ -49,7 +50,7 @@ export function CatalogView({ catalog, address }) {
 }
 
 function Controls({ agents, rows, address }) {
-  const choices = [[undefined, "All agents"], ...agents.filter(Boolean).map(agent => [agent, agent])];
+  const choices = [[undefined, "All agents"], ...agents.map(agent => [agent, agent === NO_AGENT ? "Not measured" : agent])];
   const troubled = rows.filter(isTroubled).length;
   const only = { troubled: "incomplete results", unearned: "those that do not earn their place" }[address.only] ?? address.only;
   return html`

@@ -1,11 +1,11 @@
 // What changed between two revisions of a skill: its scores, its cases and its files.
 import { addressOf, amendAddress } from "page/address.js";
 import { useDocument } from "page/documents.js";
-import { capitalised, counted, date, interval, points, revision, signed, toneOf } from "page/format.js";
+import { capitalised, counted, date, interval, points, revision, signed } from "page/format.js";
 import { html } from "page/html.js";
 import { hrefOfCase } from "page/parts/cases.js";
 import { Code } from "page/parts/code.js";
-import { numberColumn } from "page/parts/columns.js";
+import { numberColumn, tonedChange } from "page/parts/columns.js";
 import { Icon } from "page/parts/icons.js";
 import { Badge, Facts, LiftFigure, ScoreBars } from "page/parts/lift.js";
 import { Notice, Pending } from "page/parts/notices.js";
@@ -67,6 +67,7 @@ function Headline({ changes }) {
   const { verdict, scoreChange, liftChange, old } = changes;
   const score = { without: old.score.with, with: changes.new.score.with };
   const armNames = { without: `Before, at ${revision(old)}`, with: `After, at ${revision(changes.new)}` };
+  const facts = [["Change in lift", signed(liftChange.value)], ["Its 95% interval", interval(liftChange)]];
   return html`
     <section class="card headline" aria-label="Change">
       <div>
@@ -75,7 +76,7 @@ function Headline({ changes }) {
       </div>
       <div>
         <${ScoreBars} score=${score} armNames=${armNames} />
-        <${Facts} kind="key-figures" facts=${[["Change in lift", signed(liftChange.value)], ["Its 95% interval", interval(liftChange)]]} />
+        <${Facts} kind="key-figures" facts=${facts} />
       </div>
     </section>
   `;
@@ -98,7 +99,7 @@ function caseColumns(changes, catalog) {
     { key: "case", heading: "Case", kind: "name", value: entry => entry.id, cell: name },
     score("before", "Before", changes.old),
     score("after", "After", changes.new),
-    numberColumn("change", "Change", change, value => html`<b class="toned ${toneOf(value)}">${signed(value)}</b>`),
+    numberColumn("change", "Change", change, tonedChange),
   ];
 }
 
@@ -109,7 +110,9 @@ function FileChange({ path, change, diff }) {
         <span class="file-name"><${Icon} name="file" /><bdi>${path}</bdi></span>
         <span class="badge ${CHANGE_TONES[change]}">${change}</span>
       </div>
-      ${diff ? html`<${Code} text=${diff} language="diff" maxLines=${80} />` : html`<p class="remark">It has no lines of text to compare.</p>`}
+      ${diff
+        ? html`<${Code} text=${diff} language="diff" maxLines=${80} />`
+        : html`<p class="remark">It has no lines of text to compare.</p>`}
     </div>
   `;
 }

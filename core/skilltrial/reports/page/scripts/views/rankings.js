@@ -20,6 +20,7 @@ const ORACLE_NOTE = "A task is sound if its tests pass its solution, and do not 
 export function AgentResults({ agent, rows, catalog, address, hrefOfRow, isFirstRanking }) {
   const suite = catalog.suites.find(each => each.agent === agent);
   const ranked = rows.filter(row => row.rank).toSorted((a, b) => a.rank - b.rank);
+  const hasOverview = ranked.length > 1 && !address.filter && !address.only;
   const isOracle = rows.some(row => row.kind === "oracle");
   const name = {
     key: "name",
@@ -37,7 +38,7 @@ export function AgentResults({ agent, rows, catalog, address, hrefOfRow, isFirst
     <section aria-label=${heading}>
       <h2>${heading}</h2>
       ${suite && html`<${Suite} ...${suite} />`}
-      ${ranked.length > 1 && !address.filter && !address.only && html`<${Overview} agent=${agent} rows=${ranked} hrefOfRow=${hrefOfRow} />`}
+      ${hasOverview && html`<${Overview} agent=${agent} rows=${ranked} hrefOfRow=${hrefOfRow} />`}
       <${Table} label=${heading} columns=${columns} rows=${[...ranked, ...rows.filter(row => !row.rank)]} address=${address} />
       ${note && (note !== RANKING_NOTE || isFirstRanking) && html`<p class="footnote">${note}</p>`}
     </section>

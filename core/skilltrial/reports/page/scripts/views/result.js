@@ -1,5 +1,5 @@
 // One agent's result for one skill: what went wrong, the verdict, the cases, and the further figures.
-import { addressOf, hrefOf } from "page/address.js";
+import { hrefOf, NEWEST } from "page/address.js";
 import { useDocument } from "page/documents.js";
 import { capitalised, counted, date, dollars, percent, points, revision, whole } from "page/format.js";
 import { html } from "page/html.js";
@@ -51,8 +51,8 @@ export function OtherRuns({ catalog, history, row, place }) {
   }
   const newest = history.results.find(each => each.agent === row.agent);
   if (newest?.verdict !== "partial" || newest.id === row.id) return null;
-  const href = hrefOf({ ...place, ...addressOf(newest, catalog) });
-  return html`<${Notice} title=${html`Chosen cases have been run since. <a href=${href}>See that run</a>`} />`;
+  const href = hrefOf({ ...place, run: NEWEST });
+  return html`<${Notice} title=${html`Chosen cases have been run since. <a href=${href}>Follow the newest run</a>`} />`;
 }
 
 function Headline({ detail: { row, result, armNames } }) {

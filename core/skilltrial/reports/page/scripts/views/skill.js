@@ -1,8 +1,9 @@
 // Finds the result that an address names, and frames the views of one skill.
-import { addressOf, findRow, hrefOf } from "page/address.js";
+import { addressOf, findRow, hrefOf, NEWEST } from "page/address.js";
 import { useDocument } from "page/documents.js";
 import { signed } from "page/format.js";
 import { html } from "page/html.js";
+import { directionOf } from "page/parts/direction.js";
 import { toneOfVerdict, verdictOf } from "page/parts/lift.js";
 import { Notice, Pending } from "page/parts/notices.js";
 import { CaseView } from "page/views/case.js";
@@ -16,21 +17,24 @@ export function SkillView({ catalog, address }) {
   const current = catalog.results.filter(row => row.skill === address.skill);
   const { value: history, error } = useDocument(current[0]?.skillDocument);
   if (!current.length) {
-    return catalog.unreadSkills ? html`<${Pending} />` : html`<${NotFound} what="${catalog.noun} named “${address.skill}”" href="#/" />`;
+    if (catalog.unreadSkills) return html`<${Pending} />`;
+    return html`<${NotFound} what="${catalog.noun} named “${address.skill}”" href="#/" />`;
   }
   if (!history) return html`<${Pending} error=${error} />`;
-  const row = findRow([...current, ...history.results], address);
+  const row = address.run === NEWEST
+    ? findRow(history.results, { ...address, run: undefined })
+    : findRow([...current, ...history.results], address);
   if (!row) {
     const what = ["result", address.agent && `of ${address.agent}`, address.run && `in the run ${address.run}`];
     return html`<${NotFound} what=${what.filter(Boolean).join(" ")} href=${hrefOf({ skill: address.skill })} />`;
   }
-  // A link that names a run keeps to it. Any other follows the skill's newest run.
+  // A link that names a run keeps to it. Any other follows the skill's current result.
   const place = { skill: row.skill, agent: row.agent, run: address.run };
   const properties = { key: JSON.stringify(place), catalog, history, row, place, address };
   if (address.view === "case") return html`<${CaseView} ...${properties} />`;
   return html`
     <h1><bdi>${row.skill}</bdi></h1>
-    ${history.description && html`<p class="description" dir="auto">${history.description}</p>`}
+    ${history.description && html`<p class="description" dir=${directionOf(history.description)}>${history.description}</p>`}
     <div class="skill-navigation">
       <${Tabs} place=${place} view=${address.view} history=${history} />
       ${address.view !== "history" && html`<${Agents} rows=${current} chosen=${row} catalog=${catalog} view=${address.view} />`}
