@@ -79,6 +79,7 @@ def test_lost_trials_are_told_first_with_every_cause_their_arm_and_their_paid_an
             result = only_result(source)
             assert [each["title"] for each in result["notices"]] == [notice["title"]]
             assert {case["id"] for case in result["cases"][:4]} == spoiled.keys()
+            assert result["spend"]["Failed tries: judge, JudgeFailed"] == "3"
             trial = source[trial_rows(result)["judge", "with"]["document"]]
             assert (trial["status"], trial["loss"]["reason"], len(trial["failedTries"])) == ("lost", "JudgeFailed", 3)
             assert "4711" in json.dumps(trial["answer"])

@@ -1,9 +1,11 @@
 """The viewer's documents: revisions, files, following a store, and who may read them."""
 
 import asyncio
+import contextlib
 import importlib
 import json
 import random
+import shlex
 from pathlib import Path
 
 import aiohttp
@@ -16,10 +18,13 @@ from harness import documents
 from harness.fakes import MemoryStore
 from harness.format_1 import unpack
 from harness.in_process import command
+from harness.records import Cluster
 from harness.skills import FACT, TOKEN, cases, manifest
+from harness.two_teams import two_teams
 from harness.viewing import StaticReport, Viewer, only_result, trial_rows
 from skilltrial.documents import worker
 from skilltrial.documents.conversion import Converter
+from skilltrial.errors import Blocked
 from skilltrial.model.records import OutputFile
 from skilltrial.reports.viewer import static
 from skilltrial.reports.viewer.library import Library
@@ -266,3 +271,26 @@ async def test_a_store_that_is_down_is_named_and_the_viewer_goes_on_when_it_is_b
         for store.is_down, status, field in ((True, 503, "error"), (False, 200, "results")):
             async with session.get(f"{url}data/catalog") as response:
                 assert (response.status, field in await response.json()) == (status, True)
+
+
+def test_the_command_in_a_sweeps_report_finds_its_run_with_only_a_kubeconfig(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    objects, statuses = two_teams()
+    report = StaticReport(text=objects[statuses["nightly"]["report"].removeprefix("s3://skilltrial/results/")].decode())
+    row = next(row for row in report.catalog()["results"] if row["pairs"])
+    _, name, *arguments = shlex.split(report[row["document"]]["casesNotice"]["command"])
+    shown = []
+
+    @contextlib.asynccontextmanager
+    async def read_and_stop(library, _port):
+        shown.extend(json.loads((await library.document("catalog")).content)["results"])
+        shown.append(json.loads((await library.document(f"trials/{row['id']}/0-1-with")).content))
+        raise Blocked("the test has seen enough")
+        yield
+
+    monkeypatch.setattr("skilltrial_cli.commands.view.serving", read_and_stop)
+    with Cluster(MemoryStore(objects)).serving(monkeypatch) as cluster:
+        cluster.grant("team")
+        assert "seen enough" in command(name, *arguments).stderr
+    *rows, trial = shown
+    assert ([each["id"] for each in rows], trial["status"]) == ([row["id"]], "graded")

@@ -41,9 +41,11 @@ class Viewer:
 
 
 class StaticReport:
-    def __init__(self, *arguments):
-        assert command("report", *arguments).returncode == 0
-        self.text = Path("report.html").read_text(encoding="utf-8")
+    def __init__(self, *arguments, text=None):
+        """It runs `report` with the arguments, unless it is given a page."""
+        if text is None:
+            assert command("report", *arguments).returncode == 0
+        self.text = text or Path("report.html").read_text(encoding="utf-8")
         index, *packs = (gzip.decompress(base64.b64decode(pack)) for pack in re.findall(r"H4sI[\w+/=]+", self.text))
         self.documents = {name: packs[pack - 1][start:end] for name, (pack, start, end) in json.loads(index).items()}
 

@@ -29,17 +29,18 @@ KEEPS_TRIALS = "Finished trials are not run again."
 CAP_MARGIN = 1.5  # A call is admitted only if its worst case fits, so a cap must exceed what the calls then cost.
 
 
-def reading_command(name: str, url: str, *arguments: str) -> str:
-    """A command that reads the store at `url`, from whatever folder it is typed in."""
+def _reading_command(name: str, run_id: str | None, place: str, *options: str) -> str:
+    """A command that reads this run, from whatever folder it is typed in."""
+    url = store_of(place) or place
+    is_of_cluster = "://" in url and not place.startswith((f"{url}/{layout.TRIALS}/", f"{url}/{layout.LOCAL}/"))
+    if is_of_cluster or run_id is None:  # By its place, it is also found by whoever has only a kubeconfig.
+        return shlex.join(["skilltrial", name, place, *options])
     store = url if "://" in url else str(Path(url).expanduser().resolve())
-    return shlex.join(["skilltrial", name, *arguments, "--store", store])
+    return shlex.join(["skilltrial", name, run_id, *options, "--store", store])
 
 
 def viewing_command(evaluated: Evaluated) -> str | None:
-    if evaluated.store is None:
-        return None
-    url = store_of(evaluated.store) or evaluated.store
-    return reading_command("view", url, evaluated.run or evaluated.store)
+    return evaluated.store and _reading_command("view", evaluated.run, evaluated.store)
 
 
 def notices_of(url: str, run: RunResults) -> list[Notice]:
@@ -136,7 +137,8 @@ def _showing(url: str, run: RunResults, lost: list[Trial]) -> str:
     options = {"case": trial.cell.case.id, "arm": trial.arm, "attempt": trial.attempt}
     if len(run.ref.plan.design.agents) > 1:
         options |= {"agent": trial.agent.name, "model": trial.agent.model or ""}
-    return reading_command("show", url, run.ref.id, *(f"--{name}={value}" for name, value in options.items() if value))
+    flags = (f"--{name}={value}" for name, value in options.items() if value)
+    return _reading_command("show", run.ref.id, f"{url.rstrip('/')}/{run.ref.home}", *flags)
 
 
 def _progress(run: RunResults) -> str:

@@ -86,9 +86,12 @@ def _spent(spends: list[Spend]) -> str:
 
 
 def spend(result: Result) -> dict[str, str]:
-    """What measuring cost, failed tries included: in all, and for each role that called a model."""
+    """What measuring cost, failed tries included: in all, for each role that called a model, and for those tries."""
     roles = {role: own for role, own in spend_by_role(result).items() if any(each.calls for each in own)}
     parts = {role.capitalize(): _spent(own) for role, own in roles.items()}
+    for tries in result.failed_tries:
+        cost = f", for {dollars(tries.cost_usd)}" if tries.cost_usd else ""
+        parts[f"Failed tries: {tries.phase}, {tries.reason}"] = f"{tries.count:,}{cost}"
     return {"In all": _spent([each for own in roles.values() for each in own]), **parts} if roles else {}
 
 
