@@ -117,7 +117,7 @@ def test_an_upgrade_a_new_key_a_new_model_and_evictions_repeat_no_trial_and_stop
     assert [len(pods_of(name)) for name in ("first", "second", "steady")] == graded == [2, 2, graded[2]]
     assert [status["results"][0]["failedTries"] for status in statuses] == [[]] * 3
     judge_calls = {judge["model"]: judge["calls"] for judge in statuses[2]["results"][0]["judgeSpend"]}
-    assert judge_calls["scripted"] == graded[2]
+    assert judge_calls["scripted"] == graded[2] + 1  # One call classes the checks.
     billed, pause = release.billed_since(before), longest_pause(pods_of("steady"))
     print(f"{sum(graded)} trials, billed ${billed:.6f}; admission paused for at most {pause:.0f} s")
     assert sum(status["costUsd"] for status in statuses) == pytest.approx(billed, abs=1e-5)
