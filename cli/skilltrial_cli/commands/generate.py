@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import shlex
 import tempfile
 from collections.abc import AsyncIterator
 from functools import partial
@@ -16,6 +17,7 @@ from skilltrial.model.models import Model, require_prices
 from skilltrial.model.records import NO_USAGE, TrialLabel, Usage
 from skilltrial.model.specs import Agent
 from skilltrial.ports import Budget, TokenRequest
+from skilltrial.reports.task_wording import counted
 from skilltrial.store.folder import FolderStore
 from skilltrial.suite.dataset_files import find_datasets, likely_datasets
 from skilltrial.suite.documents import read_text
@@ -48,7 +50,7 @@ class Author:
         self._turns = asyncio.Semaphore(SKILLS_AT_ONCE)
         self.usage: Usage = NO_USAGE
 
-    async def draft(self, key: str, skill: Skill, guide: str, count: int) -> tuple[list[drafting.Draft], str | None]:
+    async def draft(self, key: str, skill: Skill, guide: str, count: int) -> tuple[list[drafting.FitCase], str | None]:
         label = TrialLabel(case=skill.name, agent=Agent(name="chat"), attempt=1, arm="with")
         terms = {"model": self.name, "timeout_seconds": SECONDS, "tokens": TOKENS, "budgets": [self._budget]}
         async with self._turns:
@@ -81,13 +83,15 @@ def generate_command(**given: Any) -> int:
                 "Review them before you trust a result." if models else "Fill them in; until then they are not run."
             )
             print(one_line(f"{row['name']}: wrote {row['cases']} cases to {row['file']}. {advice}"))
-            if Path(row["file"]).name != "evals.json":
-                print(f"Use them with --dataset {one_line(Path(row['file']).name)}.")
+            if row["inputFiles"]:
+                print(one_line(f"Their {counted(row['inputFiles'], 'input file')} went to {row['inputs']}."))
+            if row["dataset"]:
+                print(f"Use them with --dataset {one_line(shlex.quote(row['dataset']))}.")
         if row["problem"]:
             note(f"error: {row['name']}: {row['problem']}")
     if usage.calls and not options.as_json:
         cost = "an unknown amount" if usage.dollars is None else f"${usage.dollars:.4f}"
-        print(f"{usage.calls} calls to the model cost {cost}.")
+        print(f"{counted(usage.calls, 'call')} to the model cost {cost}.")
     return min((code for row in rows if (code := row["exitCode"])), default=0)
 
 
@@ -113,14 +117,18 @@ async def _author(models: dict[str, Model], cap: float | None) -> AsyncIterator[
 
 async def _generate(options: GenerateOptions, folder: Path, root: Path, author: Author | None) -> dict[str, Any]:
     row: dict[str, Any] = {"name": printable(folder.name), "path": printable(folder), "file": None, "cases": 0}
+    details: dict[str, Any] = {"inputs": None, "inputFiles": 0, "dataset": None}
     try:
         skill, evals = read_skill(folder, root), child_named(folder, "evals") or folder / "evals"
         confine(evals, root)
         has_dataset = find_datasets(folder.resolve(), Path(root.anchor), [])[0]  # also in an evals folder above
         has_dataset = has_dataset or likely_datasets(skill, folder.resolve(), root.resolve(), depth=2)
         target = options.output or evals / ("generated.json" if has_dataset else "evals.json")
-        if target.exists() or target.is_symlink():
-            raise InputError(f"{target} exists, and is never overwritten; remove it, or name another --output")
+        # It is not evals/files, because other cases get all of that folder unless they name their own files.
+        inputs = target.with_name(f"{target.stem.replace('evals', 'case')}-inputs")
+        for path in (target, inputs) if author else (target,):
+            if path.exists() or path.is_symlink():
+                raise InputError(f"{path} exists, and is never overwritten; remove it, or name another --output")
         guides = filter(None, (child_named(evals, "EVAL.md"), child_named(folder, "EVAL.md")))
         guide = next((read_text(confine(path, root)) for path in guides), "")
         drafts, fault = drafting.template(options.count), None
@@ -129,22 +137,25 @@ async def _generate(options: GenerateOptions, folder: Path, root: Path, author: 
         if author:
             drafts, fault = await author.draft(printable(folder), skill, guide, options.count)
         if drafts:
-            _create(target, drafting.dataset(skill, drafts, author.name if author else "template"))
+            document, files = drafting.dataset(skill, drafts, author.name if author else "template", inputs.name)
+            files[target.name] = (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode(errors="replace")
+            _create(target.parent, files)
             row |= {"name": skill.name, "file": printable(target), "cases": len(drafts)}
+            details |= {"inputs": printable(inputs), "inputFiles": len(files) - 1} if len(files) > 1 else {}
+            details["dataset"] = None if target == evals / "evals.json" else printable(options.output or target.name)
         if fault:
             raise Blocked(f"the model gave {len(drafts)} fit cases of {options.count}: {fault}")
     except (InputError, Blocked) as error:
-        return row | {
-            "problem": printable(error),
-            "exitCode": EXIT_BLOCKED if isinstance(error, Blocked) else EXIT_BAD_INPUT,
-        }
-    return row | {"problem": None, "exitCode": 0}
+        code = EXIT_BLOCKED if isinstance(error, Blocked) else EXIT_BAD_INPUT
+        return row | {"problem": printable(error), "exitCode": code} | details
+    return row | {"problem": None, "exitCode": 0} | details
 
 
-def _create(path: Path, document: object) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(json.dumps(document, indent=2, ensure_ascii=False) + "\n")
-    except OSError as error:
-        raise Blocked(f"cannot write {path}: {error.strerror}") from error
+def _create(folder: Path, files: dict[str, bytes]) -> None:
+    for name, data in files.items():
+        try:
+            (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with path.open("xb") as file:
+                file.write(data)
+        except OSError as error:
+            raise Blocked(f"cannot write {folder / name}: {error.strerror}") from error
