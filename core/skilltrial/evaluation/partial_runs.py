@@ -1,7 +1,7 @@
 """Partial runs: those on the cases, or in the arm, that a user has chosen.
 
-Whoever tries a case until it passes has selected its last trial. So a partial run has an index of its own, which no
-report, gate or ranking reads, and it shares a new trial with full runs only if nothing can have selected that trial.
+Whoever keeps an edit or a case because a trial came out well has selected that trial. So a partial run has an index of
+its own, which no report, gate or ranking reads, and its new trials have ids that no full run asks for.
 """
 
 import difflib
@@ -12,19 +12,20 @@ from datetime import UTC, datetime, timedelta
 
 from skilltrial.errors import InputError
 from skilltrial.evaluation import history
+from skilltrial.evaluation.baselines import copy_baselines
 from skilltrial.evaluation.catalog import SkillInput, nothing_to_grade
 from skilltrial.evaluation.changes import changes_between
 from skilltrial.evaluation.loading import load_run
-from skilltrial.evaluation.planning import DEFAULT_ATTEMPTS, with_cases
+from skilltrial.evaluation.planning import with_cases
 from skilltrial.evaluation.sampling import stored_attempts_by_arm, with_samples
 from skilltrial.evaluation.selection import Selector
 from skilltrial.evaluation.starting import RunRequest, StartedRun
-from skilltrial.model.cells import Arm, Cell
+from skilltrial.model.cells import Arm
 from skilltrial.model.partial import Partial
 from skilltrial.model.plan import Plan
 from skilltrial.ports import Store
 from skilltrial.store import layout
-from skilltrial.store.index import RunEntry, RunRef, questions_digest
+from skilltrial.store.index import RunEntry, RunRef
 from skilltrial.store.records import read_records, write_archives, write_record
 from skilltrial.suite.contents import some_of
 
@@ -32,7 +33,7 @@ PARTIAL_INDEX = f"{layout.LOCAL}/partial"
 
 
 class PartialEntry(RunEntry):
-    cases: list[str] = []
+    """Its type tells a partial run from a full one in a history that has both."""
 
 
 async def partial_runs(store: Store, skill_name: str | None = None) -> list[RunEntry]:
@@ -90,20 +91,33 @@ async def start_partial_run(store: Store, request: RunRequest) -> StartedRun:
     plan = request.plan
     assert plan.folder and plan.partial
     stored_keys, folder = set(await store.keys(plan.folder)), plan.folder
+    plan = await with_samples(store, plan, stored_keys)
+    if plan.reuses_baselines and request.design_v1:  # A full run would take the very same ones.
+        await copy_baselines(store, plan, request.design_v1, request.history)
+        stored_keys = set(await store.keys(folder))
     full = _of_this_skill(request.history, plan)
     earlier = history.merged(full, _of_this_skill(await partial_runs(store, plan.skill.name), plan))
-    plan = _with_reruns(await with_samples(store, plan, stored_keys), stored_keys, earlier, request.fresh)
+    plan = _with_reruns(plan, stored_keys, request.fresh)
     await write_record(store, key := layout.plan_key(folder, plan.digest), plan)
     ref = RunRef(key, plan)
     stored = await load_run(store, ref, "retry-lost" if request.retry_lost else "resume", keys=stored_keys)
     changes = []
     if stored.progress.queued:
         await write_archives(store, request.trees)
-        last = await full[0].ref(store) if full else None
-        changes = await changes_between(store, last.plan, plan) if last else []
+        changes = await _changes(store, plan, [*earlier[:1], *full[:1]])
     if not earlier or earlier[0].id != ref.id:
         await _add_to_index(store, ref, earlier)
     return StartedRun(stored, [], changes)
+
+
+async def _changes(store: Store, plan: Plan, candidates: list[RunEntry]) -> list[str]:
+    """Since the first of these runs that could have had the cases. One that merely left a case out cannot tell."""
+    for entry in candidates:
+        if (ref := await entry.ref(store)) is None:
+            continue
+        if not ref.plan.partial or {case.id for case in plan.cases} <= {case.id for case in ref.plan.cases}:
+            return await changes_between(store, ref.plan, plan)
+    return []
 
 
 def _telling_runs(entries: list[RunEntry], plan: Plan) -> list[RunEntry]:
@@ -116,8 +130,8 @@ def _telling_runs(entries: list[RunEntry], plan: Plan) -> list[RunEntry]:
     return [full, *reversed(later)]
 
 
-def _with_reruns(plan: Plan, stored_keys: set[str], earlier: list[RunEntry], fresh: bool) -> Plan:
-    """Each arm of each cell goes on with its newest trials, or gets new ones if fresh ones are asked for."""
+def _with_reruns(plan: Plan, stored_keys: set[str], fresh: bool) -> Plan:
+    """Each arm of each cell goes on with its newest rerun. Without one, a full run's trials do if there are enough."""
     assert plan.folder and plan.partial
     partial, stored = plan.partial, stored_attempts_by_arm(plan.folder, stored_keys)
     reruns: dict[str, dict[Arm, int]] = {cell.id: dict.fromkeys(cell.arms, 0) for cell in plan.cells}
@@ -131,29 +145,11 @@ def _with_reruns(plan: Plan, stored_keys: set[str], earlier: list[RunEntry], fre
             reruns[cell.id][arm] = number
     for cell in plan.cells:
         for arm, key in cell.arms.items():
-            attempts, newest = stored.get((key, arm), set()), reruns[cell.id][arm]
-            is_fresh = fresh or (partial.repeats_failures and arm == "with")
-            if is_fresh and (newest or attempts):
+            newest = reruns[cell.id][arm]
+            is_stored = newest or stored.get((key, arm), set()).issuperset(range(1, plan.attempts + 1))
+            if fresh or (partial.repeats_failures and arm == "with") or not is_stored:
                 reruns[cell.id][arm] = newest + 1
-            elif not (
-                newest or attempts >= set(range(1, plan.attempts + 1)) or _is_first_try(plan, cell, arm, earlier)
-            ):
-                reruns[cell.id][arm] = 1
     return plan.with_changes(partial=partial.with_changes(reruns=reruns))
-
-
-def _is_first_try(plan: Plan, cell: Cell, arm: Arm, earlier: list[RunEntry]) -> bool:
-    """Whether the user has seen no trial whose score could have led to this one. Edits are made for the skill's arm."""
-    request = plan.skill.digest, questions_digest(plan.cases), plan.attempts
-    for entry in earlier:
-        part = entry.part(cell.agent)
-        if part is None or (arm == "without" and entry.skill_digest != plan.skill.digest):
-            continue
-        if not isinstance(entry, PartialEntry):
-            return False
-        if cell.case.id in entry.cases and (entry.skill_digest, entry.questions, part.sampling.attempts) != request:
-            return False
-    return plan.attempts <= DEFAULT_ATTEMPTS  # A full run takes in every stored attempt, also if it asks for fewer.
 
 
 def _of_this_skill(entries: list[RunEntry], plan: Plan) -> list[RunEntry]:
@@ -166,6 +162,6 @@ def _index_folder(skill_name: str) -> str:
 
 async def _add_to_index(store: Store, ref: RunRef, earlier: list[RunEntry]) -> None:
     started_at = max([datetime.now(UTC), *(entry.started_at + timedelta(microseconds=1) for entry in earlier[:1])])
-    entry = PartialEntry.of(ref, started_at).with_changes(cases=[case.id for case in ref.plan.cases])
+    entry = PartialEntry.of(ref, started_at)
     name = layout.name_of(layout.index_key(entry.tenant, entry.skill, started_at, entry.id))
     await write_record(store, f"{_index_folder(entry.skill)}/{name}", entry)

@@ -64,7 +64,7 @@ async def with_stored_pairs(
         if agent in earlier:
             sampling = await _continued(store, plan, keys, stored, plan.sampling(agent), earlier[agent])
         else:
-            sampling = _on_other_cases(plan, stored, plan.sampling(agent), _last_look(looks, agent))
+            sampling = _on_other_cases(plan, stored, plan.sampling(agent), looks.get(agent, 1))
         samplings.append(sampling.with_changes(extra_attempts=_extra_attempts(plan, sampling, stored)))
     is_as_asked = samplings == [plan.sampling(agent) for agent in plan.design.agents]
     return plan if is_as_asked else plan.with_changes(samplings=samplings)
@@ -93,14 +93,9 @@ async def _continued(
     return asked
 
 
-def _last_look(looks: dict[Agent, int], agent: Agent) -> int | None:
-    """None if only partial runs have stored its pairs, which give no verdict. A model may have had another name."""
-    return looks.get(agent, 1) if any(known.name == agent.name for known in looks) else None
-
-
-def _on_other_cases(plan: Plan, stored: StoredAttempts, asked: Sampling, last_look: int | None) -> Sampling:
+def _on_other_cases(plan: Plan, stored: StoredAttempts, asked: Sampling, last_look: int) -> Sampling:
     """No earlier run had just these cases, but it may have had some of them."""
-    if last_look and _could_decide(plan, stored, asked):
+    if _could_decide(plan, stored, asked):
         asked = asked.with_changes(look=last_look + _asks_for_more(plan, stored, asked))
     return asked.with_changes(min_pairs=_pairs_seen(plan, asked, stored)) if asked.stops_early else asked
 
