@@ -15,8 +15,13 @@ def start() -> None:
         sys.exit(EXIT_INTERRUPTED)
 
 
+def _scans_for_secrets_soon(words: list[str]) -> bool:
+    is_about_cases = any(word.partition("=")[0] in ("--case", "--failed", "--arm") for word in words)
+    return words[:1] == ["validate"] or (words[:1] in (["run"], ["show"]) and is_about_cases)
+
+
 def _start() -> None:
-    if sys.argv[1:2] == ["validate"]:
+    if _scans_for_secrets_soon(sys.argv[1:]):
         from skilltrial.checks.secret_rules import scanner
 
         threading.Thread(target=scanner).start()  # its rules load while all else is imported

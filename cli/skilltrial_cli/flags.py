@@ -167,7 +167,7 @@ CHOICE: list[Option] = [
 ]
 ARMS = click.Choice(["with", "without"])
 PARTIAL: list[Option] = [
-    several("--case", "cases", "ID", "Run only this case, once, and watch it. It gives no verdict. Repeatable."),
+    several("--case", "cases", "ID", "Run only this case, once, and show its steps. No verdict. Repeatable."),
     click.option("--failed", is_flag=True, help="Likewise, run again the cases that lost."),
     click.option("--arm", type=ARMS, help="Likewise, run only with the skill, or only without."),
 ]

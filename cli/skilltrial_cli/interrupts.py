@@ -1,10 +1,11 @@
 """Turns signals into an orderly stop of a command that spends money."""
 
 import asyncio
+import contextlib
 import os
 import signal
 import sys
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from typing import TypeVar
 
 from skilltrial.util import event_loop
@@ -22,6 +23,21 @@ def run_interruptibly(work: Coroutine[None, None, T]) -> T:
         raise KeyboardInterrupt from None
 
 
+@contextlib.contextmanager
+def restoring_signals() -> Iterator[None]:
+    """For a command that goes on after its work. A closed uvloop leaves handlers behind that ignore their signals."""
+    handlers = {number: signal.getsignal(number) for number in _stop_signals()}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _stop_signals() -> tuple[signal.Signals, ...]:
+    return () if sys.platform == "win32" else (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
 async def _with_signal_handlers(work: Coroutine[None, None, T]) -> T:
     task, loop = asyncio.current_task(), asyncio.get_running_loop()
     assert task
@@ -37,7 +53,7 @@ async def _with_signal_handlers(work: Coroutine[None, None, T]) -> T:
             note("Stopping once the calls in flight have settled. Ctrl-C again stops at once.")
         task.cancel()
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in _stop_signals():
         if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:  # `nohup` ignores it.
             loop.add_signal_handler(number, stop, number)
     return await work

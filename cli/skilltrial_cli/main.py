@@ -42,7 +42,11 @@ def plan(**given: Any) -> int:
 
 
 @main.command()
-@flags.options(*flags.PARTIAL, *flags.RUN)
+@flags.options(
+    *flags.PARTIAL,
+    click.option("--watch", is_flag=True, help="With --case, run it again whenever the skill is saved."),
+    *flags.RUN,
+)
 def run(**given: Any) -> int:
     """Run each case with and without its skill, and report the lift.
 
@@ -122,7 +126,7 @@ def dedup(**given: Any) -> int:
     click.option("--output", type=flags.NEW_FILE, help="[default: evals/evals.json, or else evals/generated.json]"),
 )
 def generate(**given: Any) -> int:
-    """Draft explicit, implicit, contextual and negative cases. Never overwrites a file."""
+    """Draft explicit, implicit, contextual and negative cases, with their input files. Never overwrites a file."""
     from skilltrial_cli.commands.generate import generate_command
 
     return generate_command(**given)

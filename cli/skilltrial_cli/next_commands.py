@@ -8,32 +8,39 @@ from collections.abc import Collection, Iterator
 import click
 from click.core import ParameterSource
 
-from skilltrial_local.evaluation import Evaluation
+from skilltrial_local.evaluation import CasesOfResult, Evaluation
 from skilltrial_local.options import GateOptions
 
 OF_STORE = ("store", "project", "no_project")
-FOR_ONE_COMMAND = ("cases", "arm", "failed", "fresh", "retry_lost", "release_held")
+CHOICE = ("cases", "arm", "failed")
+FOR_ONE_COMMAND = (*CHOICE, "fresh", "retry_lost", "release_held")
 NEEDING_A_VERDICT = (*GateOptions.model_fields.keys() - {"project"}, "until_settled")
-MAX_RUNS_NAMED = 3
 
 
 def next_commands(evaluation: Evaluation, context: click.Context) -> Iterator[str]:
     """Each comes after its purpose."""
     store, options = _typed(context, OF_STORE), context.params.keys() - set(FOR_ONE_COMMAND)
-    losing = next((own for own in evaluation.cases if own.losing), None)
-    if losing:
-        agents = [own for own in evaluation.cases if own.run == losing.run]
-        agent = ["--agent", losing.agent] if len({own.agent for own in agents}) > 1 else []
-        model = ["--model", losing.model] if losing.model and len({own.model for own in agents}) > 1 else []
-        yield line_of("Read what happened", "show", losing.run, "--case", losing.losing[0].case, *agent, *model, *store)
-        if context.command.name == "run":
-            arm = ["arm"] if context.params["arm"] == "with" else []
-            typed = _typed(context, {*options - set(NEEDING_A_VERDICT), *arm})
-            yield line_of("Edit, and try again", "run", *typed, "--failed")
+    if losing := next((own for own in evaluation.cases if own.losing), None):
+        trial = "--case", losing.losing[0].case, *_agent_of(losing, evaluation)
+        yield line_of("Read what happened", "show", losing.run, *trial, *store)
+    if losing and context.command.name == "run":
+        is_chosen = context.params["cases"] and not context.params["failed"]
+        typed = _typed(context, {*options - set(NEEDING_A_VERDICT), "arm", *(["cases"] if is_chosen else [])})
+        yield line_of("Edit, and try again", "run", *typed, *([] if is_chosen else ["--failed"]))
     elif evaluation.is_partial and not evaluation.problems:
-        yield line_of("Measure all cases", "run", *_typed(context, options))
-    elif runs := list(dict.fromkeys(own.run for own in evaluation.cases if own.scores and not evaluation.is_partial)):
-        yield line_of("Write a report", "report", *(runs if len(runs) <= MAX_RUNS_NAMED else []), *store)
+        if evaluation.results and not all(own.scores for own in evaluation.cases):
+            yield line_of("Try them again", "run", *_typed(context, {*options, *CHOICE}), "--retry-lost")
+        else:
+            yield line_of("Measure all cases", "run", *_typed(context, options))
+    if not evaluation.is_partial and any(own.scores for own in evaluation.cases):
+        yield line_of("Open in a browser", "view", *store)
+
+
+def _agent_of(own: CasesOfResult, evaluation: Evaluation) -> list[str]:
+    """The flags that tell this result from the others of its run."""
+    of_run = [other for other in evaluation.cases if other.run == own.run]
+    agent = ["--agent", own.agent] if len({other.agent for other in of_run}) > 1 else []
+    return agent + (["--model", own.model] if own.model and len({other.model for other in of_run}) > 1 else [])
 
 
 def _typed(context: click.Context, names: Collection[str]) -> list[str]:

@@ -1,15 +1,26 @@
 """The Python API, which `skilltrial` exports. It prints nothing, sets no signal handler and never exits."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skilltrial.errors import Blocked, InputError, Unavailable
 from skilltrial.model.findings import SkillReport
 from skilltrial.util.event_loop import run_in_background
 from skilltrial_local.evaluation import Evaluation
 from skilltrial_local.events import AgentStep, Event, Note, OnEvent, ProgressUpdate, TrialFinished, ignore
-from skilltrial_local.options import EngineOptions, EvaluateOptions, ReadOptions, RunOptions, ValidateOptions
+from skilltrial_local.options import (
+    EngineOptions,
+    EvaluateOptions,
+    ReadOptions,
+    RunOptions,
+    TrialOptions,
+    ValidateOptions,
+)
 from skilltrial_local.planning import PlannedSkill, forecast
+
+if TYPE_CHECKING:
+    from skilltrial.evaluation.comparison import Compared
+    from skilltrial_local.stored_trials import StoredTrial
 
 __all__ = [
     "AgentStep",
@@ -22,11 +33,13 @@ __all__ = [
     "ProgressUpdate",
     "TrialFinished",
     "Unavailable",
+    "compare",
     "evaluate",
     "evaluate_async",
     "plan",
     "read_results",
     "read_results_async",
+    "read_trial",
     "regrade",
     "regrade_async",
     "validate",
@@ -80,3 +93,17 @@ async def read_results_async(*runs: AnyPath, **options: Any) -> Evaluation:
     from skilltrial_local.run_refs import read_evaluation
 
     return await read_evaluation(ReadOptions.of(runs=runs, **options))
+
+
+def read_trial(run: AnyPath, **options: Any) -> "StoredTrial":
+    """One stored trial of a `case`, with its files. The keywords are those of `skilltrial show`."""
+    from skilltrial_local.stored_trials import find_trial
+
+    return run_in_background(find_trial(TrialOptions.of(runs=run, **options)))
+
+
+def compare(*runs: AnyPath, **options: Any) -> "Compared":
+    """Two results and the cases that changed between them. One skill gives its last two versions."""
+    from skilltrial_local import comparing
+
+    return run_in_background(comparing.compare(ReadOptions.of(runs=runs, **options)))

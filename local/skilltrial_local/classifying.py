@@ -27,6 +27,7 @@ MAX_FAILURES_IN_A_ROW = 3  # After so many skills, the fault is taken to be the 
 class Classified(NamedTuple):
     plans: list[Plan | Problem]  # These are in the order of the requests.
     charged_usd: float  # The cap has been charged this much, stored trials included. It is 0 if no call was needed.
+    added_usd: float = 0.0  # This much of that is for the calls that were made now.
 
 
 class CommandClassifier:
@@ -53,7 +54,7 @@ class CommandClassifier:
             cost = "an unknown amount" if usage.dollars is None else f"${usage.dollars:,.4f}"
             calls = "1 call" if usage.calls == 1 else f"{usage.calls:,} calls"
             self._on_event(Note(f"Classing checks as usage or outcome took {calls}, and cost {cost}."))
-        return Classified(plans, charged)
+        return Classified(plans, charged, charged - self._budget.opening_usd)
 
     async def _plan_of(self, request: RunRequest, requests: list[RunRequest]) -> Plan | Problem:
         async def budgets() -> list[Budget]:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from pydantic import Field
+
 from skilltrial.errors import printable
 from skilltrial.evaluation.catalog import SkillInput
 from skilltrial.evaluation.gate import GateDecision
@@ -46,6 +48,8 @@ class CasesOfResult(Documented):
     run: str
     """The id that `show`, `compare` and `report` take."""
     scores: list[CaseScores]
+    baseline: str | None = Field(None, exclude_if=lambda baseline: baseline is None)
+    """The digest of the older version that the comparison arm held, if it held one."""
     losing: list[LosingCase]
     """The worst comes first."""
 
@@ -60,6 +64,7 @@ class Evaluation:
     changes: dict[str, list[str]] = field(default_factory=dict)  # By skill, what kept stored trials from being used.
     wider_results: list[Result] = field(default_factory=list)  # These stored results rest on more pairs.
     held_usd: float = 0.0  # This much of the cap is held for calls that never settled.
+    added_usd: float = 0.0  # This call has charged so much to its cap, beyond what its stored trials had cost.
     notes: list[str] = field(default_factory=list)
     suites: list[SuiteLift] = field(default_factory=list)  # Several tasks have one for each agent and model.
     soundness: SoundnessCounts | None = None  # It is None unless the oracle was among the agents.
@@ -94,6 +99,7 @@ def cases_of(run: RunResults) -> list[CasesOfResult]:
             model=agent.model,
             run=run.ref.id,
             scores=run.case_scores(agent),
+            baseline=result.baseline,
             losing=run.losing_cases(agent),
         )
         for agent, result in zip(run.agents, run.results, strict=True)

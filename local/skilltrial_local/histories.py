@@ -12,15 +12,13 @@ from skilltrial.store.cluster.address import ClusterAddress
 from skilltrial.store.index import RunEntry
 from skilltrial_local.discovery import LocalSource
 from skilltrial_local.options import ReadOptions
-from skilltrial_local.run_refs import history_of, select
+from skilltrial_local.run_refs import history_of, is_folder_of_skills, select
 
 
 async def every_run(finder: RunFinder) -> list[RunEntry]:
-    return history.merged(await history.all_runs(finder.store), await partial_runs(finder.store))
-
-
-def is_folder_of_skills(finder: RunFinder, name: str) -> bool:
-    return Path(name).exists() and not Path(name).resolve().is_relative_to(Path(finder.url).resolve())
+    """A cluster has no partial runs."""
+    partial = [] if ClusterAddress.parse(finder.url) else await partial_runs(finder.store)
+    return history.merged(await history.all_runs(finder.store), partial)
 
 
 async def runs_named(finder: RunFinder, name: str, options: ReadOptions) -> list[RunEntry]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from skilltrial.documents.conversion import Converter
 from skilltrial.engine.preflight import Preflight
 from skilltrial.engine.progress import Progress
 from skilltrial.engine.run import Run
@@ -64,6 +65,7 @@ class Measurement:
     regraded: int = 0
     ran: int = 0
     held_usd: float = 0.0
+    added_usd: float = 0.0
 
 
 async def measure(
@@ -87,7 +89,8 @@ async def measure(
             upstreams[name] = connect(name, models[name], on_event)
         prices = {name: upstream.price for name, upstream in upstreams.items()}
         require_prices(options.max_cost, prices)
-        sandbox = LocalSandbox(gateway)
+        sandbox, converter = LocalSandbox(gateway), Converter()
+        await stack.enter_async_context(converter.expecting(_files_awaited(plans)))
         if any(plan.runs_code for plan in plans):
             await stack.enter_async_context(sandbox.for_code(options, plans, programs, on_event))
             requests = list(map(sandbox.pinned, requests))
@@ -98,14 +101,15 @@ async def measure(
         subjects = {subject for plan in plans for subject in lease_subjects(plan)}
         waiting = Note("Another command is measuring the same skills on this store. Waiting for its trials.")
         async with leased(store, subjects, lambda: on_event(waiting)):
-            classified, charged_usd = await CommandClassifier(store, gateway, options, on_event).classify(requests)
-            refused = {position: plan for position, plan in enumerate(classified) if isinstance(plan, Problem)}
-            pairs = zip(requests, classified, strict=True)
+            classified = await CommandClassifier(store, gateway, options, on_event).classify(requests)
+            refused = {position: plan for position, plan in enumerate(classified.plans) if isinstance(plan, Problem)}
+            pairs = zip(requests, classified.plans, strict=True)
             requests = [replace(request, plan=plan) for request, plan in pairs if isinstance(plan, Plan)]
             started = await _start(store, requests, on_event)
-            engine = Engine(store, gateway, Grader(gateway.complete), _slots(options, plans))
+            engine = Engine(store, gateway, Grader(gateway.complete, converter), _slots(options, plans))
             command = _Command(engine, gateway, sandbox, prices, observer)
-            return replace(await command.run(started, options, charged_usd), refused=refused)
+            measured = await command.run(started, options, classified.charged_usd)
+            return replace(measured, refused=refused, added_usd=measured.added_usd + classified.added_usd)
 
 
 def _gateway_for(
@@ -115,6 +119,11 @@ def _gateway_for(
     if not any(plan.partial for plan in plans):
         return GatewayService(store, upstreams)
     return WatchedGateway(store, upstreams, {plan.folder: plan.skill.name for plan in plans}, observer.emit)
+
+
+def _files_awaited(plans: list[Plan]) -> list[str]:
+    """Those that the checks of a partial run will read, while somebody waits for its result."""
+    return [check.file for plan in plans if plan.partial for case in plan.cases for check in case.checks if check.file]
 
 
 def _slots(options: EngineOptions, plans: list[Plan]) -> int:
@@ -185,6 +194,7 @@ class _Command:
             regraded=self._observer.regraded,
             ran=self._observer.ran,
             held_usd=0.0 if options.max_cost is None else max(round(charged - spent, 6), 0.0),
+            added_usd=max(charged - budget.opening_usd, 0.0),
         )
 
     async def _open_budget(self, runs: list[StoredRun], options: EngineOptions, charged_usd: float) -> Budget:

@@ -251,6 +251,12 @@ class ReadOptions(ClusterOptions, AgentOptions, GateOptions):
     datasets: Several[Text] = Field((), alias="dataset")
 
 
+class TrialOptions(ReadOptions):
+    case: CaseId
+    arm: Arm | None = None
+    attempt: int | None = Field(None, ge=1)
+
+
 class PolicyOptions(Options):
     policy: ExistingPath | None = None
     fail_on: Literal["error", "warning", "never"] | None = None

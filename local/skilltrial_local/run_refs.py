@@ -1,6 +1,7 @@
 """From what the user types to stored runs, for whatever only reads them."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from skilltrial.errors import InputError
@@ -13,7 +14,7 @@ from skilltrial.store import layout, open_store
 from skilltrial.store.index import RunEntry
 from skilltrial_local.cluster_places import named_runs, namespace_in, store_in, store_location
 from skilltrial_local.discovery import LocalSource
-from skilltrial_local.evaluation import Evaluation, annotated, evaluation_of, not_run
+from skilltrial_local.evaluation import Evaluation, annotated, cases_of, evaluation_of, not_run
 from skilltrial_local.options import ReadOptions
 
 
@@ -33,7 +34,7 @@ async def select(finder: RunFinder, options: ReadOptions) -> Selection:
     """The runs that the options name, or else those that stand for every skill, by the skills' names."""
     selection = Selection() if options.runs else await finder.everything()
     for name in options.runs:
-        is_folder = _is_folder_of_skills(finder, name)
+        is_folder = is_folder_of_skills(finder, name)
         selection += await _of_folder(finder, Path(name), options) if is_folder else await named_runs(finder, name)
     if not selection.runs:
         raise InputError("--agent, --model: no such run is among those named")
@@ -45,7 +46,7 @@ async def skills_named(finder: RunFinder, options: ReadOptions) -> Callable[[str
     """Tells by its tenant and name whether the options name a skill. A folder's skills need not have been run."""
     named: set[tuple[str | None, str]] = set()
     for name in options.runs:
-        if _is_folder_of_skills(finder, name):
+        if is_folder_of_skills(finder, name):
             skills = LocalSource((Path(name),), options.datasets, options.store).skills()
             named |= {(None, skill.name) for skill in skills}
         else:
@@ -55,7 +56,7 @@ async def skills_named(finder: RunFinder, options: ReadOptions) -> Callable[[str
     return lambda tenant, skill: not options.runs or (tenant, skill) in named or (None, skill) in named
 
 
-def _is_folder_of_skills(finder: RunFinder, name: str) -> bool:
+def is_folder_of_skills(finder: RunFinder, name: str) -> bool:
     return Path(name).exists() and not Path(name).resolve().is_relative_to(Path(finder.url).resolve())
 
 
@@ -65,7 +66,8 @@ async def read_evaluation(options: ReadOptions) -> Evaluation:
     for skill in selection.unmeasured:
         results += skill.results or [not_run(skill.skill, None, [skill.problem.message] if skill.problem else [])]
     summary = Summary([*(run.outcome for run in selection.runs), *selection.unmeasured], selection.missing)
-    return evaluation_of(results, summary, options.gate)
+    cases = [own for run in selection.runs for own in cases_of(run)]
+    return replace(evaluation_of(results, summary, options.gate), cases=cases)
 
 
 def history_of(skill: SkillInput, source: LocalSource, histories: Mapping[str, list[RunEntry]]) -> list[RunEntry]:

@@ -185,5 +185,6 @@ async def _evaluation(
         cases=[own for _, runs in parts for run in runs for own in cases_of(run)],
         wider_results=[result for run in wider for result in run.results],
         held_usd=measurement.held_usd,
+        added_usd=round(measurement.added_usd, 8),
         notes=list(map(describe_wider, wider)),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from skilltrial.model.agents import kind_name
 from skilltrial.model.records import AgentOutput
 from skilltrial.ports import Store
 from skilltrial_gateway.live_steps import LiveStep, StepWatcher
@@ -28,7 +29,8 @@ class WatchedGateway(GatewayService):
             about = skill, trial.case, trial.agent.name, trial.agent.model, trial.attempt, trial.arm
             self._on_event(AgentStep(*about, step.kind, step.tool, clean.answer))
 
-        session.watcher = StepWatcher(announce)
+        if session.job and kind_name(session.job.agent) != "grader":  # A skill's own grader may call a model too.
+            session.watcher = StepWatcher(announce)
         super().start(session)
 
 

@@ -43,13 +43,22 @@ def printed(done, purpose):
     return shlex.split(re.search(rf"(?m)^{purpose}.*?: +skilltrial (.*)", done.stderr)[1])
 
 
-def test_chosen_cases_run_once_alone_and_a_full_run_then_uses_their_trials(skill, options, model):
-    chosen = skilltrial.evaluate(skill, **options | {"attempts": None}, case=[0, 1, 2, 3, "berth"])
-    assert (chosen.results[0].verdict, chosen.trials.ran, chosen.is_partial) == ("partial", 10, True)
+def test_chosen_cases_run_once_and_alone(skill, options):
+    chosen = skilltrial.evaluate(skill, **options | {"attempts": None}, case=[0, "berth"])
+    assert (chosen.results[0].verdict, chosen.trials.ran, chosen.is_partial) == ("partial", 4, True)
     assert [(case.case, case.cause) for case in chosen.cases[0].losing] == [("berth", "check-failed")]
+
+
+@pytest.mark.parametrize("choice", [{"arm": "with"}, {"arm": "without"}, {"case": [0, 1, 2, 3, 4, "berth"]}])
+def test_a_full_run_counts_no_trial_that_its_author_could_have_seen_first(skill, options, model, choice):
+    """Otherwise a lucky try would be kept, and an unlucky one edited away."""
+    model.interfere = answering("B12")
+    skilltrial.evaluate(skill, **options, **choice)
+    model.interfere = None
     full = skilltrial.evaluate(skill, **options)
-    assert (full.trials.stored, full.trials.ran, len(model.requests)) == (10, 2, 12)
-    assert (full.results[0].verdict, full.results[0].look) == ("helps", 1)
+    (untouched,) = skilltrial.evaluate(skill, **options, store="elsewhere").results
+    assert (full.trials.stored, full.trials.ran) == (0, 12)
+    assert (full.results[0].lift, full.results[0].verdict, full.results[0].look) == (untouched.lift, "helps", 1)
 
 
 @pytest.mark.parametrize("arm", ["with", "without"])
@@ -72,7 +81,7 @@ def test_a_loser_that_is_tried_until_it_passes_changes_no_result(skill, options,
     assert (repeated.results, repeated.trials.ran) == (measured, 0)
 
 
-def test_the_trial_for_which_an_edit_was_kept_is_not_counted_but_its_baseline_is(skill, options, model):
+def test_the_trial_for_which_an_edit_was_kept_is_not_counted(skill, options, model):
     skilltrial.evaluate(skill, **options)
     write_files(skill, {"SKILL.md": manifest(body=f"{FACT}\nA useless edit.")})
     model.interfere = answering("B12")
@@ -80,7 +89,7 @@ def test_the_trial_for_which_an_edit_was_kept_is_not_counted_but_its_baseline_is
     assert command("report", skill, "--format", "csv", "--min-lift", 5).returncode == 2
     model.interfere = None
     full = skilltrial.evaluate(skill, **options)
-    assert (full.trials.stored, [case.case for case in full.cases[0].losing]) == (1, ["berth"])
+    assert (full.trials.stored, [case.case for case in full.cases[0].losing]) == (0, ["berth"])
 
 
 def test_a_stored_trial_is_shown_and_not_paid_for_again(skill, options):
@@ -93,22 +102,57 @@ def test_a_stored_trial_is_shown_and_not_paid_for_again(skill, options):
 def test_the_printed_commands_lead_through_the_loop(skill, flags):
     flags += ["--store", "my store"]
     first = command("run", skill, *flags, "--min-lift", 5)
-    assert first.stdout.endswith("berth  check failed (1 of 1 fell short): contains_phrase: B12\n")
+    assert first.stdout.endswith("berth  check failed: contains_phrase: B12\n")
     shown = command(*printed(first, "Read what happened"))
     assert "  | Which berth?" in shown.stdout
     assert f"Answer\n  | {FACT}" in shown.stdout
     write_files(skill, MENDED)
     retried = command(*printed(first, "Edit, and try again"))
     assert retried.returncode == 0
-    assert "[berth #1, chat with demo] says\n  | FACT" in retried.stderr
+    assert "[berth #1, with the skill] says\n  | FACT" in retried.stderr
     assert "No case is left that lost" in command(*printed(first, "Edit, and try again")).stderr
     early = command("compare", skill, "--store", "my store", "--json").json
     assert ([case["case"] for case in early["cases"]], early["verdict"], early["removed"]) == (["berth"], None, [])
     measured = command(*printed(retried, "Measure all cases"))
-    assert command(*printed(measured, "Write a report")).returncode == 0
+    assert printed(measured, "Open in a browser") == ["view", "--store", "my store"]
     compared = command("compare", skill, "--store", "my store")
     assert "over 6 pairs" in compared.stdout
     assert compared.stdout.endswith("  berth    0.0 -> 100.0  check failed -> passes\n")
+
+
+def test_a_chosen_case_is_suggested_again_and_only_the_last_edit_is_named(skill, flags):
+    command("run", skill, *flags)
+    write_files(skill, {"notes.md": "A first edit."})
+    again = printed(command("run", skill, *flags, "--case", "berth", "--arm", "with", "--fresh"), "Edit, and try again")
+    write_files(skill, MENDED)
+    done = command(*again)
+    assert "demo: changed since the last run: SKILL.md\n" in done.stderr
+    assert re.search(r"\nberth +100.0 +- +-\n", done.stdout)
+
+
+def test_after_an_edit_reused_baselines_spare_the_other_arm(skill, options):
+    skilltrial.evaluate(skill, **options)
+    write_files(skill, MENDED)
+    done = skilltrial.evaluate(skill, **options, case="berth", reuse_baselines=True)
+    assert (done.trials.ran, done.cases[0].scores[0].without) == (1, 0)
+
+
+def test_the_arms_of_two_versions_and_the_trials_of_two_models_are_told_apart(skill, flags, tmp_path):
+    old = write_files(tmp_path / "old/demo", {"SKILL.md": manifest(body="Nothing.")})
+    done = command("run", skill, *flags, "--model", "other", "--baseline", old, "--case", "berth")
+    assert "[chat on other, berth #1, old version] scores 0.0" in done.stderr
+    assert re.match(r"Skill +Agent +Case +New +Old +Loaded", done.stdout)
+    assert "new version (demo@" in command(*printed(done, "Read what happened")).stdout
+
+
+def test_a_program_reads_a_trial_and_compares_versions(skill, options):
+    skilltrial.evaluate(skill, **options)
+    shown = skilltrial.read_trial(skill, case="berth")
+    assert (shown.cause, shown.trial.answer, shown.files, shown.matches) == ("check-failed", FACT, {}, 2)
+    assert [case.case for case in skilltrial.read_results(skill).cases[0].losing] == ["berth"]
+    write_files(skill, MENDED)
+    skilltrial.evaluate(skill, **options)
+    assert [(case.case, case.before, case.after) for case in skilltrial.compare(skill).cases] == [("berth", 0, 1)]
 
 
 def test_compare_takes_every_name_of_the_list_and_names_the_cases_that_it_cannot_compare(skill, options):
@@ -137,6 +181,7 @@ def test_compare_takes_every_name_of_the_list_and_names_the_cases_that_it_cannot
         (["--failed"], "holds no run of these cases"),
         (["--case", "0", "--min-lift", "5"], "--min-lift: needs a verdict"),
         (["--arm", "with", "--until-settled"], "--until-settled: needs a verdict"),
+        (["--watch"], "--watch: needs --case"),
     ],
 )
 def test_a_choice_that_cannot_be_met_is_refused_before_any_call(skill, flags, model, words, error):
@@ -157,6 +202,7 @@ def test_of_a_catalog_only_the_skills_with_the_case_run_and_none_is_ranked(skill
     make_skill([KNOWS_BERTH], "third")
     done = skilltrial.evaluate(skill.parent, **options, case="berth")
     assert ([result.skill for result in done.results], done.ranking) == (["demo", "third"], [])
+    assert "holds 2 skills; name one of demo, third" in command("show", skill.parent, "--case", "berth").stderr
 
 
 def test_what_an_agent_wrote_reaches_the_terminal_as_text(skill, flags, model):

@@ -22,7 +22,9 @@ def play(body):
     step = list(_steps(context))[taken]
     text, call = (step, None) if isinstance(step, str) else (None, (*step, f"scripted_call_{taken}"))
     turn = scripted_wire.Turn(body["model"], "scripted", text, call, len(json.dumps(body)) // 4, 60, 0, cut=False)
-    whole, _ = scripted_wire.PROTOCOLS["/v1/messages" if "system" in body else "/v1/chat/completions"]
+    whole, events = scripted_wire.PROTOCOLS["/v1/messages" if "system" in body else "/v1/chat/completions"]
+    if body.get("stream"):
+        return web.Response(text="".join(events(turn, body)), content_type="text/event-stream")
     return web.json_response(whole(turn))
 
 

@@ -1,13 +1,14 @@
 """Why cases lost, trigger sets, live steps and produced files, with agents that run code."""
 
 import re
+import signal
 
 import pytest
 
 import skilltrial
 from harness.in_process import command
 from harness.scripted_model import KEY
-from harness.skills import KNOWS_FACT, cases
+from harness.skills import FACT, KNOWS_FACT, cases, manifest, write_files
 
 MAKES_FILE = [{"type": "file_exists", "file": "out.txt"}]
 
@@ -29,11 +30,11 @@ def test_a_run_ends_with_each_case_that_lost_and_its_cause(make_skill, flags):
     ]
     assert command("run", make_skill(dataset, files=scripts), *flags).stdout.splitlines()[-6:] == [
         "Cases that lost (demo, builtin on scripted):",
-        "  casual   not loaded (1 of 1 fell short): [[ignore skills]] Code?",
-        "  convert  package missing (1 of 1 fell short): the program absent_program",
-        "  joke     loaded in a negative case (1 of 1 fell short): A joke?",
-        "  refund   script failed (1 of 1 fell short): bug.sh: no such rate",
-        "  wrong    check failed (1 of 1 fell short): file_exists: out.txt",
+        "  casual   not loaded: [[ignore skills]] Code?",
+        "  convert  package missing: the program absent_program",
+        "  joke     loaded in a negative case: A joke?",
+        "  refund   script failed: bug.sh: no such rate",
+        "  wrong    check failed: file_exists: out.txt",
     ]
 
 
@@ -83,3 +84,42 @@ def test_show_prints_the_graders_output_and_writes_the_files_which_rate_offers_t
     assert (tmp_path / "made/docs/out.bin").read_bytes() == b"\0\0\0"
     assert (tmp_path / "made/_outside/tmp/note.txt").read_text() == "aside\n"
     assert re.search(r"Files to open\n(.*\n)?\S+/docs/out.bin\n", command("rate", skill, typed="y\nseen\n" * 2).stderr)
+
+
+def lines_until_it_waits(process):
+    lines = []
+    for line in process.stderr:
+        if line.startswith("Watching for edits"):
+            break
+        lines.append(line)
+    return "".join(lines)
+
+
+def test_watch_runs_the_case_at_each_edit_and_outlasts_a_broken_one(laptop, make_skill, model):
+    skill = make_skill(cases(2), body="Nothing yet.")
+    dataset = (skill / "evals/evals.json").read_text()
+    with laptop.start("run", skill, *laptop.model, "--agent=chat", "--case=0", "--arm=with", "--watch") as process:
+        assert "scores 0.0" in lines_until_it_waits(process)
+        write_files(skill, {"evals/evals.json": dataset.replace('"id": 0', '"id": 7')})
+        assert "error: --case: no case" in lines_until_it_waits(process)
+        write_files(skill, {"evals/evals.json": dataset})
+        assert "and 0 ran now" in lines_until_it_waits(process)
+        write_files(skill, {"SKILL.md": manifest(body=FACT)})
+        assert "scores 100.0" in lines_until_it_waits(process)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert (process.returncode, len(model.requests)) == (130, 2)
+
+
+def test_one_cap_holds_for_all_the_runs_of_watch(laptop, make_skill, model):
+    skill, money = make_skill(cases(1)), ["--price=0,1000", "--max-output-tokens=20", "--max-cost=0.07"]
+    with laptop.start(
+        "run", skill, *laptop.model, *money, "--agent=chat", "--case=0", "--arm=with", "--watch"
+    ) as process:
+        for edit in range(6):  # Each run costs $0.02.
+            said = lines_until_it_waits(process)
+            if "--watch has spent" in said:
+                break
+            write_files(skill, {"SKILL.md": manifest(body=f"Edit {edit}.")})
+        assert "--watch has spent $0.0600" in said
+    assert (process.returncode, len(model.requests)) == (3, 3)

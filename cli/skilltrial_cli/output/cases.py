@@ -24,19 +24,24 @@ class Losers(NamedTuple):
 
 def show_cases(results: Sequence[CasesOfResult], lines: Sequence[str]) -> None:
     """A row for each case of each result, with those that lost first."""
-    table = table_of(["Skill", "Agent", "Case"], ["With", "Without", "Loaded"])
-    table.add_column("Lost because", no_wrap=True)
+    about = ["Skill", "Agent"] if len(results) > 1 else []
+    arms = ["New", "Old"] if all(own.baseline for own in results) else ["With", "Without"]
+    table = table_of([*about, "Case"], [*arms, "Loaded"])
+    if any(own.losing for own in results):
+        table.add_column("Lost because", no_wrap=True)
     for own in results:
         losing = {case.case: case for case in own.losing}
         places = {case: place for place, case in enumerate(losing)}
         for case in sorted(own.scores, key=lambda case: places.get(case.case, len(places))):
             table.add_row(
-                *map(plain, (own.skill, _label(own.agent, own.model), case.case)),
+                *map(plain, (own.skill, _label(own.agent, own.model)) if about else ()),
+                plain(case.case),
                 *map(points, (case.with_, case.without)),
                 "-" if case.loaded is None else f"{case.loaded:.0%}",
-                Text(one_line(losing[case.case].why), "red") if case.case in losing else "",
+                *([Text(one_line(losing[case.case].why), "red")] if case.case in losing else []),
             )
-    show(table, lines)
+    only = [f"{own.skill}, {_label(own.agent, own.model)}: run {own.run}." for own in results if not about]
+    show(table, [*only, *lines])
 
 
 def show_losing_cases(evaluation: Evaluation) -> None:

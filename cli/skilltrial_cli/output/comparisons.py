@@ -21,7 +21,8 @@ def show_comparison(compared: Compared) -> None:
         result = side.result
         about = name, side.run, f"{result.skill}@{side.skill_digest[:8]}", agent_label(result), result.verdict or "-"
         scores = str(result.lift), points(result.score.with_), points(result.score.without), str(result.pairs)
-        table.add_row(*map(plain, (*about, *scores)))
+        is_measured = result.verdict not in ("partial", "trigger-set")
+        table.add_row(*map(plain, (*about, *(scores if is_measured else "-" * len(scores)))))
     lines = [f"{name}: {side.result.triggers}" for name, side in sides.items() if side.result.triggers]
     lines += [f"What differs: {', '.join(compared.differences) or 'nothing but luck'}."]
     lines += [f"Not comparable: {obstacle}." for obstacle in compared.obstacles]

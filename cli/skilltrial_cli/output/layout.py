@@ -44,8 +44,10 @@ def _rows(table: Table) -> Iterator[Text]:
     """Rich's own layout takes a millisecond for each row, which is seconds for a catalog."""
     header, *rows = (Text("  ").join(cells) for cells in zip(*map(_aligned, table.columns), strict=True))
     header.stylize("bold")
+    header.rstrip()
     yield from (header, Text("─" * header.cell_len))
     for row, text in zip(table.rows, rows, strict=True):
+        text.rstrip()  # Spaces at its end could make it wrap.
         yield text
         yield from [Text()] * row.end_section
 

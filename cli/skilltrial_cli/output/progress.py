@@ -37,16 +37,16 @@ def _spend(update: ProgressUpdate) -> str:
 
 
 @contextlib.contextmanager
-def showing_steps() -> Iterator[OnEvent]:
+def showing_steps(labels: steps.TrialLabels) -> Iterator[OnEvent]:
     """For a partial run, whose agents' steps take the place of the bar."""
     waiting = None
 
     def show(event: Event) -> None:
         nonlocal waiting
         if isinstance(event, AgentStep):
-            print(*steps.live_lines(event), sep="\n", file=sys.stderr)
+            print(*steps.live_lines(event, labels), sep="\n", file=sys.stderr)
         elif isinstance(event, TrialFinished):
-            note(steps.finished_line(event))
+            note(steps.finished_line(event, labels))
         elif isinstance(event, Note):
             note(event.message)
         elif waiting != (waiting := event.waiting) and waiting:

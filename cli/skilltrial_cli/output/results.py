@@ -13,7 +13,7 @@ from skilltrial.scoring.results import Result, total_cost
 from skilltrial_cli.exit_codes import EXIT_BAD_INPUT, EXIT_BLOCKED, EXIT_FAILED_CHECK
 from skilltrial_cli.output import cases, display, tasks
 from skilltrial_cli.output.layout import Section, section_lines, short
-from skilltrial_cli.output.terminal import long_note, note
+from skilltrial_cli.output.terminal import long_note, note, one_line
 from skilltrial_local.evaluation import Evaluation, TrialCounts
 
 GAPS_SHOWN = 5
@@ -38,7 +38,8 @@ def show_evaluation(evaluation: Evaluation, as_json: bool, next_commands: Iterab
     else:
         _show_tables(evaluation)
     if evaluation.trials != TrialCounts():
-        note(_origins(evaluation.trials))
+        is_repeat = evaluation.is_partial and not evaluation.trials.ran
+        note(_origins(evaluation.trials) + (" --fresh runs new ones." if is_repeat else ""))
     for message in evaluation.notes:
         note(f"Note: {message}")
     show_gate(evaluation.gate)
@@ -72,7 +73,11 @@ def _show_partial(evaluation: Evaluation) -> None:
     ]
     lines += [display.SYNTHETIC] if any(result.synthetic for result in results) else []
     sections = [Section(r.skill, f"{r.skill}, {short(r.agent)}", [], r.problems) for r in results]
-    cases.show_cases(evaluation.cases, [*lines, *section_lines(sections, "skill")])
+    lines += section_lines(sections, "skill")
+    if any(own.scores for own in evaluation.cases):
+        cases.show_cases(evaluation.cases, lines)
+    else:
+        print(*map(one_line, ["No trial was graded.", *section_lines(sections, "skill")]), sep="\n")
 
 
 def show_gate(decision: GateDecision | None) -> None:

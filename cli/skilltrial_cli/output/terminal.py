@@ -1,5 +1,6 @@
 """Text from skills and agents is shown as text, never as escapes."""
 
+import contextlib
 import logging
 import re
 import sys
@@ -22,6 +23,8 @@ def indented(note: str, margin: str = "  ") -> Iterator[str]:
 
 
 def note(message: str) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        sys.stdout.flush()  # Where both streams go to one pipe, they keep their order.
     print(one_line(message), file=sys.stderr)
 
 

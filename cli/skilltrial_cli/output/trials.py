@@ -4,23 +4,27 @@ from collections.abc import Iterator
 
 import click
 
+from skilltrial.evaluation.labels import agent_label
 from skilltrial.model.records import CheckResult
+from skilltrial.model.specs import Agent
 from skilltrial.reports.figures import dollars, points
 from skilltrial.reports.trial_detail import TrialDetail, TrialStep
 from skilltrial_cli.output.steps import arguments_as_text, quoted
 from skilltrial_cli.output.terminal import one_line
+from skilltrial_local.stored_trials import StoredTrial
 
 TOOL_LINES, GRADER_LINES = 20, 60
 SPEAKERS = {"user": "The user writes", "message": "Says", "reply": "Replies"}
 UNGRADED = {"ungraded": "It has run, and is not graded yet.", "not-run": "It has not run."}
 
 
-def show_trial(title: str, trial: TrialDetail, why_lost: str | None, is_full: bool) -> None:
+def show_trial(shown: StoredTrial, is_full: bool) -> None:
+    trial = shown.trial
     tool_lines = None if is_full else TOOL_LINES
     sections = {
         "Prompt": [] if trial.is_conversation and trial.steps else quoted(trial.prompt, None),
         "Steps": (line for number, step in enumerate(trial.steps, 1) for line in _step(number, step, tool_lines)),
-        "Answer": quoted(trial.answer, None) if trial.answer and not trial.is_conversation else [],
+        "Answer": [] if trial.is_conversation else _answer(trial.answer),
         "Files": (
             _line(f"{f.path} ({f.size:,} bytes{'' if f.is_kept else ', too large to keep'})") for f in trial.files
         ),
@@ -32,9 +36,13 @@ def show_trial(title: str, trial: TrialDetail, why_lost: str | None, is_full: bo
         "Rewards": (_line(f"{name}: {reward:g}") for name, reward in trial.rewards.items()),
         "Checks": (line for check in trial.checks for line in _check(check)),
         "Failed tries": (line for fault in trial.failed_tries for line in quoted(str(fault), tool_lines)),
-        "Outcome": map(_line, _outcome(trial, why_lost)),
+        "Outcome": map(_line, _outcome(trial, shown.why_lost)),
     }
-    click.secho(one_line(title), bold=True)
+    agent = agent_label(Agent.model_construct(name=shown.agent, model=shown.model))
+    version = f"{shown.skill}@{shown.skill_digest[:8]}, {agent}, run {shown.run}"
+    click.secho(
+        one_line(f"Case {trial.case}, attempt {trial.attempt}: {trial.arm_name.lower()} ({version})"), bold=True
+    )
     for heading, lines in sections.items():
         if text := "\n".join(lines):
             click.echo(f"\n{click.style(heading, bold=True)}\n{text}")
@@ -42,6 +50,11 @@ def show_trial(title: str, trial: TrialDetail, why_lost: str | None, is_full: bo
 
 def _line(text: str) -> str:
     return f"  {one_line(text)}"
+
+
+def _answer(answer: str | None) -> Iterator[str]:
+    if answer is not None:
+        yield from quoted(answer, None) if answer.strip() else [_line("It is empty.")]
 
 
 def _step(number: int, step: TrialStep, tool_lines: int | None) -> Iterator[str]:
@@ -76,7 +89,7 @@ def _outcome(trial: TrialDetail, why_lost: str | None) -> Iterator[str]:
     if trial.skill_loaded is not None and trial.arm == "with":
         yield f"The skill was {'loaded' if trial.skill_loaded else 'not loaded'}."
     if why_lost:
-        yield f"It fell short: {why_lost}"
+        yield f"Why it lost: {why_lost}"
     elif trial.failure:
         yield f"The agent failed: {trial.failure}"
     if trial.answer is not None:

@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 from collections import OrderedDict
+from collections.abc import AsyncIterator, Iterable
 from pathlib import PurePosixPath
 from weakref import WeakValueDictionary
 
@@ -35,6 +36,19 @@ class Converter:
         self._workers = asyncio.Semaphore(MAX_WORKERS)
         self._cached: OrderedDict[str, tuple[Content, int]] = OrderedDict()  # The least recently used comes first.
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._waiting: dict[str, asyncio.subprocess.Process] = {}  # These workers have no file yet, by its format.
+
+    @contextlib.asynccontextmanager
+    async def expecting(self, paths: Iterable[str]) -> AsyncIterator[None]:
+        """Starts workers for files that are yet to be made. A worker's imports take longer than most conversions."""
+        kinds = dict.fromkeys(filter(None, (format_of(b"", PurePosixPath(path).suffix.lower()) for path in paths)))
+        try:
+            for kind in list(kinds)[:MAX_WORKERS]:
+                self._waiting[kind] = await _start_worker(kind)
+            yield
+        finally:
+            while self._waiting:
+                await _end_worker(self._waiting.popitem()[1])
 
     async def read(self, file: OutputFile) -> Content:
         suffix = PurePosixPath(file.path).suffix.lower()
@@ -62,7 +76,8 @@ class Converter:
         async with self._locks.setdefault(key, asyncio.Lock()):
             if key not in self._cached:
                 async with self._workers:
-                    written = await _run_worker(kind, data)
+                    worker = self._waiting.pop(kind) if kind in self._waiting else await _start_worker(kind)
+                    written = await _run_worker(worker, data)
                 self._keep(key, _parse(written), len(written))
             self._cached.move_to_end(key)
             return self._cached[key][0]
@@ -80,11 +95,11 @@ def _parse(written: bytes) -> Content:
     return Content(**fields | {"pictures": [Picture(*picture) for picture in fields.get("pictures", ())]})
 
 
-async def _run_worker(kind: str, data: bytes) -> bytes:
-    """The file's content as JSON. The worker inherits no variable, because one may hold a key."""
+async def _start_worker(kind: str) -> asyncio.subprocess.Process:
+    """It inherits no variable, because one may hold a key."""
     needed = {name: os.environ[name] for name in ("SYSTEMROOT",) if name in os.environ}  # Windows' libraries need it.
     try:
-        process = await asyncio.create_subprocess_exec(
+        return await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "skilltrial.documents.worker", kind),
             env=needed | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             cwd="/",
@@ -96,15 +111,23 @@ async def _run_worker(kind: str, data: bytes) -> bytes:
         )
     except OSError as error:
         raise ConverterFailed(f"the converter did not start: {error}") from error
+
+
+async def _end_worker(process: asyncio.subprocess.Process) -> None:
+    if process.returncode is None:
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+
+
+async def _run_worker(process: asyncio.subprocess.Process, data: bytes) -> bytes:
+    """The file's content as JSON."""
     try:
         written, errors = await asyncio.wait_for(process.communicate(data), WAIT_SECONDS)
     except TimeoutError as error:
         raise ConverterFailed(f"the converter did not end within {WAIT_SECONDS} s") from error
     finally:
-        if process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
+        await _end_worker(process)
     code = process.returncode or 0
     if code == 0:
         return written

@@ -27,9 +27,9 @@ TEXT_CHECKS = ("contains_phrase", "contains_pattern", "file_exists")
 class Grader:
     """Grades trials. It runs in the command's process on a laptop, and in each Ray replica on a cluster."""
 
-    def __init__(self, complete: Complete) -> None:
+    def __init__(self, complete: Complete, converter: Converter | None = None) -> None:
         self._caller = JsonCaller(complete)
-        self._converter = Converter()
+        self._converter = converter or Converter()
 
     async def grade(self, submission: Submission) -> Judgement:
         case, report = submission.case, submission.report

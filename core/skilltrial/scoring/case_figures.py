@@ -33,7 +33,7 @@ class LosingCase(Documented):
 
     @property
     def why(self) -> str:
-        said = f"{CAUSE_WORDS[self.cause]} ({self.failed} of {self.trials} fell short)"
+        said = CAUSE_WORDS[self.cause] + (f" ({self.failed} of {self.trials} fell short)" if self.trials > 1 else "")
         return f"{said}: {self.detail}" if self.detail else said
 
 

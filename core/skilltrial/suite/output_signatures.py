@@ -73,13 +73,13 @@ SIGNATURES = {
         f'"agent": ?{TEXT},',
         MORE_FIELDS + r'"plannedPairs": ?\d',
     ),
-    "the scores of cases": _headings("Skill", "Agent", "Case", "With", "Without", "Loaded"),
+    "the scores of cases": r"(?:Skill +Agent +)?Case +(?:With +Without|New +Old) +Loaded",
     "the scores of cases in JSON": _json(
         r"\{", '"cases":', r"\[", r"\{", f'"skill": ?{TEXT},', MORE_FIELDS + r'"run": ?"[0-9a-f]+",', '"scores":'
     ),
     "a trial": r"Case .{1,300}, attempt \d+: [a-z ]+ \(.{1,64}@[0-9a-f]{8}, ",
     "a trial in JSON": _json(r"\{", '"run": ?"[0-9a-f]+",', f'"skill": ?{TEXT},', MORE_FIELDS + '"cause":'),
-    "an agent's steps": r"\[.{1,300} #\d+, .{1,24} with(?:out)? .{1,64}\] (?:says\n|calls |scores |is )",
+    "an agent's steps": r"\[.{1,500} #\d+, [a-z ]{10,20}\] (?:says\n|calls |scores |is )",
     "a plan": _headings("Skill", "Cases", "Negatives", "Outcome", "Usage"),
     "a plan in JSON": _json(
         SKILL_ROW, f'"path": ?{TEXT},', r'"cases": ?\d+,', r'"negatives": ?\d+,', '"outcomeChecks":'
