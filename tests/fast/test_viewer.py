@@ -57,7 +57,7 @@ def test_a_skill_has_its_revisions_and_what_changed_between_them(make_skill, opt
         for source in (viewer, StaticReport()):
             (row,) = source.catalog()["results"]
             new, old = source[row["skillDocument"]]["results"]
-            assert [(each["lift"]["value"], each["isCurrent"]) for each in (new, old)] == [(1, True), (0, False)]
+            assert (new["id"], new["lift"]["value"], old["lift"]["value"]) == (row["id"], 1, 0)
             changes = source[f"changes/{new['previous']}/{new['id']}"]
             assert (changes["verdict"], changes["scoreChange"]["value"], len(changes["cases"])) == ("better", 1, 6)
             assert changes["files"][0]["diff"].endswith(f"\n-Nothing yet.\n+{FACT}\n+Use [redacted]")
@@ -89,7 +89,7 @@ def test_a_partial_run_is_in_its_skills_history_and_never_replaces_the_full_one(
         skilltrial.evaluate(skill, **options, case="2", arm="with")
         (row,) = viewer.catalog(lambda catalog: catalog["results"][0]["pairs"] == 3)["results"]
         rows = viewer[row["skillDocument"]]["results"]
-        assert [(each["verdict"] == "partial", each["isCurrent"]) for each in rows] == [
+        assert [(each["verdict"] == "partial", each["id"] == row["id"]) for each in rows] == [
             (True, False),
             (False, True),
             (True, False),

@@ -94,13 +94,13 @@ def _figures(result: Result) -> dict[str, object]:
     return figures
 
 
-def history_of(address: str, description: str | None, rows: list[ResultRow], current: set[str]) -> SkillHistory:
-    """`rows` begin with the newest, and `current` holds the ids of those in the catalog."""
+def history_of(address: str, description: str | None, rows: list[ResultRow]) -> SkillHistory:
+    """`rows` begin with the newest."""
     linked = []
     for position, row in enumerate(rows):
         earlier = (each for each in rows[position + 1 :] if each.agent == row.agent and each.digest != row.digest)
         previous = next((each.id for each in earlier if each.verdict != "partial" and each.run), None)
-        linked.append(row.model_copy(update={"is_current": row.id in current, "previous": previous}))
+        linked.append(row.model_copy(update={"previous": previous}))
     return SkillHistory(skill=address, description=description, results=linked)
 
 

@@ -8,7 +8,7 @@ from skilltrial.reports.model import Evaluated, Report
 from skilltrial.reports.notices import Notice
 from skilltrial.reports.page.encoding import encoded
 from skilltrial.reports.viewer import names
-from skilltrial.reports.viewer.catalog import catalog_of, history_of, rows_of
+from skilltrial.reports.viewer.catalog import catalog_of, rows_of
 from skilltrial.reports.viewer.model import CATALOG, ResultDetail, ResultRow, SkillHistory
 from skilltrial.reports.viewer.result_detail import result_detail
 
@@ -38,10 +38,7 @@ def _histories(report: Report, addresses: list[str]) -> Iterator[SkillHistory]:
     rows: dict[str, list[ResultRow]] = defaultdict(list)
     for evaluated, address in zip(report.evaluations, addresses, strict=True):
         rows[address] += rows_of(evaluated, address)
-    for address, own in rows.items():
-        history = history_of(address, None, own, {row.id for row in own})
-        unlinked = [row.model_copy(update={"previous": None}) for row in history.results]
-        yield history.model_copy(update={"results": unlinked})
+    return (SkillHistory(skill=address, results=own) for address, own in rows.items())
 
 
 def _left_out(evaluated: Evaluated, detail: ResultDetail, is_shared: bool) -> Notice | None:

@@ -115,14 +115,11 @@ class Library:
     async def _history(self, name: str) -> bytes | None:
         if (skill := self._standing.by_document.get(name)) is None:
             rows = [row for _, row in self._without_runs() if row.skill_document == name]
-            return encoded(history_of(rows[0].skill, None, rows, {row.id for row in rows})) if rows else None
+            return encoded(history_of(rows[0].skill, None, rows)) if rows else None
         await self._standing.check(skill)
-        if skill in self._standing.outdated:
-            await self._standing.compute(skill)
         found = list(filter(None, await in_batches(lambda e: self._rows_of_run(e, skill), skill.runs, RUNS_AT_ONCE)))
         rows = [row for run in found for row in run.rows]
-        current = {row.id for row in _rows_of(skill)} if skill.full_runs else set()
-        return encoded(history_of(skill.address, found[0].description if found else None, rows, current))
+        return encoded(history_of(skill.address, found[0].description if found else None, rows))
 
     def _without_runs(self) -> Iterator[tuple[Evaluated, ResultRow]]:
         """The tasks that could not be run, and the skills that cannot be read."""

@@ -51,9 +51,8 @@ class ResultRow(Schema):
     shrunk_lift: float | None = None
     confirmed: bool = False
     unearned: str | None = None
-    # Only a skill's document has these two.
-    is_current: bool = False  # The catalog shows it.
-    previous: str | None = None  # This is the id of the same agent's result for the revision before.
+    # Only a skill's document has this: the id of the same agent's result for the revision before.
+    previous: str | None = None
 
 
 class SuiteRow(Schema):

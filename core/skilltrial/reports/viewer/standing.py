@@ -29,7 +29,7 @@ from skilltrial.util.batches import in_batches
 # Each look lists the folders of the unfinished skills that changed last, and of a few complete ones. It then goes on
 # with the unfinished ones that have waited longest, for so many seconds.
 ACTIVE_PER_LOOK, COMPLETE_PER_LOOK, SECONDS_FOR_WAITING = 16, 2, 0.15
-SKILLS_AT_ONCE = 4
+SKILLS_AT_ONCE = 2
 IsShown = Callable[[str, str], bool]  # It is given a tenant and a skill's name.
 
 
@@ -87,12 +87,15 @@ class Standing:
             await in_batches(self.check, batch)
 
     async def check(self, skill: Skill) -> None:
+        """If it is outdated, it is the next to be computed."""
         skill.looked_at = time.monotonic()
-        if skill not in self.outdated and await self._listing(skill) != skill.listing:
+        if skill in self.outdated:
+            self.outdated[skill] = self.outdated.pop(skill)
+        elif await self._listing(skill) != skill.listing:
             self._outdate(skill)
 
     async def compute_some(self) -> None:
-        await asyncio.gather(*map(self.compute, list(self.outdated)[-SKILLS_AT_ONCE:]))
+        await asyncio.gather(*map(self._compute, list(self.outdated)[-SKILLS_AT_ONCE:]))
 
     def _outdate(self, skill: Skill) -> None:
         self.outdated.pop(skill, None)
@@ -155,12 +158,9 @@ class Standing:
         frozen = Frozen(skill_digest=entry.skill_digest, planned_at=entry.started_at)
         return Evaluated(skill=entry.skill, run=entry.id, phase="Complete", frozen=frozen, results=state.results)
 
-    async def compute(self, skill: Skill) -> None:
+    async def _compute(self, skill: Skill) -> None:
         began_with, listing = skill.changed_at, await self._listing(skill)
-        evaluations = await self._evaluations(skill)
-        if skill not in self.outdated:  # Another request has computed it meanwhile, perhaps from newer records.
-            return
-        skill.evaluations, skill.listing = evaluations, listing
+        skill.evaluations, skill.listing = await self._evaluations(skill), listing
         if skill.changed_at == began_with:
             self.outdated.pop(skill, None)
         self.version += 1

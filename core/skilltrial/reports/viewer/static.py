@@ -138,7 +138,7 @@ async def _add_revisions(
         shown = {row.id: (row, run) for row, run in _results_in(finder.url, own, address)}
         results = shown | {row.id: (row, run) for row, run in _results_in(finder.url, earlier, address)}
         rows = [row if row.id in shown else row.model_copy(update={"document": None}) for row, _ in results.values()]
-        skill = history_of(address, redacted(own[0].ref.plan.skill).description, rows, set(shown))
+        skill = history_of(address, redacted(own[0].ref.plan.skill).description, rows)
         by_id, linked = {row.id: row for row in skill.results}, []
         for row in skill.results:
             is_added = False
