@@ -9,13 +9,13 @@ from aiohttp import web
 import skilltrial
 from harness import documents, invoice_example, scripted_wire
 from harness.conversations import asking_skill
-from harness.local import free_port
 from harness.scripted_model import strings_in
 from harness.skills import FACT, cases, catalog, manifest, skill_files, write_files
 
 HOSTILE = "=1+1 | a | <img src=x onerror=document.title=1></script><b>bold</b> [link](https://x.test) 100%/?#"
 MODELS = ("first", "/home/someone/models/second")
 HEBREW = "PDF של החשבונית מוכן!"
+TRAP = ("127.0.0.18", 18018)  # It is on loopback, and no other test uses that address.
 IGNORANT = [{"type": "contains", "phrase": "not know"}]
 IMPOSSIBLE = [{"type": "contains", "phrase": "nobody knows this"}]
 LONG_ANSWER = "\n\n".join(
@@ -103,9 +103,8 @@ def add_other_designs(runs):
 
 
 def add_products(runs):
-    """Its agent makes a file of every kind. Its page, drawing and answer reach for the port in the file `port`."""
-    Path("port").write_text(port := str(free_port()))
-    url = f"http://127.0.0.1:{port}"
+    """Its agent makes a file of every kind. Its page, drawing and answer reach for `TRAP`."""
+    url = "http://{}:{}".format(*TRAP)
     page = f"""<link rel=preconnect href={url}><link rel=stylesheet href={url}/sheet>
         <meta http-equiv=refresh content="0;url={url}/refresh">
         <style>@import "{url}/import"; h1 {{ color: rgb(0, 0, 255); background: url({url}/background) }}</style>

@@ -4,10 +4,11 @@ import socket
 from urllib.parse import quote
 
 import pytest
+from filelock import FileLock
 from playwright.sync_api import expect
 
 from harness.browser import on_both_sources
-from harness.page_stores import HEBREW, HOSTILE
+from harness.page_stores import HEBREW, HOSTILE, TRAP
 
 MAKER = f"skill/maker/case/{quote(HOSTILE, safe='')}?arm=with"
 # Where a letter of an element's only text is drawn.
@@ -92,7 +93,7 @@ def test_a_file_is_downloaded_as_it_was_made(visit, page, folder):
 
 @on_both_sources
 def test_whatever_an_agent_wrote_stays_inert_and_connects_nowhere(visit, folder):
-    with socket.create_server(("127.0.0.1", int((folder / "work/port").read_text()))) as listener:
+    with FileLock(folder / "trap.lock"), socket.create_server(TRAP) as listener:
         page = visit(MAKER)
         expect(page.locator("h1")).to_have_text(HOSTILE)
         expect(page.locator(".part-answer")).to_contain_text("<img src=x onerror=document.title=1></script><b>bold</b>")
@@ -107,6 +108,10 @@ def test_whatever_an_agent_wrote_stays_inert_and_connects_nowhere(visit, folder)
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
+        page.goto("about:blank")  # Outside the page's guards, the same kind of request does arrive.
+        page.evaluate("url => { new Image().src = url }", "http://{}:{}/".format(*TRAP))
+        listener.settimeout(60)
+        listener.accept()[0].close()
 
 
 def test_no_other_site_can_read_the_viewer_even_if_it_knows_the_address(page, served, model):

@@ -15,14 +15,20 @@ function restore() {
   if (Math.abs(scrollY - wanted) < 1) wanted = null;
 }
 
-function arrive() {
+// The history moves before the page is drawn again. In between, the old view's position must not be saved for the new.
+function leave() {
   clearTimeout(saving);
   wanted = history.state?.scrollY ?? 0;
+}
+
+function arrive() {
+  leave();
   requestAnimationFrame(restore);
 }
 
 export function keepScrollPositions() {
   history.scrollRestoration = "manual";
+  addEventListener("popstate", leave);
   addEventListener("hashchange", arrive);
   addEventListener("click", save, { capture: true });
   addEventListener("scroll", () => {
