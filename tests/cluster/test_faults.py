@@ -50,6 +50,20 @@ def inject(release, team, names, trials, seconds, longer, chance):
     return spans
 
 
+def report_returns(spans, costs, pod_starts):
+    """Gives the seconds from the end of each fault until work went on."""
+    returns = {}
+    for name, began, ended, resumed in spans:
+        next_pod = next((at for at in pod_starts if at > ended), resumed)
+        print(
+            f"{name}: {ended - began:.0f} s, a new pod after {next_pod - ended:.0f} s,"
+            f" going again after {resumed - ended:.0f} s, {costs[name]} tries repeated"
+        )
+        # The scheduler and the kubelet back off for up to a minute, and start no pod of the cluster meanwhile.
+        returns[name] = (next_pod if name == "take_away_the_api_server" else resumed) - ended
+    return returns
+
+
 def submit_misbehaving(team):
     greed = GREED | {"fills its disk": ("head -c 50M /dev/zero > large; sleep 60", "crashed")}  # evicted afterwards
     for name, scripts, seconds in (("misbehaving", MISBEHAVIOUR, 2), ("greedy", greed, 60)):
@@ -65,7 +79,6 @@ def require_scored_as_their_own(release, team):
 
 
 def survive(release, team, pod_changes, laptop, names, trials, seconds, seed=0, misbehaving=False, longer=None):
-    """Gives the seconds from the end of each fault until five more trials were graded."""
     files, before = mixed_skill(trials, "[[sleep: 0.3]]"), release.model_totals()
     agents = [{"name": name, "model": "scripted"} for name in AGENTS]
     cap = CAP_FOR_FAULTS + CAP_A_TRIAL * trials
@@ -86,8 +99,7 @@ def survive(release, team, pod_changes, laptop, names, trials, seconds, seed=0, 
 
     repeats = [moment(record) for record in kept("faults").values() if record["fault"]["phase"] != "judge"]
     costs = {name: sum(began <= at < resumed for at in repeats) for name, began, _, resumed in spans}
-    for name, began, ended, resumed in spans:
-        print(f"{name}: {ended - began:.0f} s, going again after {resumed - ended:.0f} s, {costs[name]} tries repeated")
+    returns = report_returns(spans, costs, [at for at, _, step in pod_changes() if step > 0])
     print(Counter(record["fault"]["reason"] for record in kept("faults").values()))
     assert faults.END_PODS.intersection(names) <= {name for name, n in costs.items() if n} <= faults.DESTRUCTIVE
 
@@ -113,7 +125,7 @@ def survive(release, team, pod_changes, laptop, names, trials, seconds, seed=0, 
 
     calm = write_files(laptop.folder / "demo", mixed_skill(trials))
     assert figures(status["results"]) == figures(laptop.run(calm, *(f"--agent={a}" for a in AGENTS)).json["results"])
-    return {name: resumed - ended for name, _, ended, resumed in spans}
+    return returns
 
 
 @pytest.mark.timeout(3600)

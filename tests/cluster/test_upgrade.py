@@ -59,8 +59,9 @@ def uids(pods):
 
 
 def longest_pause(pods):
+    """Between two new pods: its whole seconds, and when it began."""
     moments = sorted(datetime.fromisoformat(pod["metadata"]["creationTimestamp"]) for pod in pods)
-    return max((later - earlier).total_seconds() for earlier, later in itertools.pairwise(moments))
+    return max(((later - earlier).total_seconds(), earlier) for earlier, later in itertools.pairwise(moments))
 
 
 @pytest.mark.timeout(1200)
@@ -118,15 +119,15 @@ def test_an_upgrade_a_new_key_a_new_model_and_evictions_repeat_no_trial_and_stop
     assert [status["results"][0]["failedTries"] for status in statuses] == [[]] * 3
     judge_calls = {judge["model"]: judge["calls"] for judge in statuses[2]["results"][0]["judgeSpend"]}
     assert judge_calls["scripted"] == graded[2] + 1  # One call classes the checks.
-    billed, pause = release.billed_since(before), longest_pause(pods_of("steady"))
-    print(f"{sum(graded)} trials, billed ${billed:.6f}; admission paused for at most {pause:.0f} s")
+    billed, (pause, paused_at) = release.billed_since(before), longest_pause(pods_of("steady"))
+    print(f"{sum(graded)} trials, billed ${billed:.6f}; admission paused for at most {pause:.0f} s, at {paused_at:%T}")
+    eventually(lambda: not uids(release.pods("gateway")) & uids([*first_replicas, *replicas]))
     assert sum(status["costUsd"] for status in statuses) == pytest.approx(billed, abs=1e-5)
     eventually(lambda: spend() == (pytest.approx(billed, abs=1e-6), 0, 0), seconds=60)
-    assert not is_long or pause < MAX_PAUSE_SECONDS
-    eventually(lambda: not uids(release.pods("gateway")) & uids(first_replicas))
     log = release.cluster.kubectl("logs", "-n", SYSTEM, f"deploy/{NAME}-operator").splitlines()
     entries = [(entry.get("evaluation"), entry.get("condition")) for entry in map(json.loads, log)]
     assert (f"{team.namespace}/second", "Complete") in entries
+    assert not is_long or pause < MAX_PAUSE_SECONDS
 
 
 def test_values_switch_to_an_outside_bucket(release, team):
