@@ -25,10 +25,9 @@ metadata:
 spec: {{ merge (dict "resources" (dict "requests" (dict "storage" $bundled.size))) $claimSpec | toJson }}
 ---
 {{- else if not (has (toString $bundled.size) (list $claim.spec.resources.requests.storage $template.resources.requests.storage)) }}
-{{- $claimed := printf "-n %s persistentvolumeclaim %s" .Release.Namespace $claimName }}
-{{- $owner := printf "meta.helm.sh/release-name=%s meta.helm.sh/release-namespace=%s" .Release.Name .Release.Namespace }}
-{{- $steps := printf "kubectl label %s app.kubernetes.io/managed-by=Helm && kubectl annotate %s %s" $claimed $claimed $owner }}
-{{- fail (printf "store.bundled.size: Helm does not own this claim yet. Hand it over once, and try again: %s" $steps) }}
+{{- $patch := dict "spec" (dict "resources" (dict "requests" (dict "storage" $bundled.size))) | toJson | squote }}
+{{- $step := printf "kubectl patch -n %s persistentvolumeclaim %s --patch %s" .Release.Namespace $claimName $patch }}
+{{- fail (printf "store.bundled.size: Helm does not own this claim. Resize it, and try again: %s" $step) }}
 {{- end }}
 apiVersion: apps/v1
 kind: StatefulSet
