@@ -107,7 +107,8 @@ class NamedRecords:
         for name in self._rights.evaluations or ():
             folders.update(layout.resource_homes(self._namespace, name))
             for ref in await runs_named(self._store, self._namespace, name):
-                runs[ref.home] = self._runs.get(ref.home) or _Trials(ref)
+                known = self._runs.get(ref.home)  # An upgrade may have pinned its plan again.
+                runs[ref.home] = known if known and known.ref.plan_key == ref.plan_key else _Trials(ref)
         for name in await self._sweep_names():
             folders.add(f"{layout.SWEEPS}/{self._namespace}/{name}")
             if sweep := await newest_sweep_run(self._store, self._namespace, name):

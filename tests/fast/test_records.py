@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shlex
 from urllib.parse import urlencode
 
 import aiohttp
@@ -10,10 +11,13 @@ import trustme
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+import skilltrial
+from harness.docs import blocks
 from harness.fakes import MemoryStore
 from harness.format_1 import EXPECTED, figures_of_report, unpack
 from harness.in_process import command
 from harness.records import Cluster, client_tls
+from harness.tools import REPOSITORY
 from harness.two_teams import PRIVATE_CHECK, RIVALS_PROMPT, two_teams
 from skilltrial.errors import Blocked
 from skilltrial.store import layout, open_store
@@ -103,6 +107,23 @@ def test_every_way_of_naming_a_run_leads_to_it(cluster):
     assert command("compare", "team/demo", "team/again").returncode == 0
     for arguments in (["team/demo"], ["-n", "team", "demo"]):  # Later evaluations of that skill have other checks.
         assert command("show", "--json", "--case=0", *arguments).json["run"] == expected[0]["run"]
+
+
+def test_the_manuals_commands_and_the_python_api_read_the_cluster(cluster):
+    cluster.grant("team")
+    script = blocks("sh", [REPOSITORY / "docs/evidence.md"])[0]
+    for written, stored in (("team-a", "team"), ("calculator-v2", "again"), ("calculator", "demo")):
+        script = script.replace(written, stored)
+    lines = [shlex.split(line, comments=True)[1:] for line in script.splitlines()]
+    reading = [line for line in lines if line[0] not in ("view", "submit")]  # The cluster's tests run those two.
+    assert [command(*line).returncode for line in reading] == [0] * 4
+    for where in ({"namespace": "team"}, {"store": "kubernetes://team"}):
+        assert [result.pairs for result in skilltrial.read_results("wider", **where).results] == [3]
+
+
+def test_rights_to_more_names_than_can_be_used_are_refused_and_not_cut_short(cluster):
+    cluster.grant("team", names=("demo", *(f"a{number}" for number in range(100))))
+    assert "at most 100 can be used" in command("report", "team/demo").stderr
 
 
 def test_a_mistyped_path_or_a_store_of_ones_own_never_reaches_the_cluster(cluster, make_skill, bucket):

@@ -120,7 +120,7 @@ envFrom: {{ toJson . }}
 {{- end }}
 {{- $_ := set $secret "items" $items }}
 {{- end }}
-{{- if and $secret.secretName (has (last .) (list "operator" "gateway" "judge" "s3")) }}{{ toJson $secret }}{{ end }}
+{{- if and $secret.secretName (has (last .) (list "operator" "gateway" "judge" "s3" "viewer")) }}{{ toJson $secret }}{{ end }}
 {{- end }}
 
 {{/* The sources of a projected volume with the further certificate authorities, or nothing. */}}
