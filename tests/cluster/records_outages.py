@@ -64,15 +64,15 @@ def test_the_last_replica_to_stop_takes_the_api_with_it(release):
 
 
 def test_the_operator_removes_the_api_of_replicas_that_have_died(release):
-    cluster, pods = release.cluster, release.pods("records")
-    for pod in pods:
-        cluster.signal(pod, "STOP")  # They get no chance to withdraw it.
+    cluster = release.cluster
+    cluster.kubectl("rollout", "status", *DEPLOYMENT)
+    for pod in release.pods("records"):
+        assert cluster.signal(pod, "STOP")  # It stays so until the kubelet kills it, and cannot withdraw the API.
     cluster.kubectl("scale", *DEPLOYMENT, "--replicas=0")
-    for pod in pods:
-        cluster.signal(pod, "KILL")
     try:
         eventually(lambda: availability(cluster) == "False")
-        seconds_until_healthy(cluster, "killed")
+        seconds_until_healthy(cluster, "died")
+        assert "removed the APIService" in cluster.kubectl("logs", "-n", SYSTEM, f"deployment/{NAME}-operator")
     finally:
         cluster.kubectl("scale", *DEPLOYMENT, "--replicas=2")
 
