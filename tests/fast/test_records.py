@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 
 import skilltrial
 from harness.docs import blocks
+from harness.fake_cluster import FakeCluster
 from harness.fakes import MemoryStore
 from harness.format_1 import EXPECTED, figures_of_report, unpack
 from harness.in_process import command
 from harness.records import Cluster, client_tls
+from harness.skills import cases, skill_files
 from harness.tools import REPOSITORY
 from harness.two_teams import PRIVATE_CHECK, RIVALS_PROMPT, two_teams
 from skilltrial.errors import Blocked
@@ -201,6 +203,22 @@ def test_the_right_to_one_evaluation_opens_no_other_in_the_folder_that_they_shar
 def test_the_right_to_one_kind_opens_only_that_kind(cluster, kind, own, other):
     cluster.grant("team", resources=(kind,), verbs=("list",))
     assert [command("report", "--json", f"team/{name}").returncode for name in (own, other)] == [0, 2]
+
+
+def test_the_right_to_one_evaluation_opens_the_runs_before_and_after_an_edit(monkeypatch):
+    async def work(operated):
+        operated.add_files("skill", skill_files(cases(1)))
+        async with operated.operator():
+            await operated.evaluate("demo")
+            first = await operated.at_rest("demo")
+            await operated.edit("demo", attempts=2)
+            await operated.at_rest("demo")
+        return first["store"]
+
+    place = asyncio.run(work(operated := FakeCluster()))
+    with Cluster(operated.store).serving(monkeypatch) as cluster:
+        cluster.grant("team", names=("demo",))
+        assert [evaluations(run)[0]["results"][0]["pairs"] for run in (place, "team/demo")] == [1, 2]
 
 
 def test_a_teams_spend_is_its_part_of_the_bill_and_takes_the_right_to_all_of_it(cluster, bucket):

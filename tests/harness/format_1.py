@@ -42,6 +42,8 @@ def figures(results):
         return document and {name: value for name, value in document.items() if name not in names}
 
     kept = [without(result, IN_WORDS | NEW_FIELDS) for result in results]
+    for each in (each for each in kept if each.get("failedTries")):
+        each["failedTries"] = [without(tries, {"costUsd"}) for tries in each["failedTries"]]
     dropped = IN_WORDS | NEW_DETAILS
     return [each | {"details": without(each["details"], dropped)} if "details" in each else each for each in kept]
 
