@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import pod_log
 from harness.cluster import eventually, start_cluster
 from harness.evaluations import Team
-from harness.release import STAND_INS, TRIALS, Release
+from harness.release import STAND_INS, TRIALS, Release, resource
 from harness.skills import cases, skill_files
 
 SLOTS, SETTLING_SECONDS = 4, 6
@@ -53,6 +53,23 @@ def outage(cluster, seconds):
     return time.time()
 
 
+def measure_outage(team, starts, seconds):
+    """The scheduler and the kubelet back off for up to a minute, so a plain pod shows when any pod can start."""
+    cluster, back_at = team.cluster, outage(team.cluster, seconds)
+    container = {"name": "plain", "image": cluster.image, "command": ["true"]}
+    cluster.apply(resource("Pod", "plain", team.namespace, spec={"containers": [container], "restartPolicy": "Never"}))
+    eventually(lambda: cluster.get("pod", "plain", "-n", team.namespace)["status"]["phase"] != "Pending", 300, every=1)
+    plain = time.time() - back_at
+    team.kubectl("delete", "pod", "plain")
+    # One pod more than there are slots shows that a trial has run, too.
+    later = eventually(lambda: (new := [at - back_at for at, _ in starts() if at > back_at])[SLOTS:] and new, every=1)
+    print(
+        f"{seconds} s without the API server. From its return: {later[0]:.1f} s to a new trial pod, {plain:.1f} s until"
+        f" Kubernetes starts a plain pod, and {later[SLOTS]:.1f} s until a new trial has ended",
+        flush=True,
+    )
+
+
 def measure(release, starts, seconds):
     team, name = Team(release.cluster, "default"), f"steady-{uuid.uuid4().hex[:6]}"
     team.submit(name, skill_files(cases(200, "[[sleep: 1]]"), name), attempts=5, budget={"concurrency": SLOTS})
@@ -72,16 +89,9 @@ def measure(release, starts, seconds):
     repeated = sum(count - 1 for count in Counter(pod for _, pod in starts()).values())
     print(f"{len(starts())} pods, {repeated} of them repeats; run {team.status(name)['run']}", flush=True)
 
-    back_at = outage(release.cluster, seconds)
-    # The second round of pods shows that the first has run, too.
-    later = eventually(lambda: (new := [at for at, _ in starts() if at > back_at])[SLOTS:] and new, 300, every=1)
+    measure_outage(team, starts, seconds)
     status = team.status(name)
-    print(
-        f"after {seconds} s without the API server: a new pod {later[0] - back_at:.1f} s after it was ready, and"
-        f" {SLOTS + 1} after {later[SLOTS] - back_at:.1f} s; {status['phase']},"
-        f" failed tries: {status['results'][0]['failedTries']}",
-        flush=True,
-    )
+    print(f"{status['phase']}, with these failed tries: {status['results'][0]['failedTries']}")
     team.kubectl("delete", "skillevaluation", name)
 
 

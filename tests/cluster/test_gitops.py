@@ -1,4 +1,4 @@
-"""Edits in place, and drains."""
+"""Edits in place, drains, and settings that change."""
 
 import pytest
 
@@ -60,7 +60,7 @@ def test_drains_do_not_count_against_a_trial_and_the_tries_that_they_cut_are_lis
 
     def is_asleep(pod):
         look = ["exec", "-n", TRIALS, pod["metadata"]["name"], "--", "sh", "-c", "cat /proc/[0-9]*/comm"]
-        return "sleep" in cluster.kubectl(*look, check=False)
+        return pod["status"]["phase"] == "Running" and "sleep" in cluster.kubectl(*look, check=False)
 
     for _ in range(TRIES):
         eventually(lambda: sum(map(is_asleep, team.pods())) == 2)
@@ -69,7 +69,28 @@ def test_drains_do_not_count_against_a_trial_and_the_tries_that_they_cut_are_lis
             cluster.kubectl("drain", *nodes, own, "--delete-emptydir-data", "--timeout=60s")
         finally:
             cluster.kubectl("uncordon", *nodes)
-    status = team.until("drained", lambda s: [t["count"] for t in s["results"][0]["failedTries"]] == [2 * TRIES])
+    status = team.until("drained", lambda s: sum(t["count"] for t in s["results"][0]["failedTries"]) == 2 * TRIES)
     (tries,) = status["results"][0]["failedTries"]
     assert (status["phase"], status["trials"]["lost"], tries["reason"]) == ("Running", 0, EVICTED)
     assert 0 < tries["costUsd"] == pytest.approx(status["results"][0]["agentSpend"]["costUsd"])
+
+
+@pytest.mark.usefixtures("two_gpus")
+def test_a_team_gets_gpu_pods_only_within_its_budget_which_changes_without_a_restart(release, team, history):
+    def give(gpus):
+        budgets = release.values["namespaceBudgets"]
+        budgets.insert(0, {"namespaces": [team.namespace], "gpus": gpus})
+        release.values["models"][team.namespace] = release.values["models"]["scripted"]
+        release.upgrade()
+        del budgets[0], release.values["models"][team.namespace]
+
+    (operator,) = release.pods("operator")
+    give(0)
+    agents = [{"name": "chat", "model": team.namespace}]
+    team.submit("gpu", skill_files(cases(1)), sandbox={"profile": "gpu"}, agents=agents)
+    assert team.failure("gpu")["reason"] == "NoGpuBudget"
+    assert history.created == []
+    give(1)
+    assert team.wait("gpu")["trials"]["graded"] == 2
+    assert history.most_at_once() == 1
+    assert [pod["metadata"]["uid"] for pod in release.pods("operator")] == [operator["metadata"]["uid"]]

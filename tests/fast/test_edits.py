@@ -58,14 +58,18 @@ async def test_another_source_or_exclusion_measures_only_the_skills_that_differ(
     assert len(cluster.agents.jobs) == 8 + 4
 
 
+async def edit_during_the_first_pair(cluster, kind):
+    await getattr(cluster, kind)("demo", budget={"concurrency": 2})
+    await until(lambda: cluster.agents.working == 2)
+    await edit_method(cluster, "demo", attempts=2)
+    await until(lambda: "a new run begins once" in cluster.status("demo").get("message", ""))
+
+
 @KINDS
 async def test_an_edit_in_mid_run_lets_the_trials_under_way_finish_and_uses_them(cluster, kind, trials):
     cluster.agents.may_finish.clear()
     async with cluster.operator():
-        await getattr(cluster, kind)("demo", budget={"concurrency": 2})
-        await until(lambda: cluster.agents.working == 2)
-        await edit_method(cluster, "demo", attempts=2)
-        await until(lambda: "a new run begins once" in cluster.status("demo").get("message", ""))
+        await edit_during_the_first_pair(cluster, kind)
         assert cluster.status("demo")["run"] == 1
         cluster.agents.may_finish.set()
         status = await cluster.at_rest("demo")
@@ -78,10 +82,7 @@ async def test_an_edit_in_mid_run_lets_the_trials_under_way_finish_and_uses_them
 async def test_an_edit_that_is_taken_back_in_time_begins_no_run(cluster, kind, trials):
     cluster.agents.may_finish.clear()
     async with cluster.operator():
-        await getattr(cluster, kind)("demo", budget={"concurrency": 2})
-        await until(lambda: cluster.agents.working == 2)
-        await edit_method(cluster, "demo", attempts=2)
-        await until(lambda: "a new run begins once" in cluster.status("demo").get("message", ""))
+        await edit_during_the_first_pair(cluster, kind)
         await edit_method(cluster, "demo", attempts=1)
         cluster.agents.may_finish.set()
         status = await cluster.at_rest("demo")
