@@ -86,7 +86,10 @@ class Bookkeeper(Collector):
 
     async def survey_store(self) -> None:
         count = size = 0
-        for folder in OWN_FOLDERS:
+        # Trials are most of the store. Listed a skill at a time, they need not all be in memory at once.
+        tenants = await self._store.folders(layout.TRIALS)
+        skills = [skill for tenant in tenants for skill in await self._store.folders(tenant)]
+        for folder in (*(top for top in OWN_FOLDERS if top != layout.TRIALS), *skills):
             objects = await self._store.objects(folder)
             count, size = count + len(objects), size + sum(found.size for found in objects)
         self._sizes = [("store_bytes", (), size), ("store_objects", (), count)]
