@@ -60,6 +60,7 @@ soak: tools
 bench: tools
 	$(BENCHMARK) benchmarks/peers.py
 	$(OFFLINE) $(BENCHMARK) benchmarks/local_speed.py
+	$(OFFLINE) $(BENCHMARK) benchmarks/edit_loop.py
 	$(OFFLINE) $(BENCHMARK) benchmarks/container_speed.py
 	$(OFFLINE) $(BENCHMARK) benchmarks/gateway_speed.py
 	$(BENCHMARK) benchmarks/cluster_speed.py

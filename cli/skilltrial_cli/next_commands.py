@@ -46,7 +46,7 @@ def _agent_of(own: CasesOfResult, evaluation: Evaluation) -> list[str]:
 def _typed(context: click.Context, names: Collection[str]) -> list[str]:
     """These parameters as words of a command line, as far as the user gave them."""
     words: list[str] = []
-    for parameter in context.command.params:
+    for parameter in sorted(context.command.params, key=lambda parameter: isinstance(parameter, click.Option)):
         name = parameter.name or ""
         if name not in names or context.get_parameter_source(name) is not ParameterSource.COMMANDLINE:
             continue

@@ -99,7 +99,9 @@ async def regrade(options: EngineOptions, on_event: OnEvent) -> Evaluation:
     store = await open_store(options.store, only_reads=True)
     entries = [entry for entry in await history.all_runs(store) if not entry.is_regrade]
     if not entries:
-        raise InputError(f"{options.store}: holds no trials; use `skilltrial run` first, or name another --store")
+        raise InputError(
+            f"{options.store}: holds no trials of a full run; use `skilltrial run` first, or name another --store"
+        )
     histories, installer = history.by_name(entries), installer_for(options, on_event)
     requests: dict[tuple[str | None, str], RunRequest] = {}
     planned: list[tuple[SkillInput, list[tuple[str | None, str]]]] = []
@@ -186,5 +188,5 @@ async def _evaluation(
         wider_results=[result for run in wider for result in run.results],
         held_usd=measurement.held_usd,
         added_usd=round(measurement.added_usd, 8),
-        notes=list(map(describe_wider, wider)),
+        notes=[] if all(result.triggers for result in results) else list(map(describe_wider, wider)),
     )

@@ -1,5 +1,7 @@
 """Finds the stored trial, or the cases, that a user asks to see."""
 
+from pathlib import Path
+
 from pydantic import Field
 
 from skilltrial.errors import InputError
@@ -15,7 +17,9 @@ from skilltrial.scoring.case_figures import CAUSE_WORDS, Cause
 from skilltrial.scoring.losing_cases import shortfall_of
 from skilltrial.store.index import RunEntry
 from skilltrial.suite.contents import some_of
+from skilltrial.suite.skills import manifest_of
 from skilltrial.util.schema import Documented
+from skilltrial_local.discovery import LocalSource
 from skilltrial_local.histories import runs_named
 from skilltrial_local.options import ReadOptions, TrialOptions
 from skilltrial_local.run_refs import open_finder
@@ -31,6 +35,8 @@ class StoredTrial(Documented):
     why_lost: str | None
     matches: int
     """So many trials of the run fit what was asked for."""
+    is_outdated: bool
+    """A folder was named, and the skill in it is no longer the one that this trial had."""
     trial: TrialDetail
     stored_files: list[OutputFile] = Field(exclude=True, repr=False)
 
@@ -57,6 +63,7 @@ async def find_trial(options: TrialOptions) -> StoredTrial:
         cause=shortfall.cause if shortfall else None,
         why_lost=why,
         matches=len(trials),
+        is_outdated=_is_edited_since(plan.skill.digest, options),
         trial=await read_trial(store, run, trial),
         stored_files=await read_files(store, run.ref, trial),
     )
@@ -67,6 +74,14 @@ async def newest_runs(options: ReadOptions) -> list[RunResults]:
     _, selector, entries = await _history(options)
     runs = [run for own in history.by_skill(entries) if (run := await selector.results(own[0]))]
     return [run.of_agents(selector.chosen(run.agents)) for run in runs]
+
+
+def _is_edited_since(digest: str, options: ReadOptions) -> bool:
+    folder = Path(options.runs[0])
+    if not (folder.is_dir() and manifest_of(folder)):
+        return False
+    skills = LocalSource((folder,), options.datasets, options.store).skills()
+    return any(skill.suite and skill.suite.skill.tree.digest != digest for skill in skills)
 
 
 async def _history(options: ReadOptions) -> tuple[Store, Selector, list[RunEntry]]:

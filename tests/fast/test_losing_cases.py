@@ -7,7 +7,8 @@ import pytest
 import skilltrial
 from harness.skills import KNOWS_FACT, cases
 from skilltrial.grading.script_failures import failed_script
-from skilltrial.model.records import AgentOutput
+from skilltrial.model.records import AgentOutput, Assessment
+from skilltrial.scoring.caveats import Shortfalls
 from skilltrial.scoring.triggers import share_of
 from skilltrial_runner.trajectory import TrajectoryRecorder
 
@@ -56,3 +57,13 @@ def test_the_interval_of_a_share_covers_the_truth_although_attempts_at_a_prompt_
         share = share_of([(sum(draw.random() < rate for _ in range(5)), 5) for rate in draw.choices(rates, k=12)])
         covered += share.low <= truth <= share.high
     assert covered / 500 >= 0.95
+
+
+def test_a_caveat_does_not_lay_every_lack_or_failure_on_the_commonest():
+    lacking, failing = Shortfalls(), Shortfalls()
+    for missing, failure in [("the program a", "timeout: 1 s")] * 2 + [("the program b", "error: crashed")]:
+        lacking.add("with", Assessment(score=0, checks=[], missing_dependency=missing))
+        failing.add("with", Assessment(score=0, checks=[], agent_failure=failure))
+    failing.add("without", Assessment(score=0, checks=[]))
+    assert lacking.caveat("inconclusive", 3).text.endswith("3 trials lacked the program a or another dependency")
+    assert failing.caveat("inconclusive", 3).text.endswith(" or otherwise failed in 3 trials")

@@ -228,6 +228,25 @@ def test_show_gives_the_judges_reason_either_arm_and_without_a_case_the_list(mak
     assert "is inside the skill" in command("show", skill, "--case", 0, "--files", skill / "out").stderr
 
 
+def test_show_says_why_the_judge_decided_and_that_the_skill_has_changed_since(make_skill, flags, model):
+    skill = make_skill(cases(1, assertions=["Is polite"]))
+    decision = answering(json.dumps({"checks": [{"number": 1, "passed": False, "reason": "It never greets."}]}))
+    model.interfere = lambda body: decision(body) if "You grade the work" in str(body) else None
+    command("run", skill, *flags, "--case", 0)
+    shown = command("show", skill, "--case", 0)
+    assert "fail     Is polite\n           Reason: It never greets.\n" in shown.stdout
+    assert "has been edited since" not in shown.stderr
+    write_files(skill, MENDED)
+    assert "has been edited since" in command("show", skill, "--case", 0).stderr
+
+
+def test_a_partial_run_that_a_model_refuses_ends_with_the_cause_alone(skill, flags, model):
+    model.keys.clear()
+    done = command("run", skill, *flags, "--case", "berth")
+    assert (done.returncode, done.stderr) == (3, "")
+    assert re.match(r"No trial is graded.\n\ndemo, chat:\n  stopped: .* answered 401", done.stdout)
+
+
 STEPS = st.sampled_from(["..", ".", "", "a", "A", ".git", "nul.txt", "C:", "x\\..\\..", "\x1b[2J", "é" * 200, "~"])
 
 

@@ -43,8 +43,7 @@ def test_a_trigger_set_has_recall_precision_and_the_prompts_that_missed(make_ski
     done = command("run", skill, *flags)
     assert done.returncode == 0
     assert "not-run" not in done.stdout
-    assert "Recall [95%]: 50.0 [2.7, 97.3], 1 of 2 trials that should load it did" in done.stdout
-    assert "Precision [95%]: 50.0 [2.7, 97.3], 1 of 2 trials that loaded it should have" in done.stdout
+    assert re.search(r"trigger-set +50.0 \[2.7, 97.3\], 1 of 2 +50.0 \[2.7, 97.3\], 1 of 2 +2/3 ", done.stdout)
     assert re.search(r"Prompts that missed .*\n.*: \[\[ignore skills\]\] b\n.*negative case.*: c\n", done.stdout)
     assert command("run", skill, *flags, "--json").result["verdict"] == "trigger-set"
 

@@ -8,6 +8,7 @@ import click
 import skilltrial
 from skilltrial.errors import InputError
 from skilltrial.suite.skills import manifest_of
+from skilltrial.suite.task_folders import is_task
 from skilltrial_cli.interrupts import run_interruptibly
 from skilltrial_cli.next_commands import next_commands
 from skilltrial_cli.output.progress import showing_progress, showing_steps
@@ -38,7 +39,7 @@ def regrade_command(paths: tuple[Path, ...], as_json: bool, **options: Any) -> i
 def _labels(options: EvaluateOptions) -> TrialLabels:
     first, *others = options.paths
     return TrialLabels(
-        has_several_skills=bool(others) or (first.is_dir() and manifest_of(first) is None),
+        has_several_skills=bool(others) or (first.is_dir() and not (manifest_of(first) or is_task(first))),
         has_several_agents=len(options.agents) > 1 or len(options.models) > 1,
         has_baseline=options.baseline is not None,
     )

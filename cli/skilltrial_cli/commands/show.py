@@ -30,6 +30,8 @@ def show_command(as_json: bool, files: Path | None, full: bool, **given: Any) ->
         print(json.dumps(shown.model_dump(mode="json"), indent=2))
     else:
         show_trial(shown, full)
+    if shown.is_outdated:
+        note("Note: the skill has been edited since this trial.")
     if shown.matches > 1:
         note(f"The run has {shown.matches:,} such trials: --arm, --attempt, --agent and --model choose another.")
     if shown.stored_files and not files:
@@ -43,7 +45,8 @@ def _list_cases(options: ReadOptions, as_json: bool) -> int:
     if as_json:
         print(json.dumps({"cases": to_jsonable_python(results)}, indent=2))
     else:
-        show_cases(results, ["Scores are in points out of 100. --case ID shows a trial."])
+        is_graded = any(own.scores for own in results)
+        show_cases(results, ["Scores are in points out of 100. --case ID shows a trial."] if is_graded else [])
     for run in runs:
         if run.problem:
             note(f"Note: {run.ref.plan.skill.name}: {run.problem.message}")
@@ -57,5 +60,5 @@ def _write_files(shown: StoredTrial, folder: Path) -> int:
     for path, problem in written:
         note(f"error: cannot write {path}: {problem}" if problem else f"Wrote {path}")
     if not written:
-        note("Note: this trial made no file.")
+        note("Note: the store holds no file of this trial.")
     return EXIT_BLOCKED if any(problem for _, problem in written) else 0

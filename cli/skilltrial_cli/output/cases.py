@@ -24,6 +24,9 @@ class Losers(NamedTuple):
 
 def show_cases(results: Sequence[CasesOfResult], lines: Sequence[str]) -> None:
     """A row for each case of each result, with those that lost first."""
+    if not any(own.scores for own in results):
+        print(*map(one_line, ["No trial is graded.", *lines]), sep="\n")
+        return
     about = ["Skill", "Agent"] if len(results) > 1 else []
     arms = ["New", "Old"] if all(own.baseline for own in results) else ["With", "Without"]
     table = table_of([*about, "Case"], [*arms, "Loaded"])

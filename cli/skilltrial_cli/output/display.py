@@ -5,22 +5,39 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from skilltrial.evaluation.labels import agent_label
 from skilltrial.reports import figures
 from skilltrial.reports.figures import dollars, points, signed
 from skilltrial.reports.task_wording import FEW_PAIRS, counted, subject_noun
 from skilltrial.scoring.case_figures import Triggers
 from skilltrial.scoring.ranking import Ranked, ranking_key
-from skilltrial_cli.output.layout import VERDICT_STYLES, Section, plain, section_lines, short, show, table_of
+from skilltrial_cli.output.layout import (
+    AGENT_CHARACTERS,
+    VERDICT_STYLES,
+    Section,
+    plain,
+    section_lines,
+    short,
+    show,
+    table_of,
+)
 from skilltrial_cli.output.terminal import one_line
 
 if TYPE_CHECKING:
     from skilltrial.scoring.results import Result
 
 SYNTHETIC = "SYNTHETIC: these figures come from a scripted model or synthetic ratings."
+TRIGGER_WORDS = (
+    "Recall: of the trials that should load the skill, the percentage that did.",
+    "Precision: of those that loaded it, the percentage that should have. Missed: prompts with a wrong trial.",
+)
 MAX_DESCRIBED = 12  # beyond that, the details are left to --json and `report`
 
 
 def show_results(results: "list[Result]", ranking: list[Ranked], has_suite: bool) -> None:
+    if all(result.triggers for result in results):
+        _show_trigger_sets(results)
+        return
     several_models, noun = len({result.model for result in results}) > 1, subject_noun(results)
     headings = ["Lift [95%]", "With", "Without", "Pairs", "Tokens", "Cost"]
     table = table_of([noun.title(), "Agent", "Verdict"], [*headings, *(["Shrunk", "Rank"] if ranking else [])])
@@ -59,6 +76,22 @@ def show_results(results: "list[Result]", ranking: list[Ranked], has_suite: bool
         notes = [*([result.caveat] if result.caveat and has_suite else []), *result.problems]
         sections.append(Section(result.skill, f"{result.skill}, {short(result.agent)}", details, notes))
     show(table, [*lines, *section_lines(sections, noun)])
+
+
+def _show_trigger_sets(results: "list[Result]") -> None:
+    table = table_of(["Skill", "Agent", "Verdict"], ["Recall [95%]", "Precision [95%]", "Missed", "Tokens", "Cost"])
+    for result in results:
+        assert result.triggers
+        table.add_row(
+            *map(plain, (result.skill, agent_label(result, AGENT_CHARACTERS), result.verdict or "unfinished")),
+            *(plain(str(share or "-")) for share in (result.triggers.recall, result.triggers.precision)),
+            f"{result.triggers.missed_prompts}/{result.triggers.prompts}",
+            "-" if result.tokens is None else f"{result.tokens:,}",
+            dollars(result.cost_usd, 4),
+        )
+    lines = [*TRIGGER_WORDS, *([SYNTHETIC] if any(result.synthetic for result in results) else [])]
+    sections = [Section(r.skill, f"{r.skill}, {short(r.agent)}", [], r.problems) for r in results]
+    show(table, [*lines, *section_lines(sections, "skill")])
 
 
 def _triggers(triggers: Triggers) -> Iterator[str]:

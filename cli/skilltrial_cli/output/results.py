@@ -9,11 +9,12 @@ from skilltrial.evaluation.gate import GateDecision
 from skilltrial.evaluation.oracle import SoundnessCounts
 from skilltrial.model.phases import Reason
 from skilltrial.reports.figures import dollars
+from skilltrial.reports.task_wording import counted
 from skilltrial.scoring.results import Result, total_cost
 from skilltrial_cli.exit_codes import EXIT_BAD_INPUT, EXIT_BLOCKED, EXIT_FAILED_CHECK
 from skilltrial_cli.output import cases, display, tasks
 from skilltrial_cli.output.layout import Section, section_lines, short
-from skilltrial_cli.output.terminal import long_note, note, one_line
+from skilltrial_cli.output.terminal import long_note, note
 from skilltrial_local.evaluation import Evaluation, TrialCounts
 
 GAPS_SHOWN = 5
@@ -73,11 +74,8 @@ def _show_partial(evaluation: Evaluation) -> None:
     ]
     lines += [display.SYNTHETIC] if any(result.synthetic for result in results) else []
     sections = [Section(r.skill, f"{r.skill}, {short(r.agent)}", [], r.problems) for r in results]
-    lines += section_lines(sections, "skill")
-    if any(own.scores for own in evaluation.cases):
-        cases.show_cases(evaluation.cases, lines)
-    else:
-        print(*map(one_line, ["No trial was graded.", *section_lines(sections, "skill")]), sep="\n")
+    lines = lines if any(own.scores for own in evaluation.cases) else []
+    cases.show_cases(evaluation.cases, [*lines, *section_lines(sections, "skill")])
 
 
 def show_gate(decision: GateDecision | None) -> None:
@@ -95,7 +93,8 @@ def gate_exit_code(decision: GateDecision | None) -> int:
 
 def _origins(trials: TrialCounts) -> str:
     regraded = f" ({trials.regraded:,} of them graded now)" if trials.regraded else ""
-    return f"{trials.stored + trials.regraded:,} trials came from the store{regraded}, and {trials.ran:,} ran now."
+    stored = counted(trials.stored + trials.regraded, "trial")
+    return f"{stored} came from the store{regraded}, and {trials.ran:,} ran now."
 
 
 def _exit_code(evaluation: Evaluation) -> int:

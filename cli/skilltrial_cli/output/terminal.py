@@ -39,6 +39,8 @@ class NoteHandler(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
         self._shown: set[str] = set()
+        # That logger has a line for each failed call, for a cluster's logs. Here a trial's fault tells the cause.
+        self.addFilter(lambda record: record.name != "skilltrial_gateway.failures")
 
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()) not in self._shown:

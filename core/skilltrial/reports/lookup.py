@@ -48,7 +48,9 @@ class RunFinder:
             for entry in self._entries:
                 self._by_digest[entry.skill_digest].append(entry)
         if not self._entries:
-            raise InputError(f"{self.url}: holds no trials; use `skilltrial run` first, or name another --store")
+            raise InputError(
+                f"{self.url}: holds no trials of a full run; use `skilltrial run` first, or name another --store"
+            )
         return self._entries
 
     async def everything(self) -> Selection:

@@ -57,7 +57,9 @@ class Shortfalls:
         # A skill must not be blamed for what our sandbox lacks. It may still help by needing less than the baseline.
         if verdict != "helps" and lacking.total() >= max(self._imperfect["with"] / 2, PRACTICAL_MARGIN * pairs):
             count, missing = lacking.total(), _commonest(lacking)
-            return Caveat(f"{count} trials with the skill lacked {missing}", f"give the sandbox {missing}")
+            return Caveat(
+                f"{count} trials with the skill lacked {_dependencies(lacking)}", f"give the sandbox {missing}"
+            )
         # A script may hide an import's error, and a baseline that lacked a package makes any skill help.
         if may_lack_packages and self._imperfect.total() and (verdict != "helps" or self._missing["without"]):
             remedy = "name an image that holds the skill's packages, or `default` if the usual one does"
@@ -66,7 +68,7 @@ class Shortfalls:
         surplus = self.failures(more) - self.failures(fewer)
         if surplus >= max(self.failures(fewer), PRACTICAL_MARGIN * pairs):
             return Caveat(
-                f"the agent {_commonest(self._failures[more])} in {self.failures(more)} of {self.trials[more]} trials"
+                f"the agent {_failings(self._failures[more])} in {self.failures(more)} of {self.trials[more]} trials"
                 f" {ARM_WORDS[more]}, and failed in {self.failures(fewer)} {ARM_WORDS[fewer]}"
             )
         return None
@@ -75,15 +77,25 @@ class Shortfalls:
         failures, missing = (counts["with"] + counts["without"] for counts in (self._failures, self._missing))
         if missing and missing.total() >= failures.total():
             why, remedy = (
-                f"{missing.total()} trials lacked {_commonest(missing)}",
+                f"{missing.total()} trials lacked {_dependencies(missing)}",
                 f"give the sandbox {_commonest(missing)}",
             )
         elif 2 * failures.total() >= self.trials.total():
-            why, remedy = f"the agent {_commonest(failures)} in {failures.total()} trials", "mend that failure first"
+            why, remedy = f"the agent {_failings(failures)} in {failures.total()} trials", "mend that failure first"
         else:
             why = "the agent finished, but failed every check"
             remedy = "read a transcript in the report: the checks may be wrong, or the cases too hard for this agent"
         return Caveat(f"nothing passed in either arm: {why}", remedy)
+
+
+def _dependencies(missing: Counter[str]) -> str:
+    """It stands beside the count of all of them."""
+    return _commonest(missing) + (" or another dependency" if len(missing) > 1 else "")
+
+
+def _failings(failures: Counter[str]) -> str:
+    commonest = _commonest(failures)
+    return commonest if len(failures) == 1 or commonest == "failed" else f"{commonest} or otherwise failed"
 
 
 def _commonest(counts: Counter[str]) -> str:

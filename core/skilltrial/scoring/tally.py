@@ -279,7 +279,9 @@ class Tally:
         problems, spending = [], self.spending
         if example := self._shortfalls.example:
             failures = sum(map(self._shortfalls.failures, ARMS))
-            problems.append(f"{failures} trials scored 0 because the agent failed, such as: {example}")
+            problems.append(
+                f"{failures} trial{'s' * (failures > 1)} scored 0 because the agent failed, such as: {example}"
+            )
         if self._lost and not self._is_oracle:
             words = words_for_arms(self._plan.baseline is not None)
             causes = "; ".join(loss_causes(((arm, fault) for (_, arm), fault in self._lost.items()), words))

@@ -64,6 +64,7 @@ SIGNATURES = {
         '"should_trigger":',
     ),
     "results": _headings("Skill", "Agent", "Verdict", "Lift [95%]"),
+    "the results of trigger sets": _headings("Skill", "Agent", "Verdict", "Recall [95%]"),
     "results in JSON": _json(
         r"\{",
         '"results":',
@@ -114,7 +115,7 @@ SIGNATURES = {
         r"|Fetching \S+ \(\d+ MB, once\) from Hugging Face"
         r"|\S+ is \S+, not \S+: `skilltrial doctor --install"
         r"|Created Skill(?:Evaluation|Sweep) \S+/\S+\.\n"
-        r"|[\d,]+ trials (?:came from the store|were stored by an earlier release)"
+        r"|[\d,]+ trials? (?:came from the store|were stored by an earlier release)"
         r"|\S.{0,63}: changed since the last run: "
         r"|Another command is measuring the same skills|Resuming the fresh trials that"
         r"|Released \$[\d.,]+ that was held for calls|the store's \S+ is damaged, and"
