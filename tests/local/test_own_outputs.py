@@ -263,13 +263,17 @@ def test_outputs_change_no_companion_environment_input_or_grader(make_skill, rep
 
 
 def test_an_output_that_a_case_names_is_its_input(make_skill, report):
-    skill = make_skill(cases(1, files=["evals/files/named.json"]), files={"evals/files/named.json": report})
+    skill = make_skill(
+        cases(1, "Sum up this report.", files=["evals/files/named.json"]), files={"evals/files/named.json": report}
+    )
     assert read_suite(skill, skill).cases[0].inputs == ["input/named.json"]
 
 
 def test_an_upload_holds_only_the_outputs_that_are_a_dataset_or_an_input(laptop, make_skill, report):
     outputs = dict.fromkeys(["report.json", "evals/files/named.json", "evals/files/stray.json"], report)
-    skill = make_skill(cases(1, files=["evals/files/named.json"]), files=outputs | {"run.log": ""})
+    skill = make_skill(
+        cases(1, "Sum up this report.", files=["evals/files/named.json"]), files=outputs | {"run.log": ""}
+    )
     for name in ("chosen.json", "other.json"):
         laptop.command("generate", skill, "--output", skill / name)
     uploaded, _, _ = gather(skill, ("evals.json", "chosen.json"))

@@ -27,7 +27,7 @@ STORE_MARKS = {
     "local/imported": re.compile(r"[0-9a-f]{20}\.json"),
     "classes": re.compile("_local"),
 }
-STORE_FOLDERS = ("archives", "classes", "damaged", "index", "leases", "local", "trials")
+STORE_FOLDERS = ("archives", "classes", "damaged", "index", "leases", "ledger", "local", "trials")
 
 
 def is_own_output(path: Path) -> bool:
