@@ -20,6 +20,7 @@ from skilltrial.store.ledger.writing import Ledger
 from skilltrial.util.retry import retry
 
 SPARE_CALLS = 2  # A claim covers so many calls beyond those that wait, so that few calls wait for the store.
+SPARE_SHARE = 0.2  # It covers at least this share of the calls in flight, or a surge would write for every third call.
 POLL_SECONDS = (0.05, 0.25)  # The pause is random, so that two wallets whose claims have collided do not collide again.
 TURN = timedelta(seconds=1)  # A wallet gives way to a call of another process that has waited so much longer.
 SCARCE_SHARE = 0.1  # A wallet that claims more of what is left looks out for others that wait.
@@ -189,7 +190,8 @@ class Wallet:
 
     async def _claim_for(self, amount: float) -> None:
         needed = max(self._wanted, amount)
-        spare = min(SPARE_CALLS * amount + 2 * self._recent_usd, max(self._room - needed, 0.0) / 2)
+        spare = max(SPARE_CALLS * amount, SPARE_SHARE * math.fsum(self._holds)) + 2 * self._recent_usd
+        spare = min(spare, max(self._room - needed, 0.0) / 2)
         self._asked = min(needed + spare, self._room) - self._balance + ROUNDING_USD
         try:
             await retry(self._account.store_opening)
