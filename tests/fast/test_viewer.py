@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gzip
 import importlib
 import json
 import random
@@ -133,7 +134,7 @@ def test_a_store_of_format_1_shows_whole(name, store, tmp_path, monkeypatch):
 
 def test_files_have_previews_and_downloads_without_secrets(make_skill, options):
     skilltrial.evaluate(make_skill(cases(1)), **options)
-    made = {"memo.docx": documents.word(f"The key is {TOKEN}"), "a.html": PAGE, "k.txt": TOKEN, "t.csv": 'a,"b,c"\n'}
+    made = {"memo.docx": documents.word("Dues rise"), "a.html": PAGE, "k.txt": TOKEN, "t.csv": 'a,"b,c"\n'}
     give_files([*(documents.produced(*each) for each in made.items()), {"path": "huge.bin", "size": 10**9}])
     with Viewer() as viewer:
         for source in (viewer, StaticReport()):
@@ -141,7 +142,7 @@ def test_files_have_previews_and_downloads_without_secrets(make_skill, options):
             memo, page, key, table = (source[file["preview"]] for file in files)
             assert [(block["kind"], block.get("rows") or block["text"]) for block in memo["blocks"]] == [
                 ("heading", "Memo"),
-                ("paragraph", "The key is [redacted]"),
+                ("paragraph", "Dues rise"),
                 ("table", [["Berths", "12"]]),
                 ("section", "Header"),
                 ("paragraph", "Harbour office"),
@@ -149,6 +150,27 @@ def test_files_have_previews_and_downloads_without_secrets(make_skill, options):
             assert (page["kind"], key["text"], table["blocks"][0]["rows"]) == ("html", "[redacted]", [["a", "b,c"]])
             assert [source.content(files[n]["download"]) for n in (0, 2)] == [made["memo.docx"], b"[redacted]"]
             assert huge == {"path": "huge.bin", "size": 10**9, "isKept": False}
+
+
+def test_a_report_leaves_out_the_files_that_cannot_lose_their_secrets(make_skill, options):
+    skilltrial.evaluate(make_skill(cases(1)), **options)
+    secret = {
+        "memo.docx": documents.word(f"The key is {TOKEN}"),
+        "memo.pdf": documents.pdf(f"The key is {TOKEN}"),
+        "wide.txt": f"key {TOKEN}".encode("utf-16"),
+        "data.db": b"\xff\0 " + TOKEN.encode() + b" \0",
+        "all.tar.gz": gzip.compress(TOKEN.encode()),
+    }
+    give_files([documents.produced(*each) for each in (secret | {"clean.db": b"\xff\0\1"}).items()])
+
+    def files_of(source):
+        return source[trial_rows(only_result(source))["0", "with"]["document"]]["files"]
+
+    assert [file["path"] for file in files_of(StaticReport()) if {"preview", "download"} & set(file)] == ["clean.db"]
+    with Viewer() as viewer:
+        memo, *_ = files_of(viewer)
+        assert viewer[memo["preview"]]["blocks"][1]["text"] == "The key is [redacted]"
+        assert viewer.content(memo["download"]) == secret["memo.docx"]
 
 
 def test_a_workspace_has_the_produced_files_whatever_their_names(make_skill, options, tmp_path):

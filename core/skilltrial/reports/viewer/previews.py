@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from skilltrial.checks.redaction import redacted
+from skilltrial.checks.secret_rules import secrets_in
 from skilltrial.documents.content import MAX_PREVIEW_COLUMNS, MAX_PREVIEW_ROWS, Content
 from skilltrial.documents.conversion import Converter
 from skilltrial.documents.formats import format_of
@@ -19,6 +20,7 @@ from skilltrial.reports.viewer.model import Block, Preview
 MAX_CHARACTERS = 500_000
 KINDS = {".md": "markdown", ".markdown": "markdown", ".html": "html", ".htm": "html", ".svg": "svg"}
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
+ARCHIVE_FORMATS = ("zip", "tar")  # Only the names of their members are read.
 
 
 def with_file_documents(detail: TrialDetail, name: str, exists: Callable[[str], bool] = lambda _: True) -> TrialDetail:
@@ -37,6 +39,17 @@ def converter_of(file: OutputFile) -> str | None:
     if file.text is not None and not file.text.startswith("%PDF-"):
         return None
     return format_of(data, _suffix(file)) if (data := bytes_of(file)) else None
+
+
+async def may_hold_a_secret(converter: Converter, file: OutputFile) -> bool:
+    """Only a text can lose its secrets, so any other file is searched before it is passed on."""
+    kind = converter_of(file)
+    if file.text is not None and not kind:
+        return False
+    if kind in ARCHIVE_FORMATS or any(secret.is_certain for secret in secrets_in(bytes_of(file) or b"")):
+        return True
+    content = await converter.read(file)
+    return any(secrets_in("\n".join([*content.words, *content.outline]).encode(errors="replace")))
 
 
 async def preview_of(converter: Converter, file: OutputFile) -> Preview:

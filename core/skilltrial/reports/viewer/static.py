@@ -1,5 +1,6 @@
 """All the documents of a static report: also its skills' revisions, and as many trials and files as it has room for."""
 
+import contextlib
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -23,14 +24,14 @@ from skilltrial.reports.viewer.catalog import history_of, rows_of
 from skilltrial.reports.viewer.changes import changes_of
 from skilltrial.reports.viewer.embedding import addresses_in, documents_of
 from skilltrial.reports.viewer.model import ResultRow
-from skilltrial.reports.viewer.previews import converter_of, preview_of, with_file_documents
+from skilltrial.reports.viewer.previews import converter_of, may_hold_a_secret, preview_of, with_file_documents
 from skilltrial.store.index import RunEntry
 from skilltrial.util.batches import in_batches
 
 # A page holds them compressed and in base64, so this makes 20 MB, which most mail servers take.
 MAX_PACKED_BYTES = 15_000_000
 MAX_FILES = 5000
-MAX_CONVERTED_FILES = 32  # Each takes a process.
+MAX_CONVERTED_FILES = 32  # Each takes two processes.
 MAX_EARLIER_RUNS, MAX_EARLIER_RUNS_IN_ALL = 20, 200  # Each is computed from its grades.
 PAIRS_AT_ONCE = 16
 
@@ -101,15 +102,19 @@ def _names_of(run: RunResults, trials: list[Trial]) -> Iterator[str]:
 async def _add_files(documents: _Documents, finder: RunFinder, trials: list[_Embedded]) -> None:
     converter, converted, files_left = Converter(), set[str | None](), MAX_FILES
 
-    async def preview(file: OutputFile) -> bytes | None:
-        if converter_of(file):
-            if len(converted) == MAX_CONVERTED_FILES and (file.base64 or file.text) not in converted:
-                return None
+    def has_a_turn(file: OutputFile) -> bool:
+        if not converter_of(file):
+            return True
+        if len(converted) < MAX_CONVERTED_FILES:
             converted.add(file.base64 or file.text)
-        try:
-            return encoded(await preview_of(converter, file))
-        except ConverterFailed:  # The report is still worth having, and the file can be downloaded.
-            return None
+        return (file.base64 or file.text) in converted
+
+    async def add(file: OutputFile, preview_name: str, download_name: str) -> None:
+        content = bytes_of(file)
+        if content is None or not has_a_turn(file) or await may_hold_a_secret(converter, file):
+            return
+        if documents.add({download_name: content}):
+            documents.add({preview_name: encoded(await preview_of(converter, file))})
 
     for name, run, trial, detail in trials:
         if detail is None or files_left <= 0:
@@ -117,10 +122,8 @@ async def _add_files(documents: _Documents, finder: RunFinder, trials: list[_Emb
         files = await read_files(finder.store, run.ref, trial, slice(files_left))
         files_left -= len(files)
         for position, file in enumerate(files):
-            preview_name, download_name = names.file_documents(name, position)
-            is_added = (content := bytes_of(file)) is not None and documents.add({download_name: content})
-            if is_added and (shown := await preview(file)):
-                documents.add({preview_name: shown})
+            with contextlib.suppress(ConverterFailed):  # The report is still worth having.
+                await add(file, *names.file_documents(name, position))
         documents.by_name[name] = encoded(with_file_documents(detail, name, documents.by_name.__contains__))
 
 

@@ -45,7 +45,7 @@ function File({ file, startsOpen, href }) {
 
 function whyMissing(file) {
   if (!file.isKept) return "It passed the limits on size, so its content was not stored.";
-  return "This report has no room for it. `skilltrial view` has it.";
+  return "This report leaves it out, for lack of room or because it may hold a secret. `skilltrial view` has it.";
 }
 
 function FilePreview({ name }) {
