@@ -8,9 +8,9 @@ from aiohttp import web
 import skilltrial
 from harness import scripted_wire
 from harness.fake_cluster import FakeCluster, condition
-from harness.gateway import CALL_USD
+from harness.gateway import CALL_USD, until
 from harness.in_process import command
-from harness.skills import FACT, cases, catalog
+from harness.skills import FACT, cases, catalog, skill_files
 from skilltrial_gateway.upstream import ModelResponse
 from skilltrial_operator.sweep import reconciler as sweep_reconciler
 
@@ -158,3 +158,19 @@ async def test_a_sweep_fails_before_any_pod_and_an_edit_tries_again(monkeypatch)
         await cluster.edit("all", budget={"usd": 100})
         done = await cluster.at_rest("all")
     assert (done["phase"], done["costUsd"]) == ("Complete", pytest.approx(cluster.model.calls * CALL_USD))
+
+
+async def test_a_probe_stays_in_the_cost_when_the_operator_is_killed_during_its_trial():
+    cluster = FakeCluster()
+    cluster.add_files("skill", skill_files(cases(1, tools=[TOOL])))
+    cluster.agents.may_finish.clear()
+    async with cluster.operator():
+        await cluster.evaluate("demo")
+        await until(lambda: cluster.agents.working == 2)
+        at_the_kill = set(cluster.store.objects)
+    for key in [key for key in cluster.store.objects if key.startswith("trials/") and key not in at_the_kill]:
+        del cluster.store.objects[key]
+    cluster.agents.may_finish.set()
+    async with cluster.operator():
+        done = await cluster.at_rest("demo")
+    assert done["costUsd"] == pytest.approx(cluster.model.calls * CALL_USD)

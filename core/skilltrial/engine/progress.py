@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from skilltrial.model.cells import Trial
 from skilltrial.model.plan import Plan
-from skilltrial.model.records import PROBE_SUFFIX, Execution, FailedTry, Fault, Grade, Rating
+from skilltrial.model.records import Execution, FailedTry, Fault, Grade, ProbeCost, Rating
 from skilltrial.model.specs import Agent
 from skilltrial.scoring.results import Result
 from skilltrial.scoring.tally import Tally
@@ -105,12 +105,15 @@ class Progress:
     def add_failed_try(self, trial: Trial, failed: FailedTry) -> None:
         self.tallies[trial.agent].add_failed_try(failed)
 
+    def add_probes(self, trial: Trial, cost: ProbeCost) -> None:
+        self.tallies[trial.agent].spending.add_probes(cost)
+
     def add_grade(self, trial: Trial, grade: Grade, ratings: Iterable[Rating] = ()) -> float | None:
         """Returns what the trial says of the next one's cost, if it says anything."""
         self.graded += 1
         self.tallies[trial.agent].add_grade(trial, grade, ratings)
         self._finish(trial)
-        usages = [usage for name, usage in grade.judge_usage.items() if not name.endswith(PROBE_SUFFIX)]
+        usages = list(grade.judge_usage.values())
         if not (grade.reused or self.plan.is_regrade):
             usages += [grade.agent_usage, *grade.user_usage.values()]
         if not (usages or self.plan.is_regrade):

@@ -59,7 +59,7 @@ class TrialGrading:
             reused=execution.reused_from is not None,
             agent_usage=execution.usage,
             user_usage=execution.user_usage,
-            judge_usage=sessions.with_probes(usage),
+            judge_usage=usage,
             connections=[
                 *ConnectionCount.of("agent", execution.connections),
                 *ConnectionCount.of("grader", executed.grader_connections),

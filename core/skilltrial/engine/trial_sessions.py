@@ -9,7 +9,7 @@ from skilltrial.engine import jobs
 from skilltrial.engine.reservation import Reservation
 from skilltrial.engine.run import Run
 from skilltrial.model.cells import Trial
-from skilltrial.model.records import NO_USAGE, PROBE_SUFFIX, FailedTry, Fault, TrialLabel, Usage
+from skilltrial.model.records import NO_USAGE, FailedTry, Fault, ProbeCost, TrialLabel, Usage
 from skilltrial.ports import Gateway, Job, SandboxExit, SessionResult, Store, TokenRequest
 from skilltrial.store.records import write_record
 from skilltrial.util.retry import retry
@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 class TrialSessions:
     def __init__(self, store: Store, gateway: Gateway, run: Run, trial: Trial, reservation: Reservation) -> None:
         self.store, self.gateway, self.run, self.trial, self.label = store, gateway, run, trial, TrialLabel.of(trial)
-        self.probe_usage: dict[str, Usage] = {}  # No record holds this yet.
+        self._probe_usage: dict[str, Usage] = {}  # No record holds this yet.
+        self._probe_key: str | None = None
         self._reservation = reservation
 
     def terms(self, key: str, model: str | None, seconds: int, tokens: int, job: Job | None = None) -> TokenRequest:
@@ -49,13 +50,17 @@ class TrialSessions:
     def add_probe(self, model: str, result: SessionResult) -> None:
         self._update_scopes(result)
         if result.usage.calls:
-            name = model + PROBE_SUFFIX
-            self.probe_usage[name] = self.probe_usage.get(name, NO_USAGE) + result.usage
+            self._probe_usage[model] = self._probe_usage.get(model, NO_USAGE) + result.usage
 
-    def with_probes(self, judge_usage: dict[str, Usage]) -> dict[str, Usage]:
-        """Only one record gets them."""
-        probes, self.probe_usage = self.probe_usage, {}
-        return judge_usage | probes
+    async def record_probes(self) -> None:
+        if not self._probe_usage:
+            return
+        cost = ProbeCost(usage=self._probe_usage, paid_by=self.run.ref.payer)
+        # A write that is interrupted and made again uses the same key, so that nothing is counted twice.
+        key = self._probe_key = self._probe_key or self.run.ref.trials.new_probe_cost(self.trial)
+        await self.retry(lambda: write_record(self.store, key, cost))
+        self._probe_usage, self._probe_key = {}, None
+        self.run.progress.add_probes(self.trial, cost)
 
     async def record(self, fault: Fault, judge_usage: dict[str, Usage], sandbox: SessionResult | None = None) -> Fault:
         sandbox = sandbox or SessionResult()
@@ -65,7 +70,7 @@ class TrialSessions:
             fault=fault,
             usage=sandbox.usage,
             user_usage=sandbox.user_usage,
-            judge_usage=self.with_probes(judge_usage),
+            judge_usage=judge_usage,
             connections=sandbox.connections,
             paid_by=self.run.ref.payer,
             finished_at=datetime.now(UTC),

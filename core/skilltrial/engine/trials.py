@@ -83,8 +83,9 @@ class TrialSteps:
             result = await self._sessions.close(key, STOPPED)
             if result.fault and (result.usage.calls or result.user_usage or result.connections):
                 await self._sessions.record(result.fault, {}, result)
+        await self._sessions.record_probes()
         judge_usage, _ = await self.grading.close_judges()
-        if self._sessions.probe_usage or any(usage.calls for usage in judge_usage.values()):
+        if any(usage.calls for usage in judge_usage.values()):
             await self._sessions.record(STOPPED_FAULT, judge_usage)
 
     def release(self) -> None:
@@ -109,7 +110,6 @@ class TrialSteps:
         return execution.with_changes(reused_from=key) if self._run.plan.executed_in else execution
 
     async def _preflight(self, key: str) -> Fault | None:
-        """The trial that makes the probes keeps their cost on its record, beside that of its judges."""
         preflight, progress = self._run.group.preflight, self._run.progress
         if not (preflight and preflight.is_due(progress)):
             return None
@@ -122,7 +122,8 @@ class TrialSteps:
 
         prober = Prober(self._gateway, preflight.call, self._judge, terms, self._sessions.add_probe)
         fault = await preflight.check(progress, prober)
-        return await self._sessions.record(fault, {}) if fault and self._sessions.probe_usage else fault
+        await self._sessions.record_probes()
+        return fault
 
     async def _in_sandbox(self, key: str, job: Job, hosts: list[str]) -> Execution | Fault:
         job = job.with_changes(hosts=hosts) if hosts else job

@@ -11,7 +11,7 @@ from skilltrial.evaluation.retests import request_retests, requested_retests
 from skilltrial.evaluation.states import RunState, append_state
 from skilltrial.model.cells import Trial
 from skilltrial.model.phases import AT_REST
-from skilltrial.model.records import Execution, FailedTry, Loss, Rating
+from skilltrial.model.records import Execution, FailedTry, Loss, ProbeCost, Rating
 from skilltrial.ports import Store
 from skilltrial.scoring.stopping import ENOUGH_EVIDENCE
 from skilltrial.store import layout
@@ -83,6 +83,7 @@ class _Loader:
 
         ungraded = set(self._trials.values()).difference(await self._add_grades(run, with_grades))
         await self._add_executions(run, ungraded)
+        await self._add_probes(run)
         failed_tries = await self._add_failed_tries(run, ungraded)
         run.losses = await self._read_losses(ungraded, run.executed, purpose)
         if plan.key_version == 1:
@@ -120,6 +121,11 @@ class _Loader:
             for key, execution in (await self._read(keys[start : start + EXECUTIONS_AT_ONCE], Execution)).items():
                 run.progress.add_execution(with_keys[key], execution)
                 run.executed.add(with_keys[key])
+
+    async def _add_probes(self, run: StoredRun) -> None:
+        for trial, costs in (await self._records(self._folder.folder, "probes", ProbeCost)).items():
+            for cost in costs:
+                run.progress.add_probes(trial, cost)
 
     async def _add_failed_tries(self, run: StoredRun, ungraded: Collection[Trial]) -> dict[Trial, list[FailedTry]]:
         """Returns those of the ungraded trials."""

@@ -60,7 +60,7 @@ class Usage(Schema):
 NO_USAGE = Usage()
 # What the model that played the user has used, under its name. It is no part of the agent's usage.
 UserUsage = Annotated[dict[str, Usage], Field(exclude_if=lambda usage: not usage)]
-# A probe's usage is filed with the judges', under its model's name and this, so that it is not taken for judging.
+# A result lists a probe's usage with the judges', under its model's name and this, so that it is not taken for judging.
 PROBE_SUFFIX = " (probe)"
 
 
@@ -218,6 +218,13 @@ class FailedTry(Record):
     connections: OmittedIfEmpty[Connection] = []
     paid_by: OmittedIfNone = None
     finished_at: datetime
+
+
+class ProbeCost(Record):
+    """It is stored before the trial that made the probes goes on, so that a restart during that trial loses none."""
+
+    usage: dict[str, Usage]  # This is filed by model.
+    paid_by: OmittedIfNone = None
 
 
 class Loss(Record):

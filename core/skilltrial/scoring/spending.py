@@ -5,7 +5,7 @@ from typing import Any
 
 from skilltrial.model.cells import Trial
 from skilltrial.model.classes import ClassificationCost
-from skilltrial.model.records import NO_USAGE, Execution, FailedTry, Grade, Usage
+from skilltrial.model.records import NO_USAGE, PROBE_SUFFIX, Execution, FailedTry, Grade, ProbeCost, Usage
 from skilltrial.scoring.results import FailedTries, Spend
 
 
@@ -47,6 +47,10 @@ class Spending:
         for cost in costs:
             if cost.paid_by == self._payer:
                 _add(self._judges, {cost.model: cost.usage})
+
+    def add_probes(self, cost: ProbeCost) -> None:
+        if cost.paid_by == self._payer:
+            _add(self._judges, {model + PROBE_SUFFIX: usage for model, usage in cost.usage.items()})
 
     def add_failed_try(self, failed: FailedTry) -> None:
         if failed.paid_by == self._payer:

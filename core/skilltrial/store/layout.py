@@ -27,7 +27,7 @@ TOP_FOLDERS = frozenset(
     | {EVALUATIONS_V1, HISTORY_V1}
 )
 
-TrialRecord = Literal["executions", "grades", "rewards", "ratings", "faults", "losses"]
+TrialRecord = Literal["executions", "grades", "rewards", "ratings", "faults", "losses", "probes"]
 # Only names of these forms are records. Anything else, such as desktop.ini or "x (copy).json", is ignored.
 TRIAL_RECORD_NAME = re.compile(r"([0-9a-f]{20}-(\d+)-with(?:out)?)((?:\.[0-9a-z]+)*)\.json")
 RECORD_NAME = re.compile(r"[0-9a-zT.-]+\.json")
@@ -248,6 +248,9 @@ class TrialFolder:
 
     def new_failed_try(self, trial: Trial) -> str:
         return f"{self.folder}/faults/{trial.id}.{uuid.uuid4().hex[:12]}.json"
+
+    def new_probe_cost(self, trial: Trial) -> str:
+        return f"{self.folder}/probes/{trial.id}.{uuid.uuid4().hex[:12]}.json"
 
     def loss_prefix(self, trial: Trial, was_executed: bool) -> str:
         """A trial that was lost in grading is lost only to that grader."""
