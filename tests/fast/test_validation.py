@@ -198,10 +198,11 @@ def test_a_page_that_is_named_like_a_skill_does_not_block(tmp_path):
     assert [report["passed"] for report in reports("repository").values()] == [True] * 3
 
 
-def test_a_check_without_an_equivalent_is_a_warning_at_its_case(tmp_path):
-    files = skill() | dataset({"assertions": ["Names OSPREY-71", {"type": "rouge-n", "value": "x"}]})
+@pytest.mark.parametrize("kind", ["rouge-n", "bleu", "levenshtein", "javascript", "latency"])
+def test_a_check_without_an_equivalent_is_a_warning_at_its_line(tmp_path, kind):
+    files = skill() | dataset({"assertions": ["Names OSPREY-71", {"type": kind, "value": "x"}]})
     report = reports(write_files(tmp_path / "depot", files))["depot"]
-    assert found(report, "error", "warning") == {("cases/left-out", "evals/evals.json", 10)}
+    assert found(report, "error", "warning") == {("cases/left-out", "evals/evals.json", 15)}
 
 
 def test_a_file_that_a_skill_refers_to_is_checked_with_it(tmp_path):

@@ -208,10 +208,11 @@ def _judged(spelled: str, fields: Fields, text: str | None) -> Check:
     """The judge also gets an author's own type, since one such as `not_contains` negates the text."""
     is_plain = spelled in JUDGED_TYPES
     if "phrase" in fields or "pattern" in fields or not (text or is_plain):
+        typed = fields.peek("type") or spelled
         if not is_for_judge(spelled):
-            raise NoEquivalent(fields.where, f"a check of the type {spelled!r}")
+            raise NoEquivalent(fields.where, f"a check of the type {typed!r}")
         details = {str(key): fields.get(key) for key in fields.rest() if plain_key(key) not in OF_ANY_CHECK}
-        return as_written({"type": spelled} | ({"text": text} if text else {}) | details)
+        return as_written({"type": typed} | ({"text": text} if text else {}) | details)
     value = fields.text("value")
     if text and not (value or is_sentence(text)) and is_sentence(fields.peek("description")):
         text, value = fields.text("description"), text  # The text is what is sought, and the description says why.

@@ -10,10 +10,11 @@ from skilltrial.suite.omissions import NoEquivalent
 
 OPENING = "The work meets this expectation, which is in its author's notation:"
 NOTE = "some expectations have a structure of their own, so the judge gets them as they are written"
-# The judge can run nothing, and is shown neither the time nor the cost of a trial.
+# The judge can run nothing, computes no metric, and is shown neither the time nor the cost of a trial.
 NOT_FOR_JUDGE = re.compile(
     r"(?:^|_)(?:commands?|cmd|scripts?|shell|bash|exec|run|exit|pytest|tokens?|duration|latency|seconds|ms|timeout"
-    r"|cost|usd|turns|calls|score|threshold)(?:_|$)"
+    r"|cost|usd|turns|calls|score|threshold|rouge|bleu|gleu|meteor|levenshtein|perplexity)(?:_|$)"
+    r"|^(?:javascript|python)$"
 )
 EXPECTING = ("expect", "forbid", "must", "required", "预期", "期望")
 FAILING = ("anti", "fail", "unexpected", "redflag")
