@@ -10,6 +10,7 @@ from harness.evaluations import sweep
 from harness.release import CLUSTER_SLOTS, GIT_URL, NAMESPACE_CAP, STAND_INS
 from harness.skills import FACT, cases, catalog, manifest, skill_files, write_files
 from harness.tools import REPOSITORY
+from harness.viewing import StaticReport
 
 HARD = {"id": "hard", "prompt": "Who?", "assertions": [{"type": "contains", "phrase": "nobody knows this"}]}
 SKILLS = {"best": (cases(2), FACT), "partial": ([*cases(1), HARD], FACT), "idle": (cases(1), "Nothing.")}
@@ -88,7 +89,8 @@ def test_shards_share_one_report_and_a_schedule_measures_only_what_changed(relea
         shards.append(sharded.sweep(f"shard-{index}", source("sharded.git"), shard={"index": index, "count": 2}))
         status = sharded.wait(shards[-1])
         assert 0 < status["skills"]["total"] < 5
-        assert ("these shards have not reported: 1" in release.read(status["report"])) is (index == 0)
+        page = StaticReport(text=release.read(status["report"]))
+        assert any(b"these shards have not reported: 1" in shown for shown in page.documents.values()) is (index == 0)
     assert sorted(entry["skill"] for entry in ranking_in(release, status)) == list("abcde")
     assert len(sharded.evaluations()) == 5
 

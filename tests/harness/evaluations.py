@@ -77,13 +77,16 @@ class Team:
 
     def failure(self, name):
         """The condition of a failed evaluation, after checking that an Event says the same."""
-        (failed,) = (c for c in self.wait(name, "Failed")["conditions"] if c["type"] == "Failed")
-        events = self.cluster.get(
-            "events", "-n", self.namespace, f"--field-selector=involvedObject.name={name.rpartition('/')[2]}"
-        )["items"]
-        assert ("Warning", failed["reason"], failed["message"]) in {
-            (e["type"], e["reason"], e["message"]) for e in events
-        }
+        # New settings make it try again, so the status that shows the failure is the one to keep.
+        status = self.until(name, lambda status: status.get("phase") == "Failed")
+        (failed,) = (c for c in status["conditions"] if c["type"] == "Failed")
+
+        def events():
+            selector = f"--field-selector=involvedObject.name={name.rpartition('/')[2]}"
+            found = self.cluster.get("events", "-n", self.namespace, selector)["items"]
+            return {(event["type"], event["reason"], event["message"]) for event in found}
+
+        eventually(lambda: ("Warning", failed["reason"], failed["message"]) in events(), seconds=10)
         return failed
 
     def pods(self):

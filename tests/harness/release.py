@@ -69,6 +69,7 @@ def values_for(image, users_image):
                 "unknown-runtime": {"pod": {"runtimeClassName": "unknown"}},
                 "reserved": {"namespaces": ["another-team"]},
                 "missing-image": {"image": "Not An Image"},
+                "document-libraries": {"image": image},
                 "open": {"network": "open"},
                 "gpu": {"resources": {"limits": {"nvidia.com/gpu": 1}}},
                 "queued": {"queue": "batch"},
