@@ -5,7 +5,7 @@ import functools
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 TICK_SECONDS = 0.25
@@ -50,10 +50,11 @@ class Pause(NamedTuple):
 class PauseDetector:
     """Finds the gaps in a thread's ticks. A signal, a frozen container and a sleeping laptop each leave one."""
 
-    def __init__(self) -> None:
+    def __init__(self, monotonic: Callable[[], float] = time.monotonic, wall: Callable[[], float] = time.time) -> None:
+        self._read_monotonic, self._read_wall = monotonic, wall
         self._lock = threading.Lock()
         self._pauses: deque[Pause] = deque(maxlen=PAUSES_KEPT)
-        self._monotonic, self._wall = time.monotonic(), time.time()
+        self._monotonic, self._wall = monotonic(), wall()
         threading.Thread(target=self._keep_ticking, name="pause-detector", daemon=True).start()
 
     def longest_since(self, moment: float) -> float:
@@ -74,7 +75,7 @@ class PauseDetector:
             self.now()
 
     def _tick(self) -> None:
-        monotonic, wall = time.monotonic(), time.time()
+        monotonic, wall = self._read_monotonic(), self._read_wall()
         # The monotonic clock stands still while a laptop sleeps.
         gap = max(monotonic - self._monotonic, wall - self._wall)
         self._monotonic, self._wall = monotonic, wall

@@ -24,7 +24,7 @@ def clock(monkeypatch):
     for module in (clocks, exchange, metering, session):
         monkeypatch.setattr(module, "time", fake)
     monkeypatch.setattr(clocks.PauseDetector, "_keep_ticking", lambda _: None)
-    detector = clocks.PauseDetector()
+    detector = clocks.PauseDetector(fake.monotonic, fake.time)
     monkeypatch.setattr(session, "pause_detector", lambda: detector)
 
     def run_for(seconds):

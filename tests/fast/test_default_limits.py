@@ -2,7 +2,6 @@
 
 import json
 import time
-from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -12,7 +11,7 @@ from harness import endings
 from harness.scripted_model import KEY
 from harness.skills import FACT, cases
 from skilltrial.model.records import TRIES
-from skilltrial_gateway import clocks
+from skilltrial_gateway import clocks, session
 
 BOTH_KNOW = f"{FACT}\n"
 MARK = "Think at length."  # Only the arm with the skill sends this.
@@ -96,8 +95,8 @@ def test_pauses_use_up_none_of_a_trials_tries(evaluate, model, monkeypatch):
             naps.append(3600)
 
     naps = []
-    clock = SimpleNamespace(monotonic=time.monotonic, time=lambda: time.time() + sum(naps), sleep=time.sleep)
-    monkeypatch.setattr(clocks, "time", clock)
+    detector = clocks.PauseDetector(wall=lambda: time.time() + sum(naps))
+    monkeypatch.setattr(session, "pause_detector", lambda: detector)
     model.interfere = sleep_through_the_first_calls
     assert evaluate()["score"] == {"with": 1, "without": 1}
     assert sum(MARK in json.dumps(body) for body in model.requests) == TRIES + 2

@@ -22,7 +22,6 @@ def run_in_virtual_time(scenario, monkeypatch):
     selector = JumpingSelector()
     loop = asyncio.SelectorEventLoop(selector)
     loop.time = lambda: selector.now
-    monkeypatch.setattr(clocks.PauseDetector, "_tick", lambda _: None)  # Its thread would take each jump for a pause.
     for module in (circuit_breaker, clocks, exchange, metering, rate_limiter, reply_limits, session):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=loop.time, sleep=time.sleep))
     never_paused = SimpleNamespace(now=loop.time, longest_since=lambda _: 0)
