@@ -90,7 +90,7 @@ def test_shards_share_one_report_and_a_schedule_measures_only_what_changed(relea
         status = sharded.wait(shards[-1])
         assert 0 < status["skills"]["total"] < 5
         page = StaticReport(text=release.read(status["report"]))
-        assert any(b"these shards have not reported: 1" in shown for shown in page.documents.values()) is (index == 0)
+        assert any(b"These shards have not reported: 1" in shown for shown in page.documents.values()) is (index == 0)
     assert sorted(entry["skill"] for entry in ranking_in(release, status)) == list("abcde")
     assert len(sharded.evaluations()) == 5
 
