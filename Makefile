@@ -36,14 +36,14 @@ test-fast: install
 	$(OFFLINE) $(BIN)/pytest --numprocesses 2 tests/fast
 
 test-local: local-tools
-	$(OFFLINE) $(BIN)/pytest --numprocesses 3 tests/local
+	$(OFFLINE) $(BIN)/pytest --numprocesses 3 --durations 10 tests/local
 
 # These ask the package index.
 test-online: install
 	$(BIN)/pytest tests/online
 
 test-cluster: image local-tools
-	$(BIN)/pytest tests/cluster
+	$(BIN)/pytest --durations 10 tests/cluster
 
 # The faults and the fuzzing at full length; then each guard is removed in turn, and its test must fail.
 # Last come other ways to install, and an upgrade from the first release, whose image takes minutes to build.

@@ -10,9 +10,11 @@ import pytest
 from aiohttp import web
 
 from harness import endings, mcp_server, scripted_wire
-from harness.scripted_model import DESCRIPTION
+from harness.in_process import command
+from harness.scripted_model import DESCRIPTION, KEY
 from harness.skills import FACT, cases, scripted_skill, write_files
 from skilltrial.model.agents import CLI_PACKAGES
+from skilltrial_gateway import circuit_breaker
 from skilltrial_local.sandboxes import agent_programs
 
 NATIVE_PATH = {"claude-code": "/v1/messages", "codex": "/v1/responses", "opencode": "/v1/chat/completions"}
@@ -134,15 +136,19 @@ def test_a_refused_key_ends_the_run_without_endless_reconnects(laptop, make_skil
     assert "answered 401" in done.stderr
 
 
-def test_codex_gives_up_when_its_streams_keep_breaking(laptop, make_skill, model):
+def test_codex_gives_up_when_its_streams_keep_breaking(laptop, make_skill, model, monkeypatch):
+    monkeypatch.setattr(circuit_breaker, "MAX_OPEN_SECONDS", 0)  # Otherwise this outage is waited out for minutes.
+    monkeypatch.setenv("MODEL_KEY", KEY)
+    monkeypatch.chdir(laptop.folder)
     model.interfere = lambda _: web.Response(
         text='data: {"type": "response.created"}\n\n', content_type="text/event-stream"
     )
-    done = laptop.run(make_skill(cases(1)), "--agent", "codex", *EVERY_PROTOCOL, "--timeout", 60)
+    options = [*laptop.model, "--json", "--attempts=1", "--agent=codex", *EVERY_PROTOCOL, "--timeout=60"]
+    done = command("run", make_skill(cases(1)), *options)
     assert done.returncode == 3
     assert done.result["lost"] == {"with": 1, "without": 1}
-    # Codex calls twice in each try of both trials. The gateway sends those calls, and its probe, four times.
-    assert len(model.requests) <= (2 * 3 * 2 + 1) * 4
+    # Codex calls twice in each try of both trials. The gateway sends each call four times.
+    assert len(model.requests) <= 2 * 3 * 2 * 4
 
 
 def test_opencode_is_refused_without_ripgrep_and_a_missing_cli_names_its_remedy(laptop, make_skill, tmp_path):
