@@ -71,6 +71,8 @@ apiVersion: v1
 kind: Service
 metadata: {{- include "skilltrial.metadata" $self | nindent 2 }}
 spec:
+  # There is no other pod to turn to, so waiting for the probe would only make each restart last longer.
+  publishNotReadyAddresses: true
   selector: {{- include "skilltrial.labels" $self | nindent 4 }}
   ports:
     - {name: s3, port: 9000}
