@@ -14,7 +14,8 @@ from pathlib import Path
 from harness import pod_log
 from harness.cluster import eventually, start_cluster
 from harness.evaluations import Team
-from harness.release import STAND_INS, TRIALS, Release, resource
+from harness.faults import seconds_to_start_a_pod
+from harness.release import STAND_INS, TRIALS, Release
 from harness.skills import cases, skill_files
 
 SLOTS, SETTLING_SECONDS = 4, 6
@@ -55,12 +56,8 @@ def outage(cluster, seconds):
 
 def measure_outage(team, starts, seconds):
     """The scheduler and the kubelet back off for up to a minute, so a plain pod shows when any pod can start."""
-    cluster, back_at = team.cluster, outage(team.cluster, seconds)
-    container = {"name": "plain", "image": cluster.image, "command": ["true"]}
-    cluster.apply(resource("Pod", "plain", team.namespace, spec={"containers": [container], "restartPolicy": "Never"}))
-    eventually(lambda: cluster.get("pod", "plain", "-n", team.namespace)["status"]["phase"] != "Pending", 300, every=1)
-    plain = time.time() - back_at
-    team.kubectl("delete", "pod", "plain")
+    back_at = outage(team.cluster, seconds)
+    plain = seconds_to_start_a_pod(team.cluster)
     # One pod more than there are slots shows that a trial has run, too.
     later = eventually(lambda: (new := [at - back_at for at, _ in starts() if at > back_at])[SLOTS:] and new, every=1)
     print(

@@ -50,28 +50,16 @@ def inject(release, team, names, trials, seconds, longer, chance):
     return spans
 
 
-def first_free_slot(moment, changes, finished):
-    """When the operator could next make a pod. The gateway notes each trial's end, also without the API server."""
-    existing = Counter()
-    for at, name, step in changes:
-        existing[name] += step if at <= moment else 0
-    ends = [finished[name] for name in +existing]
-    return max(moment, min(ends)) if len(ends) == SLOTS else moment
-
-
-def report_returns(spans, costs, changes, finished):
+def report_returns(spans, costs, pod_starts):
     """Gives the seconds from the end of each fault until work went on."""
-    returns, changes = {}, [change for change in changes if change[1] in finished]
+    returns = {}
     for name, began, ended, resumed in spans:
-        next_pod = next((at for at, _, step in changes if step > 0 and at > ended), resumed)
-        free_slot = first_free_slot(ended, changes, finished)
+        next_pod = next((at for at in pod_starts if at > ended), resumed)
         print(
-            f"{name}: {ended - began:.0f} s, a free slot after {free_slot - ended:.0f} s,"
-            f" a new pod after {next_pod - ended:.0f} s, going again after {resumed - ended:.0f} s,"
-            f" {costs[name]} tries repeated"
+            f"{name}: {ended - began:.0f} s, a new pod after {next_pod - ended:.0f} s,"
+            f" going again after {resumed - ended:.0f} s, {costs[name]} tries repeated"
         )
-        # The scheduler and the kubelet back off for a minute or more, while pods that wait for them hold their slots.
-        returns[name] = next_pod - free_slot if name == "take_away_the_api_server" else resumed - ended
+        returns[name] = resumed - ended
     return returns
 
 
@@ -110,11 +98,11 @@ def survive(release, team, pod_changes, laptop, names, trials, seconds, seed=0, 
 
     repeats = [moment(record) for record in kept("faults").values() if record["fault"]["phase"] != "judge"]
     costs = {name: sum(began <= at < resumed for at in repeats) for name, began, _, resumed in spans}
-    finished = {pod_name(f"{folder}/{key}"): moment(record) for key, record in kept("executions").items()}
-    returns = report_returns(spans, costs, pod_changes(), finished)
+    returns = report_returns(spans, costs, [at for at, _, step in pod_changes() if step > 0])
     print(Counter(record["fault"]["reason"] for record in kept("faults").values()))
     assert faults.END_PODS.intersection(names) <= {name for name, n in costs.items() if n} <= faults.DESTRUCTIVE
 
+    finished = {pod_name(f"{folder}/{key}"): moment(record) for key, record in kept("executions").items()}
     assert len(finished) == trials
     assert len(kept("grades")) == trials
     assert {record["report"]["status"] for record in kept("executions").values()} == {"ok"}

@@ -35,6 +35,15 @@ def is_served_by(trial_pod, replica):
     return gateway_host_of(token_of(trial_pod)) == replica["status"].get("podIP")
 
 
+def seconds_to_start_a_pod(cluster):
+    began, container = time.monotonic(), {"name": "plain", "image": cluster.image, "command": ["true"]}
+    cluster.apply(resource("Pod", "plain", "default", spec={"containers": [container], "restartPolicy": "Never"}))
+    eventually(lambda: cluster.get("pod", "plain", "-n", "default")["status"]["phase"] != "Pending", 300, every=1)
+    seconds = time.monotonic() - began
+    cluster.kubectl("delete", "pod", "plain", "-n", "default", "--grace-period=0", "--force")
+    return seconds
+
+
 class Faults:
     """Each public method is one fault, and returns when its cause is gone."""
 
@@ -126,6 +135,8 @@ class Faults:
         operators = ["pgrep", "-f", "^/opt/skilltrial/operator/"]
         before = self._cluster.run_on_node(*operators).stdout
         self._restart_api_server(self._seconds)
+        # The scheduler and the kubelet back off, and the node may count as NotReady. No pod starts until they are back.
+        print(f"a plain pod started {seconds_to_start_a_pod(self._cluster):.0f} s after the API server's return")
         assert self._cluster.run_on_node(*operators, check=False).stdout == before, "the operator did not sit it out"
 
     def expire_the_watch(self):
