@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import pod_log
 from harness.cluster import eventually, start_cluster
 from harness.evaluations import Team
-from harness.faults import seconds_to_start_a_pod
+from harness.faults import restart_api_server, seconds_to_start_a_pod
 from harness.release import STAND_INS, TRIALS, Release
 from harness.skills import cases, skill_files
 
@@ -42,21 +42,10 @@ def longest_pause(starts, act):
     return max(later - earlier for (earlier, _), (later, _) in itertools.pairwise(starts()[first:]))
 
 
-def outage(cluster, seconds):
-    """Gives the moment at which the API server is ready again."""
-    (away := cluster.state / "kube-apiserver.away").touch()
-    try:
-        cluster.run_on_node("kill", "-KILL", (cluster.state / "kube-apiserver.pid").read_text().strip())
-        time.sleep(seconds)
-    finally:
-        away.unlink()
-    eventually(lambda: cluster.kubectl("get", "--raw", "/readyz", check=False) == "ok")
-    return time.time()
-
-
 def measure_outage(team, starts, seconds):
     """The scheduler and the kubelet back off for up to a minute, so a plain pod shows when any pod can start."""
-    back_at = outage(team.cluster, seconds)
+    restart_api_server(team.cluster, seconds)
+    back_at = time.time()
     plain = seconds_to_start_a_pod(team.cluster)
     # One pod more than there are slots shows that a trial has run, too.
     later = eventually(lambda: (new := [at - back_at for at, _ in starts() if at > back_at])[SLOTS:] and new, every=1)

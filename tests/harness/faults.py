@@ -35,6 +35,17 @@ def is_served_by(trial_pod, replica):
     return gateway_host_of(token_of(trial_pod)) == replica["status"].get("podIP")
 
 
+def restart_api_server(cluster, seconds_away):
+    """Returns when it is ready again."""
+    (away := cluster.state / "kube-apiserver.away").touch()
+    try:
+        cluster.run_on_node("kill", "-KILL", (cluster.state / "kube-apiserver.pid").read_text().strip())
+        time.sleep(seconds_away)
+    finally:
+        away.unlink()
+    eventually(lambda: cluster.kubectl("get", "--raw", "/readyz", check=False) == "ok")
+
+
 def seconds_to_start_a_pod(cluster):
     began, container = time.monotonic(), {"name": "plain", "image": cluster.image, "command": ["true"]}
     cluster.apply(resource("Pod", "plain", "default", spec={"containers": [container], "restartPolicy": "Never"}))
@@ -201,11 +212,7 @@ class Faults:
             self._cluster.run("nft", "delete", "table", "inet", "away")
 
     def _restart_api_server(self, seconds):
-        (away := self._cluster.state / "kube-apiserver.away").touch()
-        self._cluster.run_on_node("kill", "-KILL", (self._cluster.state / "kube-apiserver.pid").read_text().strip())
-        time.sleep(seconds + 0.5)
-        away.unlink()
-        eventually(lambda: self._cluster.kubectl("get", "--raw", "/readyz", check=False) == "ok")
+        restart_api_server(self._cluster, seconds + 0.5)
 
     @contextlib.contextmanager
     def _second_operator(self):
