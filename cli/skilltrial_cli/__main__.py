@@ -1,5 +1,6 @@
 """The program's start and end, which are a good part of a short command."""
 
+import _thread
 import atexit
 import gc
 import sys
@@ -9,10 +10,21 @@ from skilltrial_cli.exit_codes import EXIT_INTERRUPTED
 
 
 def start() -> None:
+    sys.unraisablehook = _repeat_lost_interrupt
     try:
         _start()
     except KeyboardInterrupt:  # It came while modules were being imported.
         sys.exit(EXIT_INTERRUPTED)
+
+
+def _repeat_lost_interrupt(failure: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that comes while a finalizer runs, as happens in every collection and import."""
+    if failure.exc_type is KeyboardInterrupt:
+        repeat = threading.Timer(0.05, _thread.interrupt_main)  # Raised in this hook, it would be dropped again.
+        repeat.daemon = True
+        repeat.start()
+    else:
+        sys.__unraisablehook__(failure)
 
 
 def _scans_for_secrets_soon(words: list[str]) -> bool:

@@ -2,6 +2,8 @@
 
 import re
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -122,3 +124,28 @@ def test_one_cap_holds_for_all_the_runs_of_watch(laptop, make_skill, model):
             write_files(skill, {"SKILL.md": manifest(body=f"Edit {edit}.")})
         assert "--watch has spent $0.0600" in said
     assert (process.returncode, len(model.requests)) == (3, 3)
+
+
+INTERRUPTED_IN_A_FINALIZER = """
+import signal, time
+from skilltrial_cli import __main__ as program
+from skilltrial_cli.main import main
+
+class Interrupted:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+@main.command()
+def wait():
+    Interrupted()
+    for _ in range(200):
+        time.sleep(0.1)
+
+program.start()
+"""
+
+
+def test_ctrl_c_is_not_lost_while_python_runs_a_finalizer():
+    command = [sys.executable, "-c", INTERRUPTED_IN_A_FINALIZER, "wait"]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stderr) == (130, "")
