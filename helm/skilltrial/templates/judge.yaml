@@ -22,6 +22,9 @@ apiVersion: v1
 kind: Service
 metadata: {{- include "skilltrial.metadata" $self | nindent 2 }}
 spec:
+  # After an outage of the API server, Kubernetes may call a working pod not ready for a minute. The operator retries
+  # whatever a pod that is still starting refuses.
+  publishNotReadyAddresses: true
   selector: {{- include "skilltrial.labels" $self | nindent 4 }}
   ports:
     - {name: serve, port: 8000}

@@ -29,7 +29,7 @@ class Replica:
     def __init__(self, service: Service, host: str, has_tls: bool) -> None:
         self._service, self.host = service, host
         self._url = f"{'https' if has_tls else 'http'}://{host}:{CONTROL_PORT}"
-        self.is_ready = self.is_terminating = False  # as its pod says
+        self.is_ready = self.was_ready = self.is_terminating = False  # as its pod says
         self.state: ReplicaState | None = None
         self.problem: Exception | None = None  # why its last sync failed
         self.demands: dict[str, Demand] = {}  # Their `held` includes a share that it has yet to confirm.
@@ -47,8 +47,9 @@ class Replica:
 
     @property
     def takes_sessions(self) -> bool:
+        """After an outage of the API server, Kubernetes may call a working pod not ready for a minute."""
         is_draining = self.is_terminating or self.state is None or self.state.is_draining
-        return self.is_answering and self.is_ready and not is_draining
+        return self.is_answering and self.was_ready and not is_draining
 
     @property
     def is_lost(self) -> bool:
@@ -127,6 +128,7 @@ class Replicas:
             self._by_uid[uid] = new, asyncio.create_task(self._keep_in_sync(new))
         replica, _ = self._by_uid[uid]
         replica.is_ready = any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ()))
+        replica.was_ready |= replica.is_ready
         replica.is_terminating = "deletionTimestamp" in pod["metadata"]
 
     def _forget(self, uids: Iterable[str]) -> None:
