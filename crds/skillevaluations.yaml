@@ -127,6 +127,89 @@ spec:
                 description: 'Stop each agent when its verdict is settled: after at most 200 pairs, or `attempts` rounds if
                   that is set.'
                 type: boolean
+              catalog:
+                properties:
+                  git:
+                    properties:
+                      url:
+                        description: HTTP(S) address of the repository, without credentials. An administrator allows it and
+                          supplies any.
+                        maxLength: 1024
+                        pattern: ^https?://[^@\s?#%\\]+$
+                        type: string
+                      ref:
+                        default: HEAD
+                        description: Branch, tag or commit. It is pinned to a commit when a run begins.
+                        maxLength: 255
+                        pattern: ^[A-Za-z0-9_][A-Za-z0-9_./+@-]*$
+                        type: string
+                      path:
+                        default: .
+                        description: Folder of the repository that holds the skill, or for a sweep the skills.
+                        maxLength: 1024
+                        type: string
+                        x-kubernetes-validations: &id002
+                        - message: must stay inside the repository
+                          rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    required: &id003
+                    - url
+                    type: object
+                    description: A folder of a git repository.
+                  s3:
+                    properties:
+                      url:
+                        description: s3://bucket/folder, which holds the skill, or for a sweep the skills. An administrator
+                          allows it.
+                        maxLength: 1024
+                        pattern: ^s3://[^/\s]+(/.*)?$
+                        type: string
+                    required: &id004
+                    - url
+                    type: object
+                    description: A folder of a bucket.
+                  configMap:
+                    properties:
+                      name:
+                        description: A ConfigMap in this namespace with the keys SKILL.md and evals.json. In other keys, __
+                          stands for /.
+                        maxLength: 253
+                        pattern: ^[a-z0-9][a-z0-9.-]*$
+                        type: string
+                    required: &id005
+                    - name
+                    type: object
+                    description: A ConfigMap.
+                  upload:
+                    properties:
+                      name:
+                        description: The ConfigMaps NAME-0, NAME-1 and so on of this namespace hold a .tar.gz, in the key
+                          `part`.
+                        maxLength: 240
+                        pattern: ^[a-z0-9][a-z0-9.-]*$
+                        type: string
+                      parts:
+                        description: How many ConfigMaps there are.
+                        maximum: 100
+                        minimum: 1
+                        type: integer
+                      path:
+                        default: .
+                        description: Folder of the archive that holds the skill, or for a sweep the skills.
+                        maxLength: 1024
+                        type: string
+                        x-kubernetes-validations: &id006
+                        - message: must stay inside the repository
+                          rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    required: &id007
+                    - name
+                    - parts
+                    type: object
+                    description: Files that `skilltrial submit` has uploaded.
+                type: object
+                x-kubernetes-validations: &id008
+                - message: set one of git, s3, configMap, upload
+                  rule: '[has(self.git), has(self.s3), has(self.configMap), has(self.upload)].exists_one(x, x)'
+                description: Further skills that both arms get, as a user who has installed them all would have them.
               limits:
                 properties:
                   timeoutSeconds:
@@ -376,11 +459,8 @@ spec:
                         description: Folder of the repository that holds the skill, or for a sweep the skills.
                         maxLength: 1024
                         type: string
-                        x-kubernetes-validations: &id002
-                        - message: must stay inside the repository
-                          rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
-                    required: &id003
-                    - url
+                        x-kubernetes-validations: *id002
+                    required: *id003
                     type: object
                     description: A folder of a git repository.
                   s3:
@@ -391,8 +471,7 @@ spec:
                         maxLength: 1024
                         pattern: ^s3://[^/\s]+(/.*)?$
                         type: string
-                    required: &id004
-                    - url
+                    required: *id004
                     type: object
                     description: A folder of a bucket.
                   configMap:
@@ -403,8 +482,7 @@ spec:
                         maxLength: 253
                         pattern: ^[a-z0-9][a-z0-9.-]*$
                         type: string
-                    required: &id005
-                    - name
+                    required: *id005
                     type: object
                     description: A ConfigMap.
                   upload:
@@ -425,18 +503,12 @@ spec:
                         description: Folder of the archive that holds the skill, or for a sweep the skills.
                         maxLength: 1024
                         type: string
-                        x-kubernetes-validations: &id006
-                        - message: must stay inside the repository
-                          rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
-                    required: &id007
-                    - name
-                    - parts
+                        x-kubernetes-validations: *id006
+                    required: *id007
                     type: object
                     description: Files that `skilltrial submit` has uploaded.
                 type: object
-                x-kubernetes-validations: &id008
-                - message: set one of git, s3, configMap, upload
-                  rule: '[has(self.git), has(self.s3), has(self.configMap), has(self.upload)].exists_one(x, x)'
+                x-kubernetes-validations: *id008
                 description: Where the skill and its cases come from, or a task with its skills.
               baseline:
                 properties:
@@ -533,6 +605,36 @@ spec:
                 default: false
                 description: Run new trials, although the namespace has stored ones that would do.
                 type: boolean
+              improve:
+                properties:
+                  proposer:
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                    description: The model that proposes edits. The default is the judge's.
+                  trim:
+                    default: false
+                    description: Propose nothing, and remove the sections and files that the score does not need.
+                    type: boolean
+                  margin:
+                    default: 0.1
+                    description: With trim, how far the score may fall, from 0 to 1.
+                    maximum: 0.5
+                    minimum: 0.02
+                    type: number
+                  rounds:
+                    maximum: 200
+                    minimum: 1
+                    type: integer
+                    description: 'Most edits or removals to try. Default: 4 edits, or the 20 largest removals.'
+                  pairs:
+                    default: 100
+                    description: Pairs of trials for the final measurement. It is rounded up to whole attempts at every case.
+                    maximum: 10000
+                    minimum: 10
+                    type: integer
+                type: object
+                description: Search for a better or shorter version instead of measuring lift. The outcome is status.improvement.
               evidence:
                 maximum: 1000000000.0
                 minimum: 25
@@ -543,6 +645,11 @@ spec:
             - agents
             - skill
             type: object
+            x-kubernetes-validations:
+            - message: 'improve cannot be added or removed: make another resource'
+              rule: has(self.improve) == has(oldSelf.improve)
+            - message: improve takes no baseline, reuse or gate
+              rule: '!has(self.improve) || !(has(self.baseline) || has(self.reuse) || has(self.gate))'
             description: What to measure, and the budget.
           status:
             properties:
@@ -1584,6 +1691,110 @@ spec:
                   - record
                   type: object
                 type: array
+              improvement:
+                properties:
+                  skill:
+                    description: The skill's name.
+                    type: string
+                  agent:
+                    description: The agent.
+                    type: string
+                  model:
+                    type: string
+                    description: Its model.
+                  outcome:
+                    description: improved or trimmed if the sealed trials bear the patch out, unproven if not, unchanged without
+                      a patch.
+                    enum:
+                    - improved
+                    - trimmed
+                    - unproven
+                    - unchanged
+                    type: string
+                  cause:
+                    description: That, in words.
+                    type: string
+                  gain:
+                    properties:
+                      value:
+                        type: number
+                        description: The estimate. A lift is the mean score with the skill less that without it, from -1 to
+                          1.
+                      low:
+                        type: number
+                        description: Lower end of the 95% interval.
+                      high:
+                        type: number
+                        description: Upper end of the 95% interval.
+                    type: object
+                    description: The patched skill's score less the original's, in the sealed trials alone.
+                  gainOnSimilarTasks:
+                    properties:
+                      value:
+                        type: number
+                        description: The estimate. A lift is the mean score with the skill less that without it, from -1 to
+                          1.
+                      low:
+                        type: number
+                        description: Lower end of the 95% interval.
+                      high:
+                        type: number
+                        description: Upper end of the 95% interval.
+                    type: object
+                    description: The same, with an interval for tasks like these.
+                  score:
+                    properties:
+                      with:
+                        type: number
+                        description: Mean over scored cases with the skill, from 0 to 1.
+                      without:
+                        type: number
+                        description: Mean over scored cases without the skill, from 0 to 1.
+                    type: object
+                    description: The score in those trials with the patch, and without it.
+                  pairs:
+                    description: Pairs of sealed trials.
+                    type: integer
+                  look:
+                    description: How many patches of this version have been scored on these cases. A later look has a wider
+                      interval.
+                    type: integer
+                  margin:
+                    type: number
+                    description: With trim, how far the score was allowed to fall.
+                  tokens:
+                    properties:
+                      with:
+                        type: number
+                        description: Mean for one trial with the skill.
+                      without:
+                        type: number
+                        description: Mean for one trial in the comparison arm.
+                    type: object
+                    description: The agent's tokens in one sealed trial with the patch, and without it.
+                  tokensSaved:
+                    type: number
+                    description: The difference of those two.
+                  charactersSaved:
+                    description: How much shorter the patch makes the skill's files.
+                    type: integer
+                  costUsd:
+                    type: number
+                    description: Dollars that its trials and proposals cost, the stored ones included; absent when a price
+                      is unknown.
+                  synthetic:
+                    description: Whether a scripted model stands behind these figures.
+                    type: boolean
+                  patch:
+                    type: string
+                    description: A unified diff, from the skill's folder. A status leaves a long one to `skilltrial report`.
+                required:
+                - skill
+                - agent
+                - outcome
+                - cause
+                type: object
+                description: With spec.improve, the patch and its evidence.
               unchanged:
                 description: It found these results in the store, and ran no trial.
                 type: boolean
@@ -1607,13 +1818,15 @@ spec:
             && (!has(self.spec.skill) || self.spec.skill == oldSelf.spec.skill) && has(self.spec.baseline) == has(oldSelf.spec.baseline)
             && (!has(self.spec.baseline) || self.spec.baseline == oldSelf.spec.baseline) && has(self.spec.reuse) == has(oldSelf.spec.reuse)
             && (!has(self.spec.reuse) || self.spec.reuse == oldSelf.spec.reuse) && has(self.spec.fresh) == has(oldSelf.spec.fresh)
-            && (!has(self.spec.fresh) || self.spec.fresh == oldSelf.spec.fresh) && has(self.spec.datasets) == has(oldSelf.spec.datasets)
+            && (!has(self.spec.fresh) || self.spec.fresh == oldSelf.spec.fresh) && has(self.spec.improve) == has(oldSelf.spec.improve)
+            && (!has(self.spec.improve) || self.spec.improve == oldSelf.spec.improve) && has(self.spec.datasets) == has(oldSelf.spec.datasets)
             && (!has(self.spec.datasets) || self.spec.datasets == oldSelf.spec.datasets) && has(self.spec.agents) == has(oldSelf.spec.agents)
             && (!has(self.spec.agents) || self.spec.agents == oldSelf.spec.agents) && has(self.spec.judge) == has(oldSelf.spec.judge)
             && (!has(self.spec.judge) || self.spec.judge == oldSelf.spec.judge) && has(self.spec.user) == has(oldSelf.spec.user)
             && (!has(self.spec.user) || self.spec.user == oldSelf.spec.user) && has(self.spec.attempts) == has(oldSelf.spec.attempts)
             && (!has(self.spec.attempts) || self.spec.attempts == oldSelf.spec.attempts) && has(self.spec.untilSettled) ==
             has(oldSelf.spec.untilSettled) && (!has(self.spec.untilSettled) || self.spec.untilSettled == oldSelf.spec.untilSettled)
+            && has(self.spec.catalog) == has(oldSelf.spec.catalog) && (!has(self.spec.catalog) || self.spec.catalog == oldSelf.spec.catalog)
             && has(self.spec.limits) == has(oldSelf.spec.limits) && (!has(self.spec.limits) || self.spec.limits == oldSelf.spec.limits)
             && has(self.spec.sandbox) == has(oldSelf.spec.sandbox) && (!has(self.spec.sandbox) || self.spec.sandbox == oldSelf.spec.sandbox)
             && has(self.spec.validation) == has(oldSelf.spec.validation) && (!has(self.spec.validation) || self.spec.validation
@@ -1625,13 +1838,15 @@ spec:
             && (!has(self.spec.skill) || self.spec.skill == oldSelf.spec.skill) && has(self.spec.baseline) == has(oldSelf.spec.baseline)
             && (!has(self.spec.baseline) || self.spec.baseline == oldSelf.spec.baseline) && has(self.spec.reuse) == has(oldSelf.spec.reuse)
             && (!has(self.spec.reuse) || self.spec.reuse == oldSelf.spec.reuse) && has(self.spec.fresh) == has(oldSelf.spec.fresh)
-            && (!has(self.spec.fresh) || self.spec.fresh == oldSelf.spec.fresh) && has(self.spec.datasets) == has(oldSelf.spec.datasets)
+            && (!has(self.spec.fresh) || self.spec.fresh == oldSelf.spec.fresh) && has(self.spec.improve) == has(oldSelf.spec.improve)
+            && (!has(self.spec.improve) || self.spec.improve == oldSelf.spec.improve) && has(self.spec.datasets) == has(oldSelf.spec.datasets)
             && (!has(self.spec.datasets) || self.spec.datasets == oldSelf.spec.datasets) && has(self.spec.agents) == has(oldSelf.spec.agents)
             && (!has(self.spec.agents) || self.spec.agents == oldSelf.spec.agents) && has(self.spec.judge) == has(oldSelf.spec.judge)
             && (!has(self.spec.judge) || self.spec.judge == oldSelf.spec.judge) && has(self.spec.user) == has(oldSelf.spec.user)
             && (!has(self.spec.user) || self.spec.user == oldSelf.spec.user) && has(self.spec.attempts) == has(oldSelf.spec.attempts)
             && (!has(self.spec.attempts) || self.spec.attempts == oldSelf.spec.attempts) && has(self.spec.untilSettled) ==
             has(oldSelf.spec.untilSettled) && (!has(self.spec.untilSettled) || self.spec.untilSettled == oldSelf.spec.untilSettled)
+            && has(self.spec.catalog) == has(oldSelf.spec.catalog) && (!has(self.spec.catalog) || self.spec.catalog == oldSelf.spec.catalog)
             && has(self.spec.limits) == has(oldSelf.spec.limits) && (!has(self.spec.limits) || self.spec.limits == oldSelf.spec.limits)
             && has(self.spec.sandbox) == has(oldSelf.spec.sandbox) && (!has(self.spec.sandbox) || self.spec.sandbox == oldSelf.spec.sandbox)
             && has(self.spec.validation) == has(oldSelf.spec.validation) && (!has(self.spec.validation) || self.spec.validation

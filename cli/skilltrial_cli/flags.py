@@ -113,6 +113,7 @@ RATES: list[Option] = [
     count("--requests-per-minute", 10**9, "Calls a minute to each model."),
     count("--tokens-per-minute", 10**12, "Tokens a minute for each model."),
 ]
+CATALOG = click.option("--catalog", type=EXISTING, metavar="PATH", help="Install these skills too, in both arms.")
 BASELINES: list[Option] = [
     click.option("--baseline", type=EXISTING, help="An older version of PATH, to compare with instead of no skill."),
     switch(
@@ -121,12 +122,18 @@ BASELINES: list[Option] = [
         "Take the comparison arm's trials from earlier revisions.",
     ),
 ]
+LIMITS: list[Option] = [
+    count("--timeout", 86_400, "Seconds that an agent has for a trial.  [default: the skill's setting, or 600]"),
+    count("--max-tokens", 10**9, "Tokens that an agent has for a trial.", DEFAULT_MAX_TOKENS),
+]
+USER_MODEL = click.option(
+    "--user-model", metavar="M", help="Plays the simulated users of cases.  [default: the judge's model]"
+)
 DESIGN: list[Option] = [
     count("--attempts", 10_000, "Pairs for each case and agent.  [default: the skill's setting, or 3]"),
     switch("--until-settled/--no-until-settled", "until_settled", "Stop each skill when its verdict is settled."),
-    click.option("--user-model", metavar="M", help="Plays the simulated users of cases.  [default: the judge's model]"),
-    count("--timeout", 86_400, "Seconds that an agent has for a trial.  [default: the skill's setting, or 600]"),
-    count("--max-tokens", 10**9, "Tokens that an agent has for a trial.", DEFAULT_MAX_TOKENS),
+    USER_MODEL,
+    *LIMITS,
 ]
 SANDBOX_KIND = click.option(
     "--sandbox",
@@ -199,6 +206,7 @@ RUN: list[Option] = [
     *MODELS,
     *DESIGN,
     *BASELINES,
+    CATALOG,
     *SANDBOX,
     *BUDGET,
     *RATES,

@@ -8,16 +8,16 @@ from typing import Any
 import click
 
 from skilltrial.model.agents import AGENT_NAMES, AGENTS
-from skilltrial_cli import flags, store_commands
+from skilltrial_cli import flags, store_commands, study_commands
 from skilltrial_cli.endings import CommandGroup
 from skilltrial_local.defaults import DEFAULT_CASE_COUNT
 
-FORMATS = ["html", "markdown", "json", "junit", "csv", "trials-csv", "agentskills", "nvidia"]
+FORMATS = ["html", "markdown", "json", "junit", "csv", "trials-csv", "agentskills", "nvidia", "patch"]
 
 
 @click.group(
     cls=CommandGroup,
-    commands=store_commands.COMMANDS,
+    commands=[*store_commands.COMMANDS, *study_commands.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="skilltrial")
@@ -221,7 +221,7 @@ def submit(**given: Any) -> int:
 @main.command()
 @flags.options(
     click.argument("runs", metavar="[RUN]...", nargs=-1),
-    flags.several("--output", "outputs", "FILE", "Ends in .html, .md, .json, .xml or .csv. Repeatable.", Path),
+    flags.several("--output", "outputs", "FILE", "Ends in .html, .md, .json, .xml, .csv or .patch. Repeatable.", Path),
     click.option("--format", type=click.Choice(FORMATS), help="Printed, if there is no --output.  [default: html]"),
     click.option("--share", is_flag=True, help="Leave out prompts, transcripts, commands and paths."),
     click.option(

@@ -98,6 +98,8 @@ class Job(Schema):
     withheld_names: OmittedIfEmpty[str] = []  # Root removes the image's skills whose names have these SHA-256 digests.
     withheld_files: OmittedIfEmpty[str] = []  # No package may hold a file with one of these digests.
     changes: OmittedIfEmpty[str] = []  # A grader's sandbox applies these: a list of what is gone, and then the parts.
+    # A routing trial has this. Its skills all come in `skill_files`, and have no archives of their own.
+    calls_to_choose: int | None = Field(None, exclude_if=lambda calls: calls is None)
 
     @property
     def home(self) -> str:
@@ -106,7 +108,8 @@ class Job(Schema):
     @property
     def given_archives(self) -> list[Archive]:
         referenced = [Archive(digest=digest, folder=".") for s in self.skills if (digest := s.referenced_digest)]
-        return [*self.archives, *self.skills, *referenced, *self.skill_files, *(self.plugins or ())]
+        own = [] if self.calls_to_choose else self.skills
+        return [*self.archives, *own, *referenced, *self.skill_files, *(self.plugins or ())]
 
     @property
     def writable_folders(self) -> list[str]:

@@ -2,8 +2,6 @@
 
 import asyncio
 import hashlib
-import io
-import stat
 import tarfile
 from collections import OrderedDict
 from weakref import WeakValueDictionary
@@ -11,7 +9,7 @@ from weakref import WeakValueDictionary
 from skilltrial.errors import Blocked
 from skilltrial.ports import Store
 from skilltrial.store.layout import archive_key
-from skilltrial.suite.files import File, Tree
+from skilltrial.suite.files import Tree
 
 QUICK_TO_CHECK_BYTES = 2**20  # This takes less time than a change of threads.
 MAX_CACHED_BYTES = 128 * 2**20
@@ -64,16 +62,7 @@ def _damage(archive: bytes, digest: str) -> str | None:
         return "it is empty"
     is_workspace = len(digest) == WORKSPACE_DIGEST_LENGTH
     try:
-        found = workspace_digest(archive) if is_workspace else _tree_of(archive).digest
+        found = workspace_digest(archive) if is_workspace else Tree.of_archive(archive).digest
     except (tarfile.TarError, ValueError) as error:
         return f"it is not a whole tar file ({error})"
     return None if found == digest else "it is truncated or altered, and no longer matches its digest"
-
-
-def _tree_of(archive: bytes) -> Tree:
-    files = {}
-    with tarfile.open(fileobj=io.BytesIO(archive), mode="r:", encoding="utf-8") as tar:
-        for member in tar:
-            data = archive[member.offset_data : member.offset_data + member.size]
-            files[member.name] = File(data, executable=bool(member.mode & stat.S_IXUSR))
-    return Tree(files)

@@ -39,7 +39,7 @@ class StepWatcher:
         await self._announce(self._new_results(dialect, body))
         response = await send(keep_and_forward)
         if response.status == 200:
-            await self._announce(_steps_of_reply(dialect, response.body, b"".join(chunks)))
+            await self._announce(steps_of_reply(dialect, response.body, b"".join(chunks)))
         return response
 
     def _new_results(self, dialect: Dialect, body: Json) -> Iterator[LiveStep]:
@@ -69,7 +69,7 @@ def _results_in(history: list[Json]) -> Iterator[tuple[str, object]]:
             yield from ((b["tool_use_id"], b.get("content")) for b in blocks if b.get("type") == "tool_result")
 
 
-def _steps_of_reply(dialect: Dialect, body: bytes, stream: bytes) -> Iterator[LiveStep]:
+def steps_of_reply(dialect: Dialect, body: bytes, stream: bytes) -> Iterator[LiveStep]:
     lines = (line.removeprefix(b"data:").strip() for line in stream.split(b"\n") if line.startswith(b"data:"))
     documents = [json.loads(line) for line in lines if line != b"[DONE]"] if stream else [json.loads(body)]
     read = _chat_steps if dialect is CHAT else _messages_steps if dialect is MESSAGES else _responses_steps

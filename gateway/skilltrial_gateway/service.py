@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -21,6 +22,7 @@ from skilltrial_gateway import metering
 from skilltrial_gateway.archives import ArchiveCache, workspace_digest
 from skilltrial_gateway.attachment_costs import AttachmentCosts
 from skilltrial_gateway.call_gate import CallGate
+from skilltrial_gateway.choices import ChoiceWatcher
 from skilltrial_gateway.circuit_breaker import CircuitBreaker
 from skilltrial_gateway.protocols import CHAT, Json
 from skilltrial_gateway.rate_limiter import RateLimiter
@@ -192,6 +194,7 @@ class GatewayService:
                     changes=[digest for _, digest in sorted(session.changes.items())],
                     paid_by=payer_of(session.token_request.account),
                     connections=session.traffic.connections,
+                    choice=session.watcher.choice(scorable) if isinstance(session.watcher, ChoiceWatcher) else None,
                     finished_at=datetime.now(UTC),
                 )
                 await self._wallets.write_charges(session.token_request)
@@ -206,6 +209,8 @@ class GatewayService:
             # One more caller would only make the others slower.
             if self.rate_limiter(model).is_congested:
                 raise Unavailable(f"the model {model!r} is at its limit of calls or tokens")
+        if session.job and session.job.calls_to_choose:
+            session.watcher = ChoiceWatcher(session, session.job, functools.partial(self.conclude, session))
         if conversation:
             from skilltrial_gateway.user_turns import UserTurns  # Other gateways start sooner without it.
 

@@ -23,6 +23,7 @@ from skilltrial_gateway.upstream import ModelResponse, Upstream
 from skilltrial_gateway.wallets import Wallets
 
 if TYPE_CHECKING:
+    from skilltrial_gateway.choices import ChoiceWatcher
     from skilltrial_gateway.live_steps import StepWatcher
     from skilltrial_gateway.user_turns import UserTurns
 
@@ -81,7 +82,7 @@ class Session:
         self.replies: dict[str, asyncio.Task[ModelResponse]] = {}  # a judge's, by their idempotency keys
         self.reasoning = ReasoningMemory()
         self.prompt_counts = PromptCounts()
-        self.watcher: StepWatcher | None = None  # It is set for a trial that a user watches.
+        self.watcher: StepWatcher | ChoiceWatcher | None = None  # Watched trials and routing trials have one.
         self.metered = NO_USAGE
         self.tokens_charged = 0  # unlike `metered`, this includes estimates for calls that stated no usage
         self.is_out_of_tokens = False

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from skilltrial.errors import Blocked, InputError, Unavailable
 from skilltrial.model.findings import SkillReport
+from skilltrial.studies.improving.results import Improvement
+from skilltrial.studies.routing.results import Routing
 from skilltrial.util.event_loop import run_in_background
 from skilltrial_local.evaluation import Evaluation
 from skilltrial_local.events import AgentStep, Event, Note, OnEvent, ProgressUpdate, TrialFinished, ignore
@@ -27,21 +29,27 @@ __all__ = [
     "Blocked",
     "Evaluation",
     "Event",
+    "Improvement",
     "InputError",
     "Note",
     "PlannedSkill",
     "ProgressUpdate",
+    "Routing",
     "TrialFinished",
     "Unavailable",
     "compare",
     "evaluate",
     "evaluate_async",
+    "improve",
+    "improve_async",
     "plan",
     "read_results",
     "read_results_async",
     "read_trial",
     "regrade",
     "regrade_async",
+    "route",
+    "route_async",
     "validate",
 ]
 AnyPath = str | os.PathLike[str]
@@ -70,6 +78,28 @@ async def regrade_async(*paths: AnyPath, on_event: OnEvent = ignore, **options: 
     from skilltrial_local import running
 
     return await running.regrade(EngineOptions.of(paths=paths, **options), on_event)
+
+
+def route(*paths: AnyPath, on_event: OnEvent = ignore, **options: Any) -> Routing:
+    """Finds which skill of a catalog agents choose for each prompt. The keywords are those of `skilltrial route`."""
+    return run_in_background(route_async(*paths, on_event=on_event, **options))
+
+
+async def route_async(*paths: AnyPath, on_event: OnEvent = ignore, **options: Any) -> Routing:
+    from skilltrial_local.studies import routing
+
+    return await routing.route_catalog(routing.RouteOptions.of(paths=paths, **options), on_event)
+
+
+def improve(path: AnyPath, on_event: OnEvent = ignore, **options: Any) -> Improvement:
+    """Searches for a better or shorter version of a skill. The keywords are those of `skilltrial improve`."""
+    return run_in_background(improve_async(path, on_event=on_event, **options))
+
+
+async def improve_async(path: AnyPath, on_event: OnEvent = ignore, **options: Any) -> Improvement:
+    from skilltrial_local.studies import improving
+
+    return await improving.improve_skill(improving.ImproveOptions.of(paths=path, **options), on_event)
 
 
 def plan(*paths: AnyPath, **options: Any) -> list[PlannedSkill]:

@@ -1,16 +1,13 @@
-"""The engine, the gateway and the judge in one process."""
+"""Measures the runs of one command, under one budget."""
 
 import asyncio
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from skilltrial.documents.conversion import Converter
 from skilltrial.engine.preflight import Preflight
 from skilltrial.engine.progress import Progress
 from skilltrial.engine.run import Run
-from skilltrial.engine.scheduler import Engine
 from skilltrial.engine.scopes import Group
 from skilltrial.evaluation import history
 from skilltrial.evaluation.changes import describe
@@ -20,9 +17,7 @@ from skilltrial.evaluation.results import RunResults, results_of_run
 from skilltrial.evaluation.starting import RunRequest, StartedRun, lease_subjects, resumable_fresh_runs, start_run
 from skilltrial.evaluation.states import save_state
 from skilltrial.evaluation.summary import Summary
-from skilltrial.grading.grader import Grader
-from skilltrial.model.agents import descriptor_of
-from skilltrial.model.models import Model, Price, require_prices
+from skilltrial.model.models import Model
 from skilltrial.model.phases import Problem
 from skilltrial.model.plan import Plan
 from skilltrial.model.specs import Gate
@@ -32,19 +27,13 @@ from skilltrial.store.leases import leased
 from skilltrial.util.batches import in_batches
 from skilltrial.util.schema import fingerprint
 from skilltrial_gateway.own_calls import call_model
-from skilltrial_gateway.service import GatewayService
-from skilltrial_gateway.upstream import Upstream
 from skilltrial_local.classifying import SETTLE_SECONDS, STORE_SECONDS, CommandClassifier
-from skilltrial_local.defaults import EMBEDDED
 from skilltrial_local.events import Note, OnEvent
-from skilltrial_local.observer import CommandObserver
 from skilltrial_local.options import EngineOptions
 from skilltrial_local.sandboxes.agent_programs import Program
-from skilltrial_local.sandboxes.sandbox import LocalSandbox
-from skilltrial_local.upstreams import connect
-from skilltrial_local.watching import WatchedGateway
+from skilltrial_local.services import Services, services_for
 
-DEFAULT_CONCURRENCY = 8
+WAITING = Note("Another command is measuring the same skills on this store. Waiting for its trials.")
 SKILLS_AT_ONCE = 32  # Their records share the flushes to the disk.
 ADOPTED = (
     "were stored by an earlier release, which did not record mounts, the values of variables, or a server that the"
@@ -79,59 +68,17 @@ async def measure(
     if not requests:
         return Measurement()
     plans = [request.plan for request in requests]
-    in_use = dict.fromkeys(name for plan in plans for name in plan.models_in_use)
-    async with contextlib.AsyncExitStack() as stack:
-        upstreams: dict[str, Upstream] = {}
-        observer = CommandObserver(on_event)
-        gateway = _gateway_for(store, upstreams, plans, observer)
-        stack.push_async_callback(gateway.shut_down)
-        for name in in_use:
-            upstreams[name] = connect(name, models[name], on_event)
-        prices = {name: upstream.price for name, upstream in upstreams.items()}
-        require_prices(options.max_cost, prices)
-        sandbox, converter = LocalSandbox(gateway), Converter()
-        await stack.enter_async_context(converter.expecting(_files_awaited(plans)))
-        if any(plan.runs_code for plan in plans):
-            await stack.enter_async_context(sandbox.for_code(options, plans, programs, on_event))
-            requests = list(map(sandbox.pinned, requests))
-            plans = [request.plan for request in requests]
-        if EMBEDDED in upstreams:
-            on_event(Note(f"Model: the embedded {models[EMBEDDED].model}. It is small; name a --model for real work."))
-
-        subjects = {subject for plan in plans for subject in lease_subjects(plan)}
-        waiting = Note("Another command is measuring the same skills on this store. Waiting for its trials.")
-        async with leased(store, subjects, lambda: on_event(waiting)):
-            classified = await CommandClassifier(store, gateway, options, on_event).classify(requests)
+    async with services_for(store, options, plans, models, programs, on_event) as services:
+        requests = list(map(services.sandbox.pinned, requests))
+        subjects = {subject for request in requests for subject in lease_subjects(request.plan)}
+        async with leased(store, subjects, lambda: on_event(WAITING)):
+            classified = await CommandClassifier(store, services.gateway, options, on_event).classify(requests)
             refused = {position: plan for position, plan in enumerate(classified.plans) if isinstance(plan, Problem)}
             pairs = zip(requests, classified.plans, strict=True)
             requests = [replace(request, plan=plan) for request, plan in pairs if isinstance(plan, Plan)]
             started = await _start(store, requests, on_event)
-            engine = Engine(store, gateway, Grader(gateway.complete, converter), _slots(options, plans))
-            command = _Command(engine, gateway, sandbox, prices, observer)
-            measured = await command.run(started, options, classified.charged_usd)
+            measured = await _Command(services).run(started, options, classified.charged_usd)
             return replace(measured, refused=refused, added_usd=measured.added_usd + classified.added_usd)
-
-
-def _gateway_for(
-    store: Store, upstreams: Mapping[str, Upstream], plans: list[Plan], observer: CommandObserver
-) -> GatewayService:
-    """Only a partial run has few enough trials to be watched."""
-    if not any(plan.partial for plan in plans):
-        return GatewayService(store, upstreams)
-    return WatchedGateway(store, upstreams, {plan.folder: plan.skill.name for plan in plans}, observer.emit)
-
-
-def _files_awaited(plans: list[Plan]) -> list[str]:
-    """Those that the checks of a partial run will read, while somebody waits for its result."""
-    return [check.file for plan in plans if plan.partial for case in plan.cases for check in case.checks if check.file]
-
-
-def _slots(options: EngineOptions, plans: list[Plan]) -> int:
-    """The embedded model answers one call at a time."""
-    agents = [agent for plan in plans if not plan.is_regrade for agent in plan.design.agents]
-    uses_embedded = any(EMBEDDED in plan.models_in_use for plan in plans)
-    one_at_a_time = uses_embedded and any(descriptor_of(agent.name).protocol for agent in agents)
-    return options.concurrency or (1 if one_at_a_time else DEFAULT_CONCURRENCY)
 
 
 async def _start(store: Store, requests: list[RunRequest], on_event: OnEvent) -> list[StartedRun]:
@@ -160,18 +107,10 @@ async def _start(store: Store, requests: list[RunRequest], on_event: OnEvent) ->
 class _Command:
     """Drives the runs of one command under one budget, until they are at rest and need no further evidence."""
 
-    def __init__(
-        self,
-        engine: Engine,
-        gateway: GatewayService,
-        sandbox: LocalSandbox,
-        prices: dict[str, Price | None],
-        observer: CommandObserver,
-    ) -> None:
-        self._engine, self._gateway, self._sandbox, self._prices = engine, gateway, sandbox, prices
-        self._store = engine.store
-        self._group = Group(engine.cluster, preflight=Preflight(partial(call_model, gateway)))
-        self._observer = observer
+    def __init__(self, services: Services) -> None:
+        self._engine, self._gateway, self._sandbox = services.engine, services.gateway, services.sandbox
+        self._store, self._prices, self._observer = services.engine.store, services.prices, services.observer
+        self._group = Group(self._engine.cluster, preflight=Preflight(partial(call_model, self._gateway)))
         self._runs: dict[int, Run] = {}
         self._results: dict[int, RunResults] = {}
 

@@ -194,6 +194,7 @@ class EngineOptions(SkillOptions, ModelOptions, SandboxOptions, BudgetOptions, G
 
 class RunOptions(EngineOptions, AgentOptions, DesignOptions):
     baseline: ExistingPath | None = None
+    catalog: ExistingPath | None = None
     reuse_baselines: bool = False
     fresh: bool = False
     validates: bool = Field(False, alias="validate")

@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from skilltrial.errors import InputError, printable
-from skilltrial.evaluation.catalog import OlderVersions, SkillInput, nothing_to_grade, plan_catalog
+from skilltrial.evaluation.catalog import OlderVersions, SkillInput, nothing_to_grade, plan_catalog, read_installed
 from skilltrial.evaluation.classifying import request_sizes
 from skilltrial.evaluation.designs import make_design
 from skilltrial.evaluation.forecast import ModelTerms, detectable_lift, worst_case_usd
@@ -107,7 +107,9 @@ def design_from(options: RunOptions, models: Mapping[str, Model], servers: Mappi
 
 def plan_skills(options: RunOptions, source: LocalSource, design: Design) -> list[SkillInput]:
     older = OlderVersions.read(options.baseline, printable(options.baseline)) if options.baseline else None
-    return [with_image_for_packages(skill, options) for skill in plan_catalog(source, source.folders, design, older)]
+    beside = read_installed(options.catalog, printable(options.catalog)) if options.catalog else None
+    skills = plan_catalog(source, source.folders, design, older, beside)
+    return [with_image_for_packages(skill, options) for skill in skills]
 
 
 def forecast(options: RunOptions) -> list[PlannedSkill]:

@@ -12,6 +12,8 @@ from skilltrial.reports.lookup import RunFinder, Selection
 from skilltrial.reports.places import store_of
 from skilltrial.store import layout, open_store
 from skilltrial.store.index import RunEntry
+from skilltrial.studies.routing.results import Routing
+from skilltrial.studies.stored import Study, newest_keys, read_studies, skills_of
 from skilltrial_local.cluster_places import named_runs, namespace_in, store_in, store_location
 from skilltrial_local.discovery import LocalSource
 from skilltrial_local.evaluation import Evaluation, annotated, cases_of, evaluation_of, not_run
@@ -40,6 +42,27 @@ async def select(finder: RunFinder, options: ReadOptions) -> Selection:
         raise InputError("--agent, --model: no such run is among those named")
     selection.runs.sort(key=lambda run: run.ref.plan.skill.name)
     return selection
+
+
+async def studies_by_name(finder: RunFinder, options: ReadOptions) -> dict[str | None, list[Study]]:
+    """The newest studies of each skill, folder or resource that the options name, or under None of the whole store."""
+    stored = (await read_studies(finder.store, await newest_keys(finder.store))).values()
+    studies = [study for study in stored if _is_of_chosen_agent(study, options)]
+    if not (options.runs and studies):
+        return {None: studies}
+    found: dict[str | None, list[Study]] = {}
+    for name in options.runs:
+        is_folder = is_folder_of_skills(finder, name)
+        source = LocalSource((Path(name),), options.datasets, options.store) if is_folder else None
+        names = {skill.name for skill in source.skills()} if source else {name}
+        resources = (name, f"{options.namespace}/{name}")
+        found[name] = [study for study in studies if names & skills_of(study) or study.resource in resources]
+    return found
+
+
+def _is_of_chosen_agent(study: Study, options: ReadOptions) -> bool:
+    agents = [(a.agent, a.model) for a in study.agents] if isinstance(study, Routing) else [(study.agent, study.model)]
+    return any(name in (options.agents or [name]) and model in (options.models or [model]) for name, model in agents)
 
 
 async def skills_named(finder: RunFinder, options: ReadOptions) -> Callable[[str, str], bool]:

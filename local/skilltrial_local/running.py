@@ -1,7 +1,8 @@
 """`run` and `regrade`: from the options to an evaluation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from skilltrial.errors import InputError
 from skilltrial.evaluation import history
@@ -15,6 +16,7 @@ from skilltrial.evaluation.starting import RunRequest
 from skilltrial.evaluation.summary import SkillOutcome, Summary
 from skilltrial.evaluation.unrun_tasks import record_unrun_tasks
 from skilltrial.model.design import Design
+from skilltrial.model.models import Model
 from skilltrial.model.phases import Problem, Reason
 from skilltrial.model.specs import Agent
 from skilltrial.ports import Store
@@ -37,31 +39,49 @@ from skilltrial_local.events import Note, OnEvent
 from skilltrial_local.images import with_images
 from skilltrial_local.measuring import Measurement, measure
 from skilltrial_local.models import agent_models_and_judges, models_from
-from skilltrial_local.options import EngineOptions, EvaluateOptions
+from skilltrial_local.options import EngineOptions, EvaluateOptions, RunOptions
 from skilltrial_local.packages.providing import installer_for, provided, with_image_for_packages
 from skilltrial_local.planning import design_from, models_for, plan_skills, retirements
 from skilltrial_local.run_refs import history_of
+from skilltrial_local.sandboxes.agent_programs import Program
 from skilltrial_local.sandboxes.choice import program_for, with_pinned_programs
 from skilltrial_local.sandboxes.settings import conditions_from
 from skilltrial_local.upstreams import servers_of
 
 
-async def run(options: EvaluateOptions, on_event: OnEvent) -> Evaluation:
-    models = models_for(options)
-    design = design_from(options, models, servers_of(models))
+class Prepared(NamedTuple):
+    skills: list[SkillInput]
+    design: Design
+    programs: dict[str, Program]
+
+
+async def pinned_design(options: RunOptions, models: Mapping[str, Model]) -> Design:
+    design = with_pinned_programs(design_from(options, models, servers_of(models)))
+    return design.with_changes(conditions=await in_thread(conditions_from, options))
+
+
+async def programs_of(design: Design, options: RunOptions, on_event: OnEvent) -> tuple[Design, dict[str, Program]]:
+    """The agents' programs, and the design with the versions that this machine has of them."""
+    programs = {name: await in_thread(program_for, options, name) for name in design.programs}
+    for note in filter(None, (program.difference for program in programs.values())):
+        on_event(Note(note))
+    return design.with_changes(programs={name: program.version for name, program in programs.items()}), programs
+
+
+async def prepare(options: EvaluateOptions, models: Mapping[str, Model], on_event: OnEvent) -> Prepared:
+    """Plans the skills, checks them, and provides their packages and images. It calls no model."""
+    design = await pinned_design(options, models)
     source = await in_thread(LocalSource, options.paths, options.datasets, options.store)
-    design = with_pinned_programs(design).with_changes(conditions=await in_thread(conditions_from, options))
     skills = await in_thread(plan_skills, options, source, design)
     skills = await in_thread(
         with_commits, await chosen_parts(skills, options, on_event) if options.is_partial else skills
     )
-    # Cases that bring their images need no agent on this machine.
-    names = [] if all(_only_has_containers(skill) for skill in skills) else list(design.programs)
-    programs = {name: await in_thread(program_for, options, name) for name in names}
-    for note in filter(None, (*retirements(models), *(program.difference for program in programs.values()))):
+    for note in retirements(models):
         on_event(Note(note))
-    if any(program.version != design.programs[name] for name, program in programs.items()):
-        design = design.with_changes(programs={name: program.version for name, program in programs.items()})
+    planned, programs = design, dict[str, Program]()
+    if not all(map(_only_has_containers, skills)):  # Cases that bring their images need no agent on this machine.
+        design, programs = await programs_of(design, options, on_event)
+    if design != planned:
         skills = [skill if _only_has_containers(skill) else _with_design(skill, design) for skill in skills]
     if options.validates or options.dedup:
         from skilltrial_local.checking import inspected  # The scanners take long to import.
@@ -69,7 +89,12 @@ async def run(options: EvaluateOptions, on_event: OnEvent) -> Evaluation:
         skills = await inspected(source, skills, options.validates, options.dedup)
     installer = installer_for(options, on_event)
     skills = await with_images([await provided(skill, installer) for skill in skills], options, on_event)
+    return Prepared(skills, design, programs)
 
+
+async def run(options: EvaluateOptions, on_event: OnEvent) -> Evaluation:
+    models = models_for(options)
+    skills, design, programs = await prepare(options, models, on_event)
     released, requests = design_v1(design, models), {}
     for skill in skills:
         if skill.plan and skill.suite and not (skill.problem or skill.is_copy):

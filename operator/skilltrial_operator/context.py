@@ -6,6 +6,7 @@ from functools import partial
 from skilltrial.cluster.installation import Installation
 from skilltrial.engine.scheduler import Engine
 from skilltrial.evaluation.classifying import Classifier
+from skilltrial.grading.json_calls import Complete
 from skilltrial.model.models import Price
 from skilltrial.ports import ModelCall, Store
 from skilltrial_operator.builds.case_images import CaseImages
@@ -32,6 +33,7 @@ class Context:
     namespaces: Namespaces
     settings: Settings
     store_url: str
+    complete: Complete
 
     @classmethod
     def of(
@@ -52,10 +54,11 @@ class Context:
         checker = RayChecker(ray, engine.store, store_url)
         sources, images = Sources(pods.kube, installation), CaseImages(engine.store, jobs)
         planner = Planner(engine.store, designer, sources, checker, images)
-        classifier = Classifier(engine.store, engine.gateway, partial(call, "chat"))
+        complete = partial(call, "chat")
+        classifier = Classifier(engine.store, engine.gateway, complete)
         namespaces = Namespaces(engine, settings, call)
         pods.on_ended = namespaces.charge_pod
-        return cls(engine, pods, planner, classifier, namespaces, settings, store_url)
+        return cls(engine, pods, planner, classifier, namespaces, settings, store_url, complete)
 
     @property
     def kube(self) -> Kube:

@@ -13,10 +13,12 @@ from skilltrial_operator.context import Context
 from skilltrial_operator.evaluation.reconciler import EvaluationReconciler
 from skilltrial_operator.kube.api import Json
 from skilltrial_operator.pods.spec import EVALUATION_UID, KEY
+from skilltrial_operator.studies.reconciler import StudyReconciler, asks_for_study
 from skilltrial_operator.sweep.reconciler import SweepReconciler
 
 RESYNC_SECONDS = 60
 COUNTING_SECONDS = 3
+PodOwner = EvaluationReconciler | StudyReconciler
 
 
 class Controller:
@@ -24,6 +26,7 @@ class Controller:
         self._context, self._pods, self._kube = context, context.pods, context.kube
         self.evaluations: dict[str, EvaluationReconciler] = {}
         self.sweeps: dict[str, SweepReconciler] = {}
+        self.studies: dict[str, StudyReconciler] = {}
         self._survivors: dict[str, dict[str, str]] = defaultdict(dict)  # By evaluation, the key of each pod.
         self.takes_new_resources = True  # An operator that is being replaced may lack what a new resource names.
         self._has_listed, self._resync_is_due = asyncio.Event(), asyncio.Event()
@@ -42,7 +45,7 @@ class Controller:
             settling = {tasks.create_task(self._settle(uid, pods)): uid for uid, pods in survivors.items()}
             late = (await asyncio.wait(settling, timeout=COUNTING_SECONDS))[1] if settling else ()
             for task in late:
-                self._hold_room(task, self.evaluations.get(settling[task]), len(survivors[settling[task]]))
+                self._hold_room(task, self._owner_of_pods(settling[task]), len(survivors[settling[task]]))
             self._context.engine.begin()
             await self._resync_forever()
 
@@ -53,6 +56,8 @@ class Controller:
             sweep.note_new_settings()
         for evaluation in self.evaluations.values():
             evaluation.note_new_settings()
+        for study in self.studies.values():
+            study.note_new_settings()
 
     async def _resync_forever(self) -> None:
         with contextlib.suppress(Blocked):
@@ -70,10 +75,12 @@ class Controller:
 
     def _observe(self, body: Json) -> None:
         metadata, uid = body["metadata"], body["metadata"]["uid"]
-        if reconciler := self.evaluations.get(uid) or self.sweeps.get(uid):
+        if reconciler := self._owner_of_pods(uid) or self.sweeps.get(uid):
             reconciler.update(body)
         elif not self.takes_new_resources and SWEEP_UID not in metadata.get("labels", {}):
             return
+        elif asks_for_study(body):
+            self.studies[uid] = StudyReconciler(self._context, body, set(self._survivors.get(uid, {}).values()))
         elif body["kind"] == SWEEP.name:
             self.sweeps[uid] = SweepReconciler(self._context, body, self._observe, self._forget)
         else:
@@ -85,7 +92,7 @@ class Controller:
                 parent.children[uid] = self.evaluations[uid]
 
     async def _forget(self, uid: str) -> None:
-        if reconciler := self.evaluations.pop(uid, None) or self.sweeps.pop(uid, None):
+        if reconciler := self.evaluations.pop(uid, None) or self.sweeps.pop(uid, None) or self.studies.pop(uid, None):
             await reconciler.stop()
             for sweep in self.sweeps.values():  # Only now may it make another with the same trials.
                 if sweep.children.pop(uid, None):
@@ -106,13 +113,15 @@ class Controller:
     async def _settle(self, uid: str, pods: dict[str, str]) -> None:
         """Returns when each of these pods is adopted or gone."""
         adopted = set()
-        if evaluation := self.evaluations.get(uid):
-            await evaluation.counted.wait()
-            if run := evaluation.run:
-                adopted = {run.ref.trials.execution(trial) for trial in self._context.engine.running(run)}
+        if owner := self._owner_of_pods(uid):
+            await owner.counted.wait()
+            adopted = owner.running_keys
         await asyncio.gather(*(self._clear_away(name, key) for name, key in pods.items() if key not in adopted))
 
-    def _hold_room(self, settling: asyncio.Task[None], evaluation: EvaluationReconciler | None, pods: int) -> None:
+    def _owner_of_pods(self, uid: str) -> PodOwner | None:
+        return self.evaluations.get(uid) or self.studies.get(uid)
+
+    def _hold_room(self, settling: asyncio.Task[None], evaluation: PodOwner | None, pods: int) -> None:
         """An evaluation that cannot be loaded, as when its model lacks a key, holds up only its own namespace."""
         engine = self._context.engine
         namespace = self._context.namespaces.scope_of(evaluation.identity.namespace) if evaluation else None
@@ -128,9 +137,9 @@ class Controller:
 
     async def _resync(self) -> None:
         """kopf does not report what was deleted while its watch was down, and takes a minute to notice a silent one."""
-        known = {*self.sweeps, *self.evaluations}
+        known = {*self.sweeps, *self.evaluations, *self.studies}
         listed = {body["metadata"]["uid"]: body for body in await self._list()}
-        forgotten_meanwhile = known - {*self.sweeps, *self.evaluations}
+        forgotten_meanwhile = known - {*self.sweeps, *self.evaluations, *self.studies}
         for uid, body in listed.items():
             if uid not in forgotten_meanwhile:
                 self._observe(body)

@@ -53,7 +53,9 @@ class Metrics(Collector):
 
     def _samples(self) -> Iterator[Sample]:
         evaluations = list(self._controller.evaluations.values())
-        active = [e.status.trials for e in evaluations if e.status.phase in ("Pending", "Running")]
+        studies = list(self._controller.studies.values())
+        statuses = [*(each.status for each in evaluations), *(each.status for each in studies)]
+        active = [status.trials for status in statuses if status.phase in ("Pending", "Running")]
         yield "slots", (), self._cluster.slots
         yield "slots_used", (), self._cluster.running
         yield "unjudged_trials", (), self._cluster.judging
@@ -66,6 +68,9 @@ class Metrics(Collector):
             yield "sweep_cost_usd", labels, sweep.status.cost_usd
             yield "sweep_budget_usd", labels, sweep.body["spec"]["budget"].get("usd")
             yield from (("sweep_skills", (*labels, state), n) for state, n in sweep.status.skills if state != "total")
+        for study in studies:
+            kind = "sweep" if study.identity.kind.name == "SkillSweep" else "evaluation"
+            yield f"{kind}_phase", (study.identity.namespace, study.identity.name, study.status.phase), 1
         for evaluation in evaluations:
             status, budget = evaluation.status, evaluation.body["spec"]["budget"]
             labels = evaluation.identity.namespace, evaluation.identity.name

@@ -17,9 +17,10 @@ from skilltrial_records.rights import Rights
 
 # Only in these folders is the next step of a key a namespace. In `local/` or `damaged/` it could be taken for one.
 OF_EVALUATIONS = frozenset(
-    {layout.INDEX, layout.TRIALS, layout.RESOURCES, layout.CLASSES, layout.EVALUATIONS_V1, layout.HISTORY_V1}
+    {layout.INDEX, layout.TRIALS, layout.RESOURCES, layout.CLASSES, layout.IMPROVEMENTS}
+    | {layout.EVALUATIONS_V1, layout.HISTORY_V1}
 )
-OF_SWEEPS = frozenset({layout.SWEEPS, layout.REPORTS})
+OF_SWEEPS = frozenset({layout.SWEEPS, layout.REPORTS, layout.ROUTINGS})
 OF_NAMESPACES = OF_EVALUATIONS | OF_SWEEPS | {layout.LEDGER, layout.NAMESPACE_SPEND}
 # A key of ours is made of these. A server or a proxy before it might resolve `..`, `//`, a backslash or a space.
 STEP = re.compile(r"(?!\.+$)[A-Za-z0-9_.~%+-]+")

@@ -17,7 +17,7 @@ def install_skills(job: Json, fetch: Callable[[list[Json]], Files]) -> Files:
     plugin_root = str(Path.cwd() / agent_folder)
     own: Files = {}
     referenced: Files = {}
-    for skill in job["skills"]:
+    for skill in () if job.get("callsToChoose") else job["skills"]:  # A catalog to choose from is one archive.
         files = fetch([skill])
         if name := skill.get("manifestName"):
             files[f"{skill['folder']}/{name}"] = files.pop(f"{skill['folder']}/SKILL.md")

@@ -7,8 +7,11 @@ import functools
 import json
 import uuid
 
+from pydantic_core import to_json
+
 from harness.fakes import FakeAgents, MemoryStore, answering_model
 from harness.gateway import until
+from skilltrial.checks.validation import validate
 from skilltrial.cluster.installation import Installation
 from skilltrial.cluster.kinds import API_VERSION
 from skilltrial.cluster.sweep_spec import SweepSpec
@@ -156,6 +159,12 @@ class FakeKube:
         return copy.deepcopy(body)
 
 
+class FakeRay:
+    async def post(self, path, document):
+        assert path == "/validate"
+        return to_json(validate(document["subjects"], document["policy"]))
+
+
 class FakeCluster:
     def __init__(self):
         self.store, self.kube, self.model = MemoryStore(), FakeKube(), answering_model()
@@ -173,7 +182,7 @@ class FakeCluster:
         pods, call = Pods(self.kube, installation), functools.partial(call_model, self.gateway)
         self.contexts = ContextServer(self.store, BUILDS["contextUrl"], "secret")
         jobs = installation.builds and BuildJobs(self.kube, installation.builds, self.contexts)
-        context = Context.of(installation, engine, pods, None, call, "release/operator", jobs, "release/settings")
+        context = Context.of(installation, engine, pods, FakeRay(), call, "release/operator", jobs, "release/settings")
         self.controller, self._settings = Controller(context), context.settings
         self.kube.config_maps.pop("settings", None)
         running = asyncio.gather(
@@ -184,8 +193,9 @@ class FakeCluster:
         finally:
             running.cancel()
             await asyncio.gather(running, return_exceptions=True)
-            for reconciler in (*self.controller.sweeps.values(), *self.controller.evaluations.values()):
-                await reconciler.stop()
+            for reconcilers in (self.controller.sweeps, self.controller.evaluations, self.controller.studies):
+                for reconciler in list(reconcilers.values()):
+                    await reconciler.stop()
 
     async def upgrade(self):
         """As `helm upgrade` does with `settings`, where that replaces no pod."""

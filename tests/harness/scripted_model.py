@@ -4,7 +4,8 @@ As an agent, it loads any skill that it is offered, follows directions written a
 the lines marked FACT in its context. As a judge, it passes a check when the text that the check puts in quotes, or else
 the word FACT, is in the work; `decide` has the further kinds of check. Asked for cases, it writes ones that ask for the
 harbour code. With [[ask: thing]] in its context, the agent first asks for that thing. As a simulated user, it answers a
-question with the facts that name what is asked for, and is otherwise done.
+question with the facts that name what is asked for, and is otherwise done. As a proposer, it makes in turn the edits
+that a failed prompt asks for with [[propose: OLD => NEW]], and otherwise pastes the failed checks into the skill.
 """
 
 import asyncio
@@ -91,6 +92,17 @@ def play_user(document):
     return {"done": not asked, "message": "\n".join(facts) or "No idea."}
 
 
+def propose(document):
+    failures = document["failures"]
+    asked = re.findall(r"\[\[propose: (.+?) => (.+?)\]\]", failures[0]["prompt"])[len(document["earlier_edits"]) :]
+    checks = [check["check"] for failure in failures for check in failure["failed_checks"]]
+    old, new = asked[0] if asked else ("", "".join(f"FACT {check}\n" for check in checks))
+    if old == "description":
+        return {"reason": "Describe it anew", "description": new, "replacements": []}
+    reason = f"Write {new} for {old}" if old else "Paste the checks"
+    return {"reason": reason, "description": "", "replacements": [{"old": old, "new": new}]}
+
+
 def steps(tools, context):
     """The tool calls that the directions ask for, in the names of this agent's tools."""
     shell = next(name for name in SHELL_TOOLS if name in tools)
@@ -126,7 +138,12 @@ def act(body):
     """The next message: (text, None) or (None, (tool, arguments))."""
     history = body.get("messages") or body["input"]
     context = "\n".join(strings_in([body.get("system"), body.get("tools"), history]))
-    roles = {"You grade the work": judge, "You write test cases": draft, USER: play_user}
+    roles = {
+        "You grade the work": judge,
+        "You write test cases": draft,
+        USER: play_user,
+        "You improve a skill": propose,
+    }
     for opening, role in (roles | {check_classifier.OPENING: check_classifier.classify}).items():
         if opening in context:
             document = json.loads(next(s for s in strings_in(history[-1]) if s.startswith("{")))
@@ -172,6 +189,7 @@ class ScriptedModel:
     def __init__(self):
         self.requests, self.paths, self.spans = [], [], []
         self.totals = {"calls": 0, "input": 0, "output": 0, "cached": 0}
+        self.act = act
         self.interfere = None  # may return a response that replaces the scripted one
         self.failing = None  # a status, "malformed", "half", "silent", or "held" to answer later
         self.keys = {KEY}
@@ -261,7 +279,7 @@ class ScriptedModel:
         began = time.monotonic()
         await asyncio.sleep(direction("sleep", 0))
         self.spans.append((began, time.monotonic()))
-        text, call = act(body)
+        text, call = self.act(body)
         if (forced := body.get("tool_choice")) and isinstance(forced, dict) and forced.get("type") == "tool":
             text, call = None, (forced["name"], json.loads(text), "forced")
         wanted = int(direction("tokens", 20))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from skilltrial.checks.redaction import redacted
 from skilltrial.errors import InputError
 from skilltrial.evaluation.gate import GateDecision
 from skilltrial.evaluation.labels import agent_label
@@ -25,12 +26,14 @@ from skilltrial.reports.page.shell import static_page
 from skilltrial.reports.sharing import shareable
 from skilltrial.reports.task_wording import suite_headline
 from skilltrial.reports.viewer.static import static_documents
+from skilltrial.studies.improving.results import Improvement
+from skilltrial.studies.stored import Study
 from skilltrial_cli.output.files import write_output
 from skilltrial_cli.output.produced_files import write_files
 from skilltrial_cli.output.results import GAPS_SHOWN, gate_exit_code, show_gate
 from skilltrial_cli.output.terminal import note, one_line
 from skilltrial_local.options import ReadOptions
-from skilltrial_local.run_refs import open_finder, select
+from skilltrial_local.run_refs import open_finder, select, studies_by_name
 
 WRITERS: dict[str, Callable[[Report], str]] = {
     "markdown": markdown,
@@ -41,6 +44,7 @@ WRITERS: dict[str, Callable[[Report], str]] = {
     "nvidia": exports.nvidia_benchmarks,
 }
 FORMAT_OF = {".html": "html", ".htm": "html", ".md": "markdown", ".json": "json", ".xml": "junit", ".csv": "csv"}
+FORMAT_OF |= {".patch": "patch"}
 
 
 class ReportOptions(ReadOptions):
@@ -74,9 +78,13 @@ def write_reports(options: ReportOptions) -> tuple[Report, GateDecision | None]:
 async def _write_reports(options: ReportOptions, targets: dict[Path | None, str]) -> tuple[Report, GateDecision | None]:
     max_pairs = _pairs_to_show(options, set(targets.values()))
     finder = await open_finder(options)
-    selection = await select(finder, options)
+    selection, studies = await _runs_and_studies(finder, options)
     report, decision = await _read(options, finder, selection, max_pairs)
+    report = report.with_studies([redacted(study) for study in studies])
     for path, kind in targets.items():
+        if kind == "patch":
+            _write_patch(path, studies)
+            continue
         if path is None:
             sys.stdout.buffer.write(WRITERS[kind](report).encode())
             continue
@@ -91,6 +99,30 @@ async def _write_reports(options: ReportOptions, targets: dict[Path | None, str]
             write_output(path, WRITERS[kind](report).encode(encoding))
         note(f"Wrote {written}")
     return report, decision
+
+
+async def _runs_and_studies(finder: RunFinder, options: ReportOptions) -> tuple[Selection, list[Study]]:
+    """A shared report has no studies, which are made of prompts and of the skills' own text."""
+    named = {} if options.share else await studies_by_name(finder, options)
+    studies = list({id(study): study for own in named.values() for study in own}.values())
+    try:
+        return await select(finder, options), studies
+    except InputError:
+        if options.gate or not (studies and all(named.values())):
+            raise
+        return Selection(), studies
+
+
+def _write_patch(path: Path | None, studies: list[Study]) -> None:
+    """Nothing is taken out of it, or it would not apply."""
+    patches = [study.patch for study in studies if isinstance(study, Improvement) and study.patch]
+    if len(patches) != 1:
+        raise InputError(f"a patch is of one skill, and {len(patches)} of those named have one from `improve`")
+    if path is None:
+        sys.stdout.buffer.write(patches[0].encode())
+    else:
+        write_output(path, patches[0].encode())
+        note(f"Wrote {path}")
 
 
 def targets_of(options: ReportOptions) -> dict[Path | None, str]:

@@ -12,6 +12,8 @@ from skilltrial.model.phases import Phase, Problem, Reason
 from skilltrial.scoring.ranking import Ranked
 from skilltrial.scoring.results import Result
 from skilltrial.scoring.suite_lift import SuiteLift
+from skilltrial.studies.improving.results import ImprovementFigures
+from skilltrial.studies.routing.results import AgentRouting
 from skilltrial.util.schema import Documented
 
 
@@ -118,6 +120,8 @@ class EvaluationStatus(Status):
     """One result for each agent."""
     checks: list[Stage] = Field(default_factory=list)
     """What validation and deduplication found."""
+    improvement: ImprovementFigures | None = Field(None, exclude_if=lambda improvement: improvement is None)
+    """With spec.improve, the patch and its evidence."""
     unchanged: bool = False
     """It found these results in the store, and ran no trial."""
     changes: list[str] = Field(default_factory=list)
@@ -185,6 +189,8 @@ class SweepStatus(Status):
     """For a source of tasks, the report's lift over them all, for each agent."""
     soundness: SoundnessCounts | None = None
     """What the oracle has found, if it is among the agents."""
+    routing: list[AgentRouting] = Field(default_factory=list, exclude_if=lambda routing: not routing)
+    """With spec.route, each agent's figures. `skilltrial report` has those of each skill."""
     shards_reported: int = 0
     """Shards whose results the report holds."""
     report: str | None = None

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from pydantic import ConfigDict, Field
 
 from skilltrial.model.specs import BudgetSpec, Controls, Method, Name, SkillSource, rules
+from skilltrial.model.studies import RouteSpec
 from skilltrial.util.schema import Documented, fingerprint
 
 
@@ -34,9 +35,17 @@ class SweepSpec(Controls):
         json_schema_extra=rules(
             ("!has(self.schedule) || !has(self.ttlSecondsAfterFinished)", "a sweep on a schedule never finishes"),
             ("!has(self.schedule) || !has(self.source.upload)", "an upload cannot be swept on a schedule"),
+            ("has(self.route) == has(oldSelf.route)", "route cannot be added or removed: make another resource"),
+            (
+                "!has(self.route) || !(has(self.schedule) || has(self.gate) || self.shard.count > 1)",
+                "route takes no schedule, shards or gate: route.new sets its gate",
+            ),
         )
     )
-    MEASURED = ("source", "baseline", "include", "exclude", "shard", *(f"template.{f}" for f in Method.model_fields))
+    MEASURED = (
+        *("source", "baseline", "include", "exclude", "shard", "route"),
+        *(f"template.{field}" for field in Method.model_fields),
+    )
 
     source: SkillSource
     """Where the skills are. Every folder with a SKILL.md is one; in a suite of tasks, every task is."""
@@ -48,6 +57,8 @@ class SweepSpec(Controls):
     """Globs of the skills to leave out."""
     template: Template
     """How each skill is measured."""
+    route: RouteSpec | None = Field(None, exclude_if=lambda route: route is None)
+    """Measure which skill the agents choose for each prompt, instead of lift. The outcome is status.routing."""
     skip_unchanged: bool = True
     """Take a skill's result, or its finished trials, from the store if nothing that is measured has changed."""
     schedule: str | None = Field(None, pattern=r"^\S+( +\S+){4}$", max_length=200)

@@ -55,6 +55,7 @@ def agent_job(plan: Plan, trial: Trial) -> Job:
         skill_files=[Archive(digest=shared, folder=kind.skills_folder)] if shared else [],
         request=_adapter_task(plan, trial) if kind.grades_itself else {k: v for k, v in declared.items() if v},
         keeps_workspace=case.grader is not None and kind.runs_code,
+        calls_to_choose=plan.calls_to_choose,
     )
     if not kind.runs_code:
         return job

@@ -149,7 +149,9 @@ class Progress:
 
         def is_wanted(trial: Trial) -> bool:
             tally = self.tallies[trial.agent]
-            if not trial.cell.is_paired or trial.is_retest or trial.pair in under_way or tally.has_begun(trial.pair):
+            # A study's comparisons share one arm, so a stored trial does not mean that this one has begun its pair.
+            has_begun = tally.has_begun(trial.pair) and not (self.plan.step and tally.is_settled)
+            if not trial.cell.is_paired or trial.is_retest or trial.pair in under_way or has_begun:
                 return True
             return not (tally.is_settled or tally.skips(trial.pair))
 

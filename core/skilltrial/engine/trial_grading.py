@@ -64,6 +64,7 @@ class TrialGrading:
                 *ConnectionCount.of("agent", execution.connections),
                 *ConnectionCount.of("grader", executed.grader_connections),
             ],
+            choice=execution.choice,
             agent_paid_by=execution.paid_by,
             paid_by=self._run.ref.payer,
         )
@@ -86,7 +87,7 @@ class TrialGrading:
             case=case.with_changes(workdir=jobs.workdir_of(plan, trial), grader=None),
             agent=trial.agent.name,
             skill_name=plan.skill.name,
-            member_names=[member.name for member in plan.skill.members or ()],
+            member_names=[] if plan.calls_to_choose else [member.name for member in plan.skill.members or ()],
             planted_secret=jobs.planted_secret(executed.execution.ran_as or trial.pair),
             report=output,
             inputs=given.inputs,

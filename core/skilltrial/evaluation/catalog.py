@@ -3,14 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from skilltrial.errors import InputError, printable
 from skilltrial.evaluation.planning import Provenance, make_plan
+from skilltrial.model.agents import descriptor_of
 from skilltrial.model.design import Design
 from skilltrial.model.phases import Problem, Reason
 from skilltrial.model.plan import Plan
 from skilltrial.suite import Suite
+from skilltrial.suite.environment import MAX_COMPANIONS, install_beside
 from skilltrial.suite.plugins import plugins_below
 from skilltrial.suite.skills import Skill, distinct_skills
 from skilltrial.suite.task_folders import read_skills_of
@@ -99,6 +101,22 @@ class OlderVersions:
         return versions[name]
 
 
+class Installed(NamedTuple):
+    """A catalog that both arms get beside the skill."""
+
+    skills: list[Skill]
+    errors: list[str]
+
+
+def read_installed(path: Path, origin: str, root: Path | None = None) -> Installed:
+    found = OlderVersions.read(path, origin, root)
+    if len(found.by_name) > MAX_COMPANIONS:
+        raise InputError(
+            f"{origin}: holds {len(found.by_name):,} skills; the limit for a catalog is {MAX_COMPANIONS:,}"
+        )
+    return Installed(list(found.by_name.values()), found.errors)
+
+
 def dataset_names(source: Source, skill: SkillInput) -> list[str]:
     """The same however their paths were typed, and empty for the usual dataset."""
     if not source.datasets or skill.suite is None:
@@ -120,14 +138,25 @@ def read_catalog(source: Source, folders: Iterable[Path]) -> Iterator[SkillInput
 
 
 def plan_catalog(
-    source: Source, folders: Sequence[Path], design: Design, older: OlderVersions | None = None
+    source: Source,
+    folders: Sequence[Path],
+    design: Design,
+    older: OlderVersions | None = None,
+    beside: Installed | None = None,
 ) -> Iterator[SkillInput]:
     """One skill at a time, so that a caller need not keep the files of them all."""
+    if beside and any(not descriptor_of(agent.name).runs_code for agent in design.agents):
+        raise InputError(
+            "catalog: chat chooses no skill, and would be sent the whole text of all; use builtin or a CLI"
+        )
     digests: set[str] = set()
     for skill in read_catalog(source, folders):
         if skill.suite is None:
             yield skill
             continue
+        if beside:
+            install_beside(skill.suite, skill.folder.resolve(), beside.skills)
+            skill.suite.problems += [f"a skill of the catalog is not installed: {error}" for error in beside.errors]
         try:
             baseline = older.of(skill.suite.skill, is_alone=len(folders) == 1) if older else None
             plan = make_plan(

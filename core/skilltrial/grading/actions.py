@@ -4,11 +4,13 @@ import itertools
 import json
 import re
 import shlex
+from collections.abc import Collection
 
 from skilltrial.model.agents import (
     DELEGATING_TOOLS,
     PLUGIN_ROOT,
     SHARED_FOLDERS,
+    SKILL_ARGUMENTS,
     SKILL_TOOLS,
     SKILLS_FOLDERS,
     descriptor_of,
@@ -41,6 +43,8 @@ AGENT_FOLDERS = "|".join(sorted(re.escape(folder.removesuffix("/skills")) for fo
 ANY_SKILLS_FOLDER = re.compile(
     rf"(?:{AGENT_FOLDERS})/(?:skills|(?:plugins|{'|'.join(SHARED_FOLDERS)})\b)|\$\{{?{PLUGIN_ROOT}\}}?"
 )
+SKILL_FOLDER = re.compile(r"([^/\\\"']+)/SKILL\.md|\bcd\s+\S*skills/([\w.:-]+)")
+WRITING_TOOL = re.compile(r"write|edit|patch|todo|plan", re.IGNORECASE)
 OPERATORS = frozenset(";&|()\n")
 
 
@@ -86,9 +90,7 @@ def skill_loaded(report: AgentOutput, agent: str, skill_name: str) -> bool | Non
     if not isinstance(offered, list) or skill_name not in offered:
         return False
     # A prompt can call a skill by name, and the agent then puts it in the context without any step.
-    prompts = (step.message for step in trajectory.steps if step.source == "user")
-    invocation = rf"{kind.invocation_prefix}{re.escape(skill_name)}(?![\w-])"
-    if kind.invocation_prefix and any(re.search(invocation, prompt) for prompt in prompts):
+    if any(skills_invoked(step.message, agent, [skill_name]) for step in trajectory.steps if step.source == "user"):
         return True
     actions = list(trajectory.actions())
     enters_folder = re.compile(rf"\bcd\s+\S*skills/{re.escape(skill_name)}/?[\"']?(?![\w/-])")
@@ -99,6 +101,25 @@ def skill_loaded(report: AgentOutput, agent: str, skill_name: str) -> bool | Non
             return True
     has_gaps = report.status != "ok" or any(call.function_name in DELEGATING_TOOLS for call, _ in actions)
     return None if has_gaps else False
+
+
+def skills_invoked(prompt: str, agent: str, names: Collection[str]) -> list[str]:
+    prefix = descriptor_of(agent).invocation_prefix
+    named = (name for name in names if name in prompt) if prefix else ()
+    return sorted(name for name in named if re.search(rf"{prefix}{re.escape(name)}(?![\w-])", prompt))
+
+
+def skills_called(call: ToolCall, names: Collection[str]) -> list[str]:
+    """The skills that a call asks for, by a tool for skills or by their SKILL.md. It need not have been run."""
+    arguments = json.dumps(call.arguments, ensure_ascii=False)
+    if call.function_name in SKILL_TOOLS:
+        called = [str(call.arguments.get(SKILL_ARGUMENTS[call.function_name])).strip().removeprefix("/")]
+    elif "SKILL.md" in arguments and not WRITING_TOOL.search(call.function_name):
+        folders = (by_path or entered for by_path, entered in SKILL_FOLDER.findall(arguments[:20_000]))
+        called = [folder if folder in names else folder.rpartition(" ")[2] for folder in folders]
+    else:
+        called = []
+    return [name for name in called if name in names]
 
 
 def _loads(call: ToolCall, result: ToolResult | None, name: str, is_in_its_folder: bool) -> bool:

@@ -49,6 +49,7 @@ class AgentDescriptor(NamedTuple):
     mcp_transports: tuple[str, ...] = ("stdio", "http", "sse")
     skills_folder: str = SKILLS_FOLDER
     skill_tools: tuple[str, ...] = ()  # A call of one of these loads a skill.
+    skill_argument: str = "name"  # This argument of such a call names the skill. The agent refuses any other.
     # A prompt invokes a skill if its name follows a match of this pattern. The trajectory then shows no step for it.
     invocation_prefix: str | None = None
     invocation_sign: str | None = None  # skilltrial invokes a skill by putting this and its name before a message.
@@ -77,6 +78,7 @@ AGENTS = {
         cli=CliPackage("@anthropic-ai/claude-code", "2.1.358", program="claude"),
         skills_folder=".claude/skills",
         skill_tools=("Skill",),
+        skill_argument="skill",
         invocation_prefix=r"\A/",
         invocation_sign="/",
         loads_plugins=True,
@@ -113,7 +115,8 @@ AGENTS = {
 }
 CLI_PACKAGES = {name: agent.cli for name, agent in AGENTS.items() if agent.cli}
 # Checks are classed once for all agents, and equal steps must be graded equally. So these hold every agent's names.
-SKILL_TOOLS = frozenset(tool for agent in AGENTS.values() for tool in agent.skill_tools)
+SKILL_ARGUMENTS = {tool: agent.skill_argument for agent in AGENTS.values() for tool in agent.skill_tools}
+SKILL_TOOLS = frozenset(SKILL_ARGUMENTS)
 DELEGATING_TOOLS = frozenset(tool for agent in AGENTS.values() for tool in agent.delegating_tools)
 SKILLS_FOLDERS = frozenset(agent.skills_folder for agent in AGENTS.values())
 VARIABLE_PREFIXES = tuple(prefix for agent in AGENTS.values() for prefix in agent.variable_prefixes)

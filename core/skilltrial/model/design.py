@@ -68,6 +68,8 @@ class Sampling(Schema):
     look: int = 1  # So many results have been given on these trials, each after more had been added.
     extra_attempts: dict[str, list[int]] = {}  # By case, the further attempts that the store already held.
     pools_cases: bool = False  # A sequential test that format 1 began goes on as it did, without telling cases apart.
+    # With this, the sequential test only asks whether the score falls by less than so much.
+    margin: float | None = Field(None, exclude_if=lambda margin: margin is None)
 
     @property
     def stops_early(self) -> bool:

@@ -20,6 +20,7 @@ from skilltrial.model.design import Design, Sampling
 from skilltrial.model.invocation import Messages, messages_with, messages_without
 from skilltrial.model.partial import Partial
 from skilltrial.model.specs import Agent
+from skilltrial.model.studies import StudyStep
 from skilltrial.util.schema import Record
 
 
@@ -41,6 +42,7 @@ class Plan(Record):
     samples: dict[str, int] = {}  # By cell, how often fresh trials have been asked for.
     reuses_baselines: bool = False
     partial: Partial | None = Field(None, exclude_if=lambda partial: partial is None)  # A user chose its cases or arm.
+    step: StudyStep | None = Field(None, exclude_if=lambda step: step is None)  # A study has made it.
 
     # Where the plan comes from and where its records are. None of this is part of its digest.
     origin: str
@@ -73,6 +75,11 @@ class Plan(Record):
             "partial": self.partial is not None,
         }
         return keys.key_of(facts)
+
+    @property
+    def calls_to_choose(self) -> int | None:
+        """It is set if its trials only show which skill of a catalog an agent chooses."""
+        return self.step.calls_to_choose if self.step else None
 
     @property
     def is_task(self) -> bool:
@@ -228,6 +235,7 @@ class Plan(Record):
         for arm in self._arms_of(case, agent):
             own = {
                 "rerun": self.partial and self.partial.rerun_of(cell_id, arm),
+                "step": self.step and [self.step.name, self.step.calls_to_choose],
                 "files": arm == "with" and case.skill_inputs_digest,
                 "installation": keys.installation_facts(self.installed_in(arm), agent),
                 **keys.message_facts(case, messages[arm]),
@@ -243,6 +251,8 @@ class Plan(Record):
         return [arm for arm in arms_of(case, agent) if self.partial is None or self.partial.arm in (None, arm)]
 
     def _messages(self, case: Case, agent: Agent) -> dict[Arm, Messages]:
+        if self.calls_to_choose:  # No skill is called on the agent's behalf.
+            return {"with": Messages([case.prompt])}
         return {
             "with": messages_with(case, self.skill, agent.name),
             "without": messages_without(case, self.skill, self.baseline, agent.name),
@@ -279,7 +289,8 @@ def _has_round(cell: Cell, attempt: int, sampling: Sampling, listed: Mapping[Age
 
 def _sampling_facts(sampling: Sampling) -> list[object]:
     facts: list[object] = [sampling.attempts, sampling.max_pairs, sampling.min_pairs, sampling.look]
-    return [*facts, sampling.extra_attempts, *(["pools cases"] if sampling.pools_cases else [])]
+    facts += [sampling.extra_attempts, *(["pools cases"] if sampling.pools_cases else [])]
+    return [*facts, sampling.margin] if sampling.margin else facts
 
 
 def _lot(*parts: object) -> bytes:

@@ -128,6 +128,19 @@ class ConnectionCount(Schema):
         return [cls(host=host, by=by, outcome=outcome, count=count) for (host, outcome), count in counts.items()]
 
 
+class Choice(Schema):
+    """What the gateway saw of a routing trial."""
+
+    skills: list[str] = []  # The first reply that called for any skill called for these.
+    # These are positions among the catalog's skills, in the order of their names.
+    unlisted: OmittedIfEmpty[int] = []  # The agent did not tell its model of these.
+    shortened: OmittedIfEmpty[int] = []  # It named these, with part of their descriptions or none.
+    request_tokens: int | None = None  # The provider counted so many in the first request.
+
+
+OmittedChoice = Annotated[Choice | None, Field(exclude_if=lambda choice: choice is None)]
+
+
 class Execution(Record):
     trial: TrialLabel
     report: AgentOutput
@@ -141,6 +154,7 @@ class Execution(Record):
     ran_as: OmittedIfNone = None  # A copy from format 1 names the pair that it ran as, which its planted secret is of.
     paid_by: OmittedIfNone = None  # On a cluster, this is the account of the resource that paid.
     connections: OmittedIfEmpty[Connection] = []
+    choice: OmittedChoice = None
     finished_at: datetime
 
 
@@ -179,6 +193,7 @@ class Grade(Record):
     user_usage: UserUsage = {}  # Whoever paid for the agent has paid for this too.
     judge_usage: dict[str, Usage]
     connections: OmittedIfEmpty[ConnectionCount] = []
+    choice: OmittedChoice = None
     agent_paid_by: OmittedIfNone = None
     paid_by: OmittedIfNone = None
 

@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from skilltrial.model.agents import AGENT_NAMES, AGENT_PATTERN
 from skilltrial.model.findings import OverlapPolicy, ValidationPolicy
+from skilltrial.model.studies import ImproveSpec
 from skilltrial.util.schema import Documented
 
 MAX_UPLOAD_PARTS = 100
@@ -159,6 +160,8 @@ class Method(Documented):
     """Pairs of trials, with the skill and without, for each case and agent. Default: what the skill asks for, or 3."""
     until_settled: bool = False
     """Stop each agent when its verdict is settled: after at most 200 pairs, or `attempts` rounds if that is set."""
+    catalog: SkillSource | None = Field(None, exclude_if=lambda catalog: catalog is None)
+    """Further skills that both arms get, as a user who has installed them all would have them."""
     limits: Limits = Field(default_factory=Limits)
     """Limits of each trial, the same in both arms."""
     sandbox: SandboxSpec = Field(default_factory=SandboxSpec)
@@ -194,7 +197,16 @@ class Controls(Documented):
 
 
 class EvaluationSpec(Controls, Method):
-    MEASURED = ("skill", "baseline", "reuse", "fresh", *Method.model_fields)
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            ("has(self.improve) == has(oldSelf.improve)", "improve cannot be added or removed: make another resource"),
+            (
+                "!has(self.improve) || !(has(self.baseline) || has(self.reuse) || has(self.gate))",
+                "improve takes no baseline, reuse or gate",
+            ),
+        )
+    )
+    MEASURED = ("skill", "baseline", "reuse", "fresh", "improve", *Method.model_fields)
 
     skill: SkillSource
     """Where the skill and its cases come from, or a task with its skills."""
@@ -204,5 +216,7 @@ class EvaluationSpec(Controls, Method):
     """Take finished trials from an earlier evaluation instead of running them."""
     fresh: bool = False
     """Run new trials, although the namespace has stored ones that would do."""
+    improve: ImproveSpec | None = Field(None, exclude_if=lambda improve: improve is None)
+    """Search for a better or shorter version instead of measuring lift. The outcome is status.improvement."""
     evidence: float | None = Field(None, ge=25, le=1e9)
     """With untilSettled: after `helps`, go on until the e-value reaches this. A sweep raises it to confirm a skill."""

@@ -7,6 +7,7 @@ from skilltrial.evaluation.labels import agent_label
 from skilltrial.evaluation.oracle import oracle_results
 from skilltrial.reports import figures, task_wording
 from skilltrial.reports.model import Evaluated, Report, why_unearned
+from skilltrial.reports.studies import StudyPage, page_of
 from skilltrial.util.program_output import lines_of
 
 # Markup, and what forges turn into links, mentions and formulas. A closing bracket is harmless without its opening.
@@ -14,6 +15,7 @@ ACTIVE = re.compile(r"[\\`*_<>|&~#!$@]|\[(?![-+]\d[\d.]*, [-+][\d.]+\](?![(\[:])
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 UNPRINTABLE = re.compile(rf"(?:\s|{CONTROL.pattern})+")
 MAX_DESCRIBED, MAX_NOTICES, MAX_LOSERS = 5, 8, 20
+MAX_STUDY_ROWS = 50
 
 
 def plain(text: object) -> str:
@@ -33,7 +35,8 @@ def markdown(report: Report) -> str:
         parts += [_bullets(report.gate_failures)] if report.gate_failures else []
     parts += ["**Gate undecided.**", _bullets(report.gate_gaps)] if report.gate_gaps else []
     parts += [*_troubles(report), *_suites(report), *_ranking(report), *_soundness(report)]
-    if not report.is_of_oracle_alone:
+    parts += [part for study in report.studies for part in _study(page_of(study))]
+    if report.evaluations and not report.is_of_oracle_alone:
         measured = [evaluation for evaluation in report.evaluations if not evaluation.outcome.is_of_oracle_alone]
         for evaluation in measured if len(measured) <= MAX_DESCRIBED or not report.has_overview else ():
             parts += _evaluation(evaluation)
@@ -60,6 +63,17 @@ def _troubles(report: Report) -> Iterator[str]:
         skills = list(dict.fromkeys(evaluation.skill for evaluation, _ in rest))
         names = plain(task_wording.some_of(skills[:MAX_LOSERS], len(skills)))
         yield f"> **These too have failed, capped, lost or unfinished work:** {names}."
+
+
+def _study(page: StudyPage) -> Iterator[str]:
+    yield from (f"## {plain(page.title)}", f"**{plain(page.headline)}**")
+    yield from ("**Gate failed.**", _bullets(page.failures)) if page.failures else ()
+    yield from [_bullets(page.remarks)] if page.remarks else []
+    for each in page.tables:
+        yield f"### {plain(each.title)}\n\n{table(each.headings, each.rows[:MAX_STUDY_ROWS])}"
+        if rest := each.rows[MAX_STUDY_ROWS:]:
+            yield f"{len(rest):,} more are in the HTML and JSON reports."
+    yield from [f"### Patch\n\n{_fenced(page.patch)}"] if page.patch else []
 
 
 def _suites(report: Report) -> Iterator[str]:

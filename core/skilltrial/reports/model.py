@@ -1,6 +1,7 @@
 """The one report that every format is made from. `python -m skilltrial.reports.model` prints its JSON Schema."""
 
 import json
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -19,6 +20,8 @@ from skilltrial.scoring.ranking import Ranked
 from skilltrial.scoring.results import Result, total_cost
 from skilltrial.scoring.statistics import PRACTICAL_MARGIN
 from skilltrial.scoring.suite_lift import SuiteLift
+from skilltrial.studies.improving.results import Improvement
+from skilltrial.studies.routing.results import Routing
 from skilltrial.util.program_output import lines_of
 from skilltrial.util.schema import Documented
 
@@ -196,6 +199,10 @@ class Report(Documented):
     """What the oracle has found, if it ran."""
     evaluations: list[Evaluated]
     """One for each skill and plan."""
+    routings: OmittedIfEmpty[Routing] = []
+    """What `route` has found, the newest for each catalog and set of agents."""
+    improvements: OmittedIfEmpty[Improvement] = []
+    """What `improve` has found, the newest for each skill."""
     gate_failures: list[str] | None = None
     """Empty if the gate passed. Null if it is undecided, or none was set."""
     gate_gaps: list[str] = Field(default_factory=list)
@@ -218,6 +225,16 @@ class Report(Documented):
             suites=summary.suites,
             soundness=summary.soundness,
             evaluations=evaluations,
+        )
+
+    @property
+    def studies(self) -> list[Routing | Improvement]:
+        return [*self.routings, *self.improvements]
+
+    def with_studies(self, studies: Sequence[Routing | Improvement]) -> "Report":
+        return self.with_changes(
+            routings=[study for study in studies if isinstance(study, Routing)],
+            improvements=[study for study in studies if isinstance(study, Improvement)],
         )
 
     @property

@@ -35,6 +35,8 @@ def subject_noun(results: Iterable[Result]) -> str:
 
 
 def title(report: Report) -> str:
+    if report.studies and not report.evaluations:
+        return "Routing and improvements"
     names = list(dict.fromkeys(evaluation.skill for evaluation in report.evaluations))
     subjects = names[0] if len(names) == 1 else counted(len(names), subject_noun(report.results))
     return f"{'Soundness' if report.is_of_oracle_alone else 'Skill Lift'}: {subjects}"

@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from skilltrial.model.cells import Arm, Cell
-from skilltrial.model.records import Grade
+from skilltrial.model.records import Choice, Grade
 from skilltrial.scoring import statistics
 from skilltrial.scoring.results import Comparison, Lift
 from skilltrial.scoring.statistics import Observation
@@ -30,6 +30,7 @@ class Scored(NamedTuple):
     agent_failure: str | None = None
     missing_dependency: str | None = None
     failed_script: str | None = None
+    choice: Choice | None = None
 
     @classmethod
     def of(cls, grade: Grade) -> "Scored":
@@ -51,6 +52,7 @@ class Scored(NamedTuple):
             found.agent_failure,
             found.missing_dependency,
             found.failed_script,
+            grade.choice,
         )
 
 

@@ -14,7 +14,9 @@ class PairSequence:
         self._pairs = list(planned)[: len(planned) - extra_pairs]
         self._position = {pair: index for index, pair in enumerate(self._pairs)}
         cases = [planned[pair] for pair in self._pairs]
-        self.rule = StoppingRule(cases, evidence, sampling.min_pairs, sampling.look, sampling.pools_cases)
+        self.rule = StoppingRule(
+            cases, evidence, sampling.min_pairs, sampling.look, sampling.pools_cases, sampling.margin
+        )
         self._schedule = self.rule.schedule
         self._stored_up_to: int | None = None  # The store held trials up to this position when the run began.
 

@@ -104,11 +104,13 @@ class StoppingRule:
         min_pairs: int = 0,
         look: int = 1,
         pools_cases: bool = False,
+        margin: float | None = None,
     ) -> None:
         """`cases` names the case of each planned pair, round by round.
 
         After the verdict `helps`, the rule reads on until the evidence is as strong as `wanted`.
         It gives no verdict before `min_pairs`, so that it cannot stop short of pairs that have been seen already.
+        With a `margin` it is a test of non-inferiority: `no-effect` then only says that the lift lies above -margin.
         """
         self.verdict: Verdict | None = None
         self.schedule = Schedule(cases, min_pairs, pools_cases)
@@ -116,7 +118,8 @@ class StoppingRule:
         self._stage = self.schedule.stage
         self._helps, self._harms = Bet(1, 0, look), Bet(-1, 0, look)
         # Together these two are a test of equivalence: the lift lies within the practical margin.
-        self._not_much_worse, self._not_much_better = (Bet(sign, -PRACTICAL_MARGIN, look) for sign in (1, -1))
+        self._not_much_worse = Bet(1, -(margin or PRACTICAL_MARGIN), look)
+        self._not_much_better, self._margin = Bet(-1, -PRACTICAL_MARGIN, look), margin
         self._count, self._total, self._squares = 0, 0.0, 0.0
 
     def add(self, lowest: float, highest: float) -> None:
@@ -142,7 +145,9 @@ class StoppingRule:
         self.schedule.advance()
 
     def _decide(self) -> None:
-        if self.verdict == "helps" or self._helps.is_won:
+        if self._margin and self._not_much_worse.is_won:
+            self.verdict = "no-effect"
+        elif self.verdict == "helps" or self._helps.is_won:
             self.verdict = "helps"
         elif self._harms.is_won:
             self.verdict = "harms"
@@ -175,5 +180,7 @@ class StoppingRule:
         centre, error = padded_estimate(self._count, self._total, self._squares)
         share_read = self._count / self._max_pairs
         z_needed_now = Z_FOR_VERDICT * math.sqrt(share_read) - Z_FUTILITY * math.sqrt(1 - share_read)
+        if self._margin:
+            return (centre + self._margin) / error < z_needed_now
         half_width_at_the_end = Z_FOR_VERDICT * error * math.sqrt(share_read)
         return abs(centre) / error < z_needed_now and half_width_at_the_end > PRACTICAL_MARGIN

@@ -16,7 +16,7 @@ from skilltrial.model.cells import Trial
 LOCAL_TENANT = "_local"  # Any other tenant is a namespace, and no namespace can have this name.
 ARCHIVES, INDEX, TRIALS, RESOURCES, SWEEPS, REPORTS = "archives", "index", "trials", "resources", "sweeps", "reports"
 LEASES, DAMAGED, NAMESPACE_SPEND, LOCAL = "leases", "damaged", "spend", "local"
-CLASSES, LEDGER = "classes", "ledger"
+CLASSES, LEDGER, ROUTINGS, IMPROVEMENTS = "classes", "ledger", "routings", "improvements"
 OPERATORS = "operators"  # Its records mix namespaces, so it is none of the top folders that tenants are shown.
 MODEL_ADDRESSES = f"{OPERATORS}/addresses"
 UNRUN_TASKS = f"{LOCAL}/unrun"
@@ -24,7 +24,7 @@ UNRUN_TASKS = f"{LOCAL}/unrun"
 LOCAL_SKILLS_V1, EVALUATIONS_V1, HISTORY_V1 = f"{LOCAL}/skills", "evaluations", "history"
 TOP_FOLDERS = frozenset(
     {ARCHIVES, INDEX, TRIALS, RESOURCES, SWEEPS, REPORTS, LEASES, DAMAGED, NAMESPACE_SPEND, LOCAL, CLASSES, LEDGER}
-    | {EVALUATIONS_V1, HISTORY_V1}
+    | {ROUTINGS, IMPROVEMENTS, EVALUATIONS_V1, HISTORY_V1}
 )
 
 TrialRecord = Literal["executions", "grades", "rewards", "ratings", "faults", "losses", "probes"]
@@ -96,6 +96,23 @@ def trial_folder(tenant: str, skill: PinnedSkill) -> str:
 
 def classes_folder(tenant: str, skill_name: str) -> str:
     return f"{CLASSES}/{tenant}/{skill_segment(skill_name)}"
+
+
+def routings_folder(tenant: str, series: str) -> str:
+    return f"{ROUTINGS}/{tenant}/{series}"
+
+
+def improvements_folder(tenant: str, skill_name: str) -> str:
+    return f"{IMPROVEMENTS}/{tenant}/{skill_segment(skill_name)}"
+
+
+def proposal_key(tenant: str, skill_name: str, name: str) -> str:
+    return f"{improvements_folder(tenant, skill_name)}/proposals/{name}.json"
+
+
+def study_key(home: str) -> str:
+    """A resource pins what it has read here, so that a restart goes on with the same files."""
+    return f"{home}/study.json"
 
 
 def tenant_of(folder: str) -> str:

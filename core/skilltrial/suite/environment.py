@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from skilltrial.errors import InputError
 from skilltrial.model.cases import Environment
-from skilltrial.suite.contents import Suite
+from skilltrial.suite.contents import Suite, some_of
 from skilltrial.suite.evaluator_files import is_document
 from skilltrial.suite.files import File, Tree, is_private, read_tree
 from skilltrial.suite.own_outputs import is_own_output
@@ -41,6 +41,20 @@ def read_environment(suite: Suite, evals: Path, folder: Path, root: Path) -> Env
         files_digest=suite.keep(Tree(files)) if files else None,
         workdir=settings.workdir,
     )
+
+
+def install_beside(suite: Suite, folder: Path, catalog: list[Skill]) -> None:
+    """Adds a catalog to the companions. Its skills are only rivals, so their packages are not installed."""
+    taken = {*(part.name for part in suite.skill.parts), *(skill.name for skill in suite.environment.companions)}
+    others = [skill for skill in catalog if skill.name not in taken]
+    copies = suite.skill_text.among({skill.name: skill.tree.files["SKILL.md"] for skill in others})
+    if copies:
+        suite.problems.append(f"these skills of the catalog are copies of it, and are left out: {some_of(copies)}")
+    companions = [_for_both_arms(suite, skill, folder) for skill in others if skill.name not in copies]
+    for tree in (tree for skill in companions for tree in skill.trees):
+        suite.keep(tree)
+    pinned = [*suite.environment.companions, *(skill.pinned for skill in companions)]
+    suite.environment = suite.environment.with_changes(companions=pinned)
 
 
 def _for_both_arms(suite: Suite, companion: Skill, folder: Path) -> Skill:

@@ -49,6 +49,15 @@ class Tree:
         listing = [(path, hashlib.sha256(data).hexdigest(), mode) for path, (data, mode) in sorted(self.files.items())]
         return fingerprint(listing)
 
+    @classmethod
+    def of_archive(cls, archive: bytes) -> "Tree":
+        files = {}
+        with tarfile.open(fileobj=io.BytesIO(archive), mode="r:", encoding="utf-8") as tar:
+            for member in tar:
+                data = archive[member.offset_data : member.offset_data + member.size]
+                files[member.name] = File(data, executable=bool(member.mode & stat.S_IXUSR))
+        return cls(files)
+
     def archive(self) -> bytes:
         buffer = io.BytesIO()
         with tarfile.open(fileobj=buffer, mode="w", encoding="utf-8") as archive:

@@ -29,6 +29,7 @@ EVALUATOR_NAMES = frozenset({"evals", "eval", "evals.json", "benchmark", "benchm
 SAFE_NAME = re.compile(r"\w[\w .:-]{0,63}")
 MANUAL_IN_CODEX = re.compile(rb"^[^#\n]*\ballow_implicit_invocation:\s*false", re.IGNORECASE | re.MULTILINE)
 FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+FRONT_MATTER_AS_SAVED = re.compile(r"\ufeff?\s*---[ \t]*\r?\n.*?^---[ \t]*(?=\r?$)", re.DOTALL | re.MULTILINE)
 
 
 class FrontMatter(NamedTuple):

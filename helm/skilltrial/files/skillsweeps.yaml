@@ -361,6 +361,78 @@ spec:
                     description: 'Stop each agent when its verdict is settled: after at most 200 pairs, or `attempts` rounds
                       if that is set.'
                     type: boolean
+                  catalog:
+                    properties:
+                      git:
+                        properties:
+                          url:
+                            description: HTTP(S) address of the repository, without credentials. An administrator allows it
+                              and supplies any.
+                            maxLength: 1024
+                            pattern: ^https?://[^@\s?#%\\]+$
+                            type: string
+                          ref:
+                            default: HEAD
+                            description: Branch, tag or commit. It is pinned to a commit when a run begins.
+                            maxLength: 255
+                            pattern: ^[A-Za-z0-9_][A-Za-z0-9_./+@-]*$
+                            type: string
+                          path:
+                            default: .
+                            description: Folder of the repository that holds the skill, or for a sweep the skills.
+                            maxLength: 1024
+                            type: string
+                            x-kubernetes-validations: *id001
+                        required: *id002
+                        type: object
+                        description: A folder of a git repository.
+                      s3:
+                        properties:
+                          url:
+                            description: s3://bucket/folder, which holds the skill, or for a sweep the skills. An administrator
+                              allows it.
+                            maxLength: 1024
+                            pattern: ^s3://[^/\s]+(/.*)?$
+                            type: string
+                        required: *id003
+                        type: object
+                        description: A folder of a bucket.
+                      configMap:
+                        properties:
+                          name:
+                            description: A ConfigMap in this namespace with the keys SKILL.md and evals.json. In other keys,
+                              __ stands for /.
+                            maxLength: 253
+                            pattern: ^[a-z0-9][a-z0-9.-]*$
+                            type: string
+                        required: *id004
+                        type: object
+                        description: A ConfigMap.
+                      upload:
+                        properties:
+                          name:
+                            description: The ConfigMaps NAME-0, NAME-1 and so on of this namespace hold a .tar.gz, in the
+                              key `part`.
+                            maxLength: 240
+                            pattern: ^[a-z0-9][a-z0-9.-]*$
+                            type: string
+                          parts:
+                            description: How many ConfigMaps there are.
+                            maximum: 100
+                            minimum: 1
+                            type: integer
+                          path:
+                            default: .
+                            description: Folder of the archive that holds the skill, or for a sweep the skills.
+                            maxLength: 1024
+                            type: string
+                            x-kubernetes-validations: *id005
+                        required: *id006
+                        type: object
+                        description: Files that `skilltrial submit` has uploaded.
+                    type: object
+                    x-kubernetes-validations: *id007
+                    description: Further skills that both arms get, as a user who has installed them all would have them.
                   limits:
                     properties:
                       timeoutSeconds:
@@ -549,6 +621,27 @@ spec:
                 - agents
                 type: object
                 description: How each skill is measured.
+              route:
+                properties:
+                  calls:
+                    default: 8
+                    description: Calls to its model after which an agent counts as having chosen no skill.
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                  growth:
+                    default: true
+                    description: Also measure recall in smaller catalogs.
+                    type: boolean
+                  new:
+                    description: Names of skills that fail the gate if they take prompts from others. `baseline` adds those
+                      that have changed.
+                    items:
+                      type: string
+                    maxItems: 256
+                    type: array
+                type: object
+                description: Measure which skill the agents choose for each prompt, instead of lift. The outcome is status.routing.
               skipUnchanged:
                 default: true
                 description: Take a skill's result, or its finished trials, from the store if nothing that is measured has
@@ -588,6 +681,10 @@ spec:
               rule: '!has(self.schedule) || !has(self.ttlSecondsAfterFinished)'
             - message: an upload cannot be swept on a schedule
               rule: '!has(self.schedule) || !has(self.source.upload)'
+            - message: 'route cannot be added or removed: make another resource'
+              rule: has(self.route) == has(oldSelf.route)
+            - message: 'route takes no schedule, shards or gate: route.new sets its gate'
+              rule: '!has(self.route) || !(has(self.schedule) || has(self.gate) || self.shard.count > 1)'
             description: What to measure, and the budget.
           status:
             properties:
@@ -1014,6 +1111,105 @@ spec:
                     type: integer
                 type: object
                 description: What the oracle has found, if it is among the agents.
+              routing:
+                description: With spec.route, each agent's figures. `skilltrial report` has those of each skill.
+                items:
+                  properties:
+                    recall:
+                      type: number
+                      description: Of the trials of a skill's prompts, the share in which the agent chose it. Absent without
+                        any.
+                    recallInterval:
+                      properties:
+                        low:
+                          description: Lower end of the 95% interval, for prompts like these.
+                          type: number
+                        high:
+                          description: Upper end of that interval.
+                          type: number
+                      required: &id009
+                      - low
+                      - high
+                      type: object
+                      description: Its interval.
+                    agent:
+                      description: The agent.
+                      type: string
+                    model:
+                      type: string
+                      description: Its model.
+                    skills:
+                      description: Skills that were installed.
+                      type: integer
+                    trials:
+                      description: Trials with the whole catalog that show a choice.
+                      type: integer
+                    failedTrials:
+                      description: Those that were lost, or in which the agent failed before it chose. No figure counts them.
+                      type: integer
+                    descriptionTokens:
+                      type: integer
+                      description: Tokens that the catalog adds to every request, as the provider counted them.
+                    shortenedSkills:
+                      description: Skills whose description the agent shortened or left out.
+                      type: integer
+                    unlistedSkills:
+                      description: Skills that it did not even name to its model.
+                      type: integer
+                    takers:
+                      description: The ten skills that took most from others.
+                      items:
+                        properties:
+                          skill:
+                            description: The skill that was chosen instead of others.
+                            type: string
+                          trials:
+                            description: Trials in which that happened.
+                            type: integer
+                          skills:
+                            description: How many skills it took prompts from.
+                            type: integer
+                        required:
+                        - skill
+                        - trials
+                        - skills
+                        type: object
+                      type: array
+                    growth:
+                      description: Recall on one sample of prompts, in catalogs of growing size.
+                      items:
+                        properties:
+                          recall:
+                            type: number
+                            description: Of the trials of a skill's prompts, the share in which the agent chose it. Absent
+                              without any.
+                          recallInterval:
+                            properties:
+                              low:
+                                description: Lower end of the 95% interval, for prompts like these.
+                                type: number
+                              high:
+                                description: Upper end of that interval.
+                                type: number
+                            required: *id009
+                            type: object
+                            description: Its interval.
+                          skills:
+                            description: The size of the catalog.
+                            type: integer
+                        required:
+                        - skills
+                        type: object
+                      type: array
+                  required:
+                  - agent
+                  - skills
+                  - trials
+                  - failedTrials
+                  - shortenedSkills
+                  - unlistedSkills
+                  type: object
+                type: array
               shardsReported:
                 description: Shards whose results the report holds.
                 type: integer
@@ -1029,7 +1225,8 @@ spec:
             && (!has(self.spec.baseline) || self.spec.baseline == oldSelf.spec.baseline) && has(self.spec.include) == has(oldSelf.spec.include)
             && (!has(self.spec.include) || self.spec.include == oldSelf.spec.include) && has(self.spec.exclude) == has(oldSelf.spec.exclude)
             && (!has(self.spec.exclude) || self.spec.exclude == oldSelf.spec.exclude) && has(self.spec.shard) == has(oldSelf.spec.shard)
-            && (!has(self.spec.shard) || self.spec.shard == oldSelf.spec.shard) && has(self.spec.template.datasets) == has(oldSelf.spec.template.datasets)
+            && (!has(self.spec.shard) || self.spec.shard == oldSelf.spec.shard) && has(self.spec.route) == has(oldSelf.spec.route)
+            && (!has(self.spec.route) || self.spec.route == oldSelf.spec.route) && has(self.spec.template.datasets) == has(oldSelf.spec.template.datasets)
             && (!has(self.spec.template.datasets) || self.spec.template.datasets == oldSelf.spec.template.datasets) && has(self.spec.template.agents)
             == has(oldSelf.spec.template.agents) && (!has(self.spec.template.agents) || self.spec.template.agents == oldSelf.spec.template.agents)
             && has(self.spec.template.judge) == has(oldSelf.spec.template.judge) && (!has(self.spec.template.judge) || self.spec.template.judge
@@ -1037,20 +1234,22 @@ spec:
             || self.spec.template.user == oldSelf.spec.template.user) && has(self.spec.template.attempts) == has(oldSelf.spec.template.attempts)
             && (!has(self.spec.template.attempts) || self.spec.template.attempts == oldSelf.spec.template.attempts) && has(self.spec.template.untilSettled)
             == has(oldSelf.spec.template.untilSettled) && (!has(self.spec.template.untilSettled) || self.spec.template.untilSettled
-            == oldSelf.spec.template.untilSettled) && has(self.spec.template.limits) == has(oldSelf.spec.template.limits)
-            && (!has(self.spec.template.limits) || self.spec.template.limits == oldSelf.spec.template.limits) && has(self.spec.template.sandbox)
-            == has(oldSelf.spec.template.sandbox) && (!has(self.spec.template.sandbox) || self.spec.template.sandbox == oldSelf.spec.template.sandbox)
-            && has(self.spec.template.validation) == has(oldSelf.spec.template.validation) && (!has(self.spec.template.validation)
-            || self.spec.template.validation == oldSelf.spec.template.validation) && has(self.spec.template.deduplication)
-            == has(oldSelf.spec.template.deduplication) && (!has(self.spec.template.deduplication) || self.spec.template.deduplication
-            == oldSelf.spec.template.deduplication))'
+            == oldSelf.spec.template.untilSettled) && has(self.spec.template.catalog) == has(oldSelf.spec.template.catalog)
+            && (!has(self.spec.template.catalog) || self.spec.template.catalog == oldSelf.spec.template.catalog) && has(self.spec.template.limits)
+            == has(oldSelf.spec.template.limits) && (!has(self.spec.template.limits) || self.spec.template.limits == oldSelf.spec.template.limits)
+            && has(self.spec.template.sandbox) == has(oldSelf.spec.template.sandbox) && (!has(self.spec.template.sandbox)
+            || self.spec.template.sandbox == oldSelf.spec.template.sandbox) && has(self.spec.template.validation) == has(oldSelf.spec.template.validation)
+            && (!has(self.spec.template.validation) || self.spec.template.validation == oldSelf.spec.template.validation)
+            && has(self.spec.template.deduplication) == has(oldSelf.spec.template.deduplication) && (!has(self.spec.template.deduplication)
+            || self.spec.template.deduplication == oldSelf.spec.template.deduplication))'
           message: what is measured cannot be edited until the upgraded operator has seen this resource
         - rule: '!has(self.spec.source.upload) || self.spec.source != oldSelf.spec.source || (has(self.spec.source) == has(oldSelf.spec.source)
             && (!has(self.spec.source) || self.spec.source == oldSelf.spec.source) && has(self.spec.baseline) == has(oldSelf.spec.baseline)
             && (!has(self.spec.baseline) || self.spec.baseline == oldSelf.spec.baseline) && has(self.spec.include) == has(oldSelf.spec.include)
             && (!has(self.spec.include) || self.spec.include == oldSelf.spec.include) && has(self.spec.exclude) == has(oldSelf.spec.exclude)
             && (!has(self.spec.exclude) || self.spec.exclude == oldSelf.spec.exclude) && has(self.spec.shard) == has(oldSelf.spec.shard)
-            && (!has(self.spec.shard) || self.spec.shard == oldSelf.spec.shard) && has(self.spec.template.datasets) == has(oldSelf.spec.template.datasets)
+            && (!has(self.spec.shard) || self.spec.shard == oldSelf.spec.shard) && has(self.spec.route) == has(oldSelf.spec.route)
+            && (!has(self.spec.route) || self.spec.route == oldSelf.spec.route) && has(self.spec.template.datasets) == has(oldSelf.spec.template.datasets)
             && (!has(self.spec.template.datasets) || self.spec.template.datasets == oldSelf.spec.template.datasets) && has(self.spec.template.agents)
             == has(oldSelf.spec.template.agents) && (!has(self.spec.template.agents) || self.spec.template.agents == oldSelf.spec.template.agents)
             && has(self.spec.template.judge) == has(oldSelf.spec.template.judge) && (!has(self.spec.template.judge) || self.spec.template.judge
@@ -1058,11 +1257,12 @@ spec:
             || self.spec.template.user == oldSelf.spec.template.user) && has(self.spec.template.attempts) == has(oldSelf.spec.template.attempts)
             && (!has(self.spec.template.attempts) || self.spec.template.attempts == oldSelf.spec.template.attempts) && has(self.spec.template.untilSettled)
             == has(oldSelf.spec.template.untilSettled) && (!has(self.spec.template.untilSettled) || self.spec.template.untilSettled
-            == oldSelf.spec.template.untilSettled) && has(self.spec.template.limits) == has(oldSelf.spec.template.limits)
-            && (!has(self.spec.template.limits) || self.spec.template.limits == oldSelf.spec.template.limits) && has(self.spec.template.sandbox)
-            == has(oldSelf.spec.template.sandbox) && (!has(self.spec.template.sandbox) || self.spec.template.sandbox == oldSelf.spec.template.sandbox)
-            && has(self.spec.template.validation) == has(oldSelf.spec.template.validation) && (!has(self.spec.template.validation)
-            || self.spec.template.validation == oldSelf.spec.template.validation) && has(self.spec.template.deduplication)
-            == has(oldSelf.spec.template.deduplication) && (!has(self.spec.template.deduplication) || self.spec.template.deduplication
-            == oldSelf.spec.template.deduplication))'
+            == oldSelf.spec.template.untilSettled) && has(self.spec.template.catalog) == has(oldSelf.spec.template.catalog)
+            && (!has(self.spec.template.catalog) || self.spec.template.catalog == oldSelf.spec.template.catalog) && has(self.spec.template.limits)
+            == has(oldSelf.spec.template.limits) && (!has(self.spec.template.limits) || self.spec.template.limits == oldSelf.spec.template.limits)
+            && has(self.spec.template.sandbox) == has(oldSelf.spec.template.sandbox) && (!has(self.spec.template.sandbox)
+            || self.spec.template.sandbox == oldSelf.spec.template.sandbox) && has(self.spec.template.validation) == has(oldSelf.spec.template.validation)
+            && (!has(self.spec.template.validation) || self.spec.template.validation == oldSelf.spec.template.validation)
+            && has(self.spec.template.deduplication) == has(oldSelf.spec.template.deduplication) && (!has(self.spec.template.deduplication)
+            || self.spec.template.deduplication == oldSelf.spec.template.deduplication))'
           message: 'what is measured cannot be edited, because an upload is deleted once it is planned: submit it again'

@@ -52,6 +52,7 @@ class ProjectOptions(RunOptions, ValidateOptions):
     base_url: Annotated[str, AfterValidator(_plain_url)] | None = None
     mounts: Several[Path] = Field((), alias="mount")
     baseline: Path | None = None
+    catalog: Path | None = None
     policy: Path | None = None
     threshold: float | None = Field(None, ge=0.3, le=1)
     min_overlap: float | None = Field(None, ge=0.01, le=1)
@@ -108,7 +109,7 @@ def _from_folder(folder: Path, name: str, value: Any) -> object:
 
     if name == "mounts":
         return tuple(map(anchored, value))
-    if name in ("baseline", "policy"):
+    if name in ("baseline", "catalog", "policy"):
         return anchored(value)
     if name == "image" and (value == "default" or (IMAGE_REFERENCE.fullmatch(value) and not anchored(value).exists())):
         return value

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from skilltrial.errors import Blocked, InputError
 from skilltrial.evaluation import format_v1, history
-from skilltrial.evaluation.catalog import OlderVersions, SkillInput, dataset_names, plan_catalog
+from skilltrial.evaluation.catalog import Installed, OlderVersions, SkillInput, dataset_names, plan_catalog
 from skilltrial.evaluation.designs import design_v1
 from skilltrial.evaluation.gate import Retest
 from skilltrial.evaluation.inspection import Inspection
@@ -94,6 +94,12 @@ class Planner:
         async with self.sources.fetched(baseline, namespace) as source:
             return await asyncio.to_thread(source.older_versions)
 
+    async def installed(self, catalog: SkillSource | None, namespace: str) -> Installed | None:
+        if catalog is None:
+            return None
+        async with self.sources.fetched(catalog, namespace) as source:
+            return await asyncio.to_thread(source.installed)
+
     async def _plan_of_member(self, address: Address, member: Member, granted: Granted) -> Plan:
         assert member.plan_key
         if (plan := await read_plan(self._store, member.plan_key)) is None:
@@ -112,9 +118,11 @@ class Planner:
             raise InputError(f"spec.reuse: the store holds no evaluation {reuse.evaluation!r} of {namespace}")
         is_regrade = reuse is not None and reuse.trials == "all"
         design = granted.design if is_regrade else await self.designer.design(granted)
+        design = design.with_changes(reuse=reuse and reuse.trials)
         older = await self.older_versions(spec.baseline, namespace)
+        beside = await self.installed(spec.catalog, namespace)
         async with self.sources.fetched(spec.skill, namespace, spec.datasets) as source:
-            skill = await asyncio.to_thread(_planned, source, design.with_changes(reuse=reuse and reuse.trials), older)
+            skill = await asyncio.to_thread(planned_skill, source, design, older, beside)
             assert skill.suite
             assert skill.plan
             inspection = Inspection(self.checker, source, spec.validation, spec.deduplication)
@@ -136,8 +144,10 @@ class Planner:
         return RunRequest(plan, entries, released, home=address.home, fresh=spec.fresh, evidence=spec.evidence or 0)
 
 
-def _planned(source: Checkout, design: Design, older: OlderVersions | None) -> SkillInput:
-    (skill,) = plan_catalog(source, [source.folder], design, older)
+def planned_skill(
+    source: Checkout, design: Design, older: OlderVersions | None, beside: Installed | None
+) -> SkillInput:
+    (skill,) = plan_catalog(source, [source.folder], design, older, beside)
     if skill.problem:
         raise Refusal(skill.problem)
     return skill

@@ -79,6 +79,10 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
         return bool(self._survivors) or (self.run is not None and self.run.is_working)
 
     @property
+    def running_keys(self) -> set[str]:
+        return {self.run.ref.trials.execution(trial) for trial in self._engine.running(self.run)} if self.run else set()
+
+    @property
     def evidence(self) -> float:
         return float(self.body["spec"].get("evidence", 0))
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 from skilltrial.cluster.installation import AllowedModel, Installation, NamespaceAccess, Profile
 from skilltrial.errors import InputError
 from skilltrial.model.plan import Plan
-from skilltrial.model.specs import Method
+from skilltrial.model.specs import EvaluationSpec, Method
 from skilltrial.suite.contents import some_of
 from skilltrial_operator.pods.spec import mebibytes_in
 
@@ -56,7 +56,9 @@ def models_of(installation: Installation, namespace: str, method: Method) -> dic
 
 
 def model_names(method: Method) -> list[str]:
-    return [*judges_of(method), *_agents_models(method), *([method.user.model] if method.user else ())]
+    improve = method.improve if isinstance(method, EvaluationSpec) else None
+    others = (method.user.model if method.user else None, improve.proposer if improve else None)
+    return [*judges_of(method), *_agents_models(method), *filter(None, others)]
 
 
 def _agents_models(method: Method) -> list[str]:

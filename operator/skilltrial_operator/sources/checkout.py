@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skilltrial.checks.subject import Subject, read_subject
 from skilltrial.errors import InputError, printable
-from skilltrial.evaluation.catalog import OlderVersions
+from skilltrial.evaluation.catalog import Installed, OlderVersions, read_installed
 from skilltrial.evaluation.planning import Provenance
 from skilltrial.suite import Suite, read_suite
 from skilltrial.suite.files import confine
@@ -28,6 +28,11 @@ class Checkout:
         with self._naming():
             confine(self.folder, self.root)
             return OlderVersions.read(self.folder, self.origin, self.root)
+
+    def installed(self) -> Installed:
+        with self._naming():
+            confine(self.folder, self.root)
+            return read_installed(self.folder, self.origin, self.root)
 
     def suite(self, folder: Path) -> Suite:
         with self._naming():

@@ -38,12 +38,13 @@ async def _plan(context: Context, sweep: Identity, spec: SweepSpec, home: str) -
     granted = await planner.designer.granted(sweep.namespace, method)
     design = await planner.designer.design(granted)
     older = await planner.older_versions(spec.baseline, sweep.namespace)
+    beside = await planner.installed(method.catalog, sweep.namespace)
     members: dict[Path, tuple[str, Member]] = {}
     models: set[str] = set()
     async with planner.sources.fetched(spec.source, sweep.namespace, method.datasets) as source:
         inspection = Inspection(planner.checker, source, method.validation, method.deduplication)
-        paths = _selected(spec, source.folder, await asyncio.to_thread(source.subject_folders))
-        skills = plan_catalog(source, list(paths), design, older)
+        paths = selected_folders(spec, source.folder, await asyncio.to_thread(source.subject_folders))
+        skills = plan_catalog(source, list(paths), design, older, beside)
         while skill := await asyncio.to_thread(next, skills, None):
             path, is_ours, plan, suite = paths[skill.folder], spec.shard.holds(skill.name), skill.plan, skill.suite
             name = _evaluation_name(sweep, skill.name, path)
@@ -88,7 +89,7 @@ def evaluation_manifest(sweep: Identity, spec: SweepSpec, run: int, plan: SweepP
     }
 
 
-def _selected(spec: SweepSpec, top: Path, folders: list[Path]) -> dict[Path, str]:
+def selected_folders(spec: SweepSpec, top: Path, folders: list[Path]) -> dict[Path, str]:
     """Each folder that the globs select, with its path in the source."""
     top = top.parent if top.is_file() else top
     paths = {folder: printable(folder.relative_to(top).as_posix()) for folder in folders}

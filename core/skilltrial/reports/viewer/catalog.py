@@ -10,6 +10,7 @@ from skilltrial.model.specs import Agent
 from skilltrial.reports import task_wording
 from skilltrial.reports.model import SHARED, Evaluated, Report, why_unearned
 from skilltrial.reports.notices import Notice, NoticeKind
+from skilltrial.reports.studies import page_of
 from skilltrial.reports.task_wording import counted
 from skilltrial.reports.viewer import names
 from skilltrial.reports.viewer.model import Catalog, ResultRow, SkillHistory, SuiteRow
@@ -48,6 +49,7 @@ def catalog_of(report: Report, addresses: Sequence[str]) -> Catalog:
             for suite in report.suites
         ],
         soundness=report.soundness and str(report.soundness),
+        studies=list(map(page_of, report.studies)),
         results=rows,
     )
 

@@ -66,7 +66,7 @@ class Library:
 
     async def has_runs(self) -> bool:
         await self._looking.run(None)
-        return bool(self._standing.skills or self._standing.unrun_tasks)
+        return bool(self._standing.skills or self._standing.unrun_tasks or self._standing.studies)
 
     async def document(self, name: str) -> Document | None:
         """None if the name is of nothing that this library shows."""
@@ -106,7 +106,8 @@ class Library:
         skills, unrun = self._standing.skills.values(), self._standing.unrun_tasks
         full = [(each, skill.address) for skill in skills if skill.full_runs for each in skill.evaluations]
         full += [(task, task.skill) for task in unrun]
-        catalog = catalog_of(Report.of([each for each, _ in full], []), [address for _, address in full])
+        report = Report.of([each for each, _ in full], []).with_studies(list(self._standing.studies.values()))
+        catalog = catalog_of(report, [address for _, address in full])
         partial = [row for skill in skills if not skill.full_runs for row in _rows_of(skill)]
         unread = sum(skill.listing is None for skill in skills)
         changes = {"is_live": True, "unread_skills": unread, "results": [*catalog.results, *partial]}

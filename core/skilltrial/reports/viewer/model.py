@@ -10,6 +10,7 @@ from typing import Literal
 from skilltrial.evaluation.changed_cases import ChangedCase
 from skilltrial.model.cells import Arm
 from skilltrial.reports.notices import Notice
+from skilltrial.reports.studies import StudyPage
 from skilltrial.reports.trial_detail import TrialStatus
 from skilltrial.scoring.results import Lift, Means, Result, Scores
 from skilltrial.scoring.suite_lift import SuiteLift
@@ -71,6 +72,7 @@ class Catalog(Schema):
     cost_usd: float | None = None
     suites: list[SuiteRow] = []
     soundness: str | None = None
+    studies: list[StudyPage] = []
     results: list[ResultRow]
 
 

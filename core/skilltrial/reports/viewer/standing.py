@@ -24,6 +24,7 @@ from skilltrial.reports.viewer.names import SkillKey, skill_addresses, skill_doc
 from skilltrial.store import layout
 from skilltrial.store.index import RunEntry
 from skilltrial.store.records import read_newest, read_records
+from skilltrial.studies.stored import Study, newest_keys, read_studies, skills_of
 from skilltrial.util.batches import in_batches
 
 # Each look lists the folders of the unfinished skills that changed last, and of a few complete ones. It then goes on
@@ -61,6 +62,8 @@ class Standing:
         self.by_document: dict[str, Skill] = {}
         self.runs: dict[str, tuple[RunEntry, Skill]] = {}
         self.unrun_tasks: list[Evaluated] = []
+        self.studies: dict[str, Study] = {}  # These are filed by their keys.
+        self._study_keys: list[str] = []
         self.outdated: dict[Skill, None] = {}  # The last is computed first.
         self.version = 0  # It rises with every change.
         self._indexed: dict[str, RunEntry] = {}
@@ -73,6 +76,7 @@ class Standing:
         if (listed := await asyncio.gather(*map(self._store.keys, folders))) != self._listed:
             await self._read_index(listed[0], listed[1])
             self._listed = listed
+        await self._look_for_studies()
         watched = [skill for skill in self.skills.values() if skill not in self.outdated]
         unfinished = [skill for skill in watched if not skill.is_settled]
         chosen = {
@@ -96,6 +100,18 @@ class Standing:
 
     async def compute_some(self) -> None:
         await asyncio.gather(*map(self._compute, list(self.outdated)[-SKILLS_AT_ONCE:]))
+
+    async def _look_for_studies(self) -> None:
+        if (keys := await newest_keys(self._store)) == self._study_keys:
+            return
+        found = await read_studies(self._store, [key for key in keys if key not in self._study_keys])
+        shown = {
+            key: redacted(study)
+            for key, study in found.items()
+            if any(self._is_shown(layout.tenant_of(key), name) for name in skills_of(study))
+        }
+        self.studies, self._study_keys = {k: study for k, study in self.studies.items() if k in keys} | shown, keys
+        self.version += 1
 
     def _outdate(self, skill: Skill) -> None:
         self.outdated.pop(skill, None)

@@ -62,7 +62,7 @@ async def static_documents(
     finder: RunFinder, runs: list[RunResults], report: Report, max_pairs: int
 ) -> dict[str, bytes]:
     """The report's evaluations begin with those of the runs."""
-    if report.is_shared:
+    if report.is_shared or not runs:
         return documents_of(report)
     documents = _Documents()
     trials = await _add_trials(documents, finder, pairs_to_show(runs)[:max_pairs])

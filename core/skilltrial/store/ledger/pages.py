@@ -13,7 +13,7 @@ from skilltrial.model.records import Usage
 from skilltrial.store import layout
 from skilltrial.util.schema import Record, Schema
 
-Role = Literal["agent", "judge", "user", "classing", "probe"]
+Role = Literal["agent", "judge", "user", "classing", "probe", "proposer"]
 Figures = dict[str, float]  # These are amounts to add, by the names of Amounts' fields.
 ROUNDING_USD = 1e-9
 SECONDS_IN_AN_HOUR = 3600
@@ -150,6 +150,8 @@ def purpose_of(key: str, model: str | None) -> Purpose:
     role: Role
     if steps[0] == layout.CLASSES:
         role = "classing"
+    elif steps[0] == layout.IMPROVEMENTS:
+        role = "proposer"
     elif steps[-2:-1] in (["grades"], ["rewards"]):
         role = "judge"
     else:

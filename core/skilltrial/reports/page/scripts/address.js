@@ -1,6 +1,7 @@
 // All that the reader has chosen is in the address, by name, so that links, reloading, Back and Forward keep it:
 //
 //   #/?filter=pdf&sort=-lift
+//   #/?study=ID
 //   #/skill/NAME?agent=AGENT&run=RUN
 //   #/skill/NAME/case/ID?agent=AGENT&attempt=2
 //   #/skill/NAME/history

@@ -7,11 +7,12 @@ import { Icon } from "page/parts/icons.js";
 import { Notice, Pending } from "page/parts/notices.js";
 import { CatalogView } from "page/views/catalog.js";
 import { SkillView } from "page/views/skill.js";
+import { StudyView } from "page/views/study.js";
 
 export function App({ address }) {
   const { value: catalog, error } = useDocument("catalog");
   const main = useRef();
-  const place = JSON.stringify([address.skill, address.view, address.caseId]);
+  const place = JSON.stringify([address.skill, address.view, address.caseId, address.study]);
   useOnlySkill(catalog);
   useFocusOnArrival(main, place);
   useLayoutEffect(() => {
@@ -36,17 +37,18 @@ export function App({ address }) {
 function View({ address, catalog }) {
   const [fault] = useErrorBoundary(console.error);
   if (fault) return html`<${Notice} kind="failed" title="This view could not be drawn." causes=${[String(fault)]} />`;
-  return html`<${address.skill ? SkillView : CatalogView} address=${address} catalog=${catalog} />`;
+  const Chosen = address.skill ? SkillView : address.study ? StudyView : CatalogView;
+  return html`<${Chosen} address=${address} catalog=${catalog} />`;
 }
 
-function titleOf({ skill, view, caseId }, catalog) {
-  if (!skill) return catalog.title;
+function titleOf({ skill, view, caseId, study }, catalog) {
+  if (!skill) return (catalog.studies.find(each => each.id === study) ?? catalog).title;
   return view === "result" ? `Skill Lift: ${skill}` : `${skill}: ${caseId ?? view}`;
 }
 
-// A catalog of one skill opens on that skill.
+// A catalog of one skill opens on that skill, unless that would hide a routing or an improvement.
 function useOnlySkill(catalog) {
-  const isRead = Boolean(catalog?.results.length) && !catalog.unreadSkills;
+  const isRead = Boolean(catalog?.results.length) && !catalog.unreadSkills && !catalog.studies.length;
   useLayoutEffect(() => {
     if (isRead && !location.hash && new Set(catalog.results.map(row => row.skill)).size === 1) {
       amendAddress({ ...addressOf(catalog.results[0], catalog), view: "result" });
@@ -63,11 +65,11 @@ function useFocusOnArrival(main, place) {
   }, [place]);
 }
 
-function Breadcrumbs({ address: { skill, agent, run, view, caseId }, catalog }) {
+function Breadcrumbs({ address: { skill, agent, run, view, caseId, study }, catalog }) {
   return html`
     <nav aria-label="Breadcrumbs">
       <a class="brand" href="#/"><${Icon} name="logo" />skilltrial</a>
-      ${skill && html`<a href="#/">All ${catalog?.noun ?? "skill"}s</a>`}
+      ${(skill || study) && html`<a href="#/">All ${catalog?.noun ?? "skill"}s</a>`}
       ${skill && html`<a href=${hrefOf({ skill, agent, run })}><bdi>${skill}</bdi></a>`}
       ${skill && view !== "result" && html`<span aria-current="page"><bdi>${caseId ?? view}</bdi></span>`}
     </nav>

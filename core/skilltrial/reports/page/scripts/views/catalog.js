@@ -6,6 +6,7 @@ import { Badge, toneOfVerdict } from "page/parts/lift.js";
 import { Notice, Notices, TROUBLES } from "page/parts/notices.js";
 import { Choices, Filter, matchesFilter } from "page/parts/table.js";
 import { AgentResults } from "page/views/rankings.js";
+import { StudyLinks } from "page/views/study.js";
 
 const NO_AGENT = "-";
 const VERDICTS = ["helps", "harms", "no-effect", "inconclusive"];
@@ -36,7 +37,8 @@ export function CatalogView({ catalog, address }) {
     ${troubles.map(notice => html`<${Trouble} notice=${notice} catalog=${catalog} hrefOfRow=${hrefOfRow} />`)}
     <${Notices} notices=${catalog.notices.filter(notice => !troubles.includes(notice))} catalog=${catalog} />
     ${catalog.unreadSkills > 0 && html`<${Unread} catalog=${catalog} />`}
-    ${catalog.results.length === 0 && !catalog.unreadSkills && html`
+    <${StudyLinks} studies=${catalog.studies} />
+    ${catalog.results.length === 0 && !catalog.unreadSkills && !catalog.studies.length && html`
       <${Notice} title="Nothing has been run yet." remedy="A run appears here as it starts." command="skilltrial run PATH" />
     `}
     ${rows.some(row => row.kind === "skill") && html`<${Tiles} rows=${rows} catalog=${catalog} address=${address} />`}

@@ -1,0 +1,65 @@
+"""The `route` and `improve` commands."""
+
+from pathlib import Path
+from typing import Any
+
+import skilltrial
+from skilltrial.reports.studies import StudyPage, page_of
+from skilltrial.studies.stored import Study
+from skilltrial_cli.exit_codes import EXIT_BLOCKED, EXIT_FAILED_CHECK
+from skilltrial_cli.interrupts import run_interruptibly
+from skilltrial_cli.output.files import write_output
+from skilltrial_cli.output.layout import plain, show, table_of
+from skilltrial_cli.output.progress import showing_progress
+from skilltrial_cli.output.terminal import note, one_line
+
+ROWS_SHOWN = 25
+
+
+def route_command(paths: tuple[Path, ...], as_json: bool, **given: Any) -> int:
+    with showing_progress() as on_event:
+        routing = run_interruptibly(skilltrial.route_async(*paths, on_event=on_event, **given))
+    _show(routing, as_json)
+    for failure in routing.gate_failures:
+        note(f"gate failed: {failure}")
+    for gap in routing.gate_gaps:
+        note(f"error: the gate cannot be decided: {gap}")
+    return EXIT_FAILED_CHECK if routing.gate_failures else EXIT_BLOCKED if routing.gate_gaps else 0
+
+
+def improve_command(path: Path, output: Path | None, as_json: bool, **given: Any) -> int:
+    with showing_progress() as on_event:
+        improvement = run_interruptibly(skilltrial.improve_async(path, on_event=on_event, **given))
+    _show(improvement, as_json)
+    if output and improvement.patch:
+        write_output(output, improvement.patch.encode())
+        note(f"Wrote {output}")
+    if improvement.is_proven:
+        note(
+            f"Applied to {path}."
+            if given["apply"]
+            else "No file has changed. Add --apply to change them; it repeats no trial."
+        )
+    elif given["apply"]:
+        note("Nothing is proven, so no file has changed.")
+    return EXIT_BLOCKED if improvement.outcome == "unproven" else 0
+
+
+def _show(study: Study, as_json: bool) -> None:
+    if as_json:
+        print(study.model_dump_json(indent=2))
+    else:
+        _show_page(page_of(study))
+
+
+def _show_page(page: StudyPage) -> None:
+    for section in page.tables:
+        table = table_of(section.headings, [])
+        for row in section.rows[:ROWS_SHOWN]:
+            table.add_row(*map(plain, row))
+        print(one_line(f"{section.title}:"))
+        rest = len(section.rows) - ROWS_SHOWN
+        show(table, [f"{rest:,} more are in --json and in `skilltrial report`.", ""] if rest > 0 else [])
+    if page.patch:
+        print(*map(one_line, page.patch.replace("\r\n", "\n").expandtabs().split("\n")), sep="\n")
+    print(*map(one_line, [page.headline, *page.remarks]), sep="\n")

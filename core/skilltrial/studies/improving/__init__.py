@@ -1,0 +1,1 @@
+"""Edits a skill, and keeps only what trials prove."""

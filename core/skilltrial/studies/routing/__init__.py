@@ -1,0 +1,1 @@
+"""Which skill of a catalog an agent chooses for each prompt."""

@@ -1,0 +1,1 @@
+"""`route` and `improve` on one machine."""

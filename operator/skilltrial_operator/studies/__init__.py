@@ -1,0 +1,1 @@
+"""A SkillSweep with `route`, and a SkillEvaluation with `improve`."""
