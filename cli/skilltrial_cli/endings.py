@@ -10,10 +10,11 @@ import click
 
 from skilltrial.errors import Blocked, InputError, Unavailable
 from skilltrial_cli.exit_codes import EXIT_BAD_INPUT, EXIT_BLOCKED, EXIT_INTERRUPTED
+from skilltrial_cli.help import GroupWithHeadings
 from skilltrial_cli.output.terminal import NoteHandler
 
 
-class CommandGroup(click.Group):
+class CommandGroup(GroupWithHeadings):
     """Each of its commands returns an exit code."""
 
     def invoke(self, ctx: click.Context) -> NoReturn:

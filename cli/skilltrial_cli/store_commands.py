@@ -5,9 +5,10 @@ from typing import Any
 import click
 
 from skilltrial_cli import flags
+from skilltrial_cli.help import CommandWithHeadings
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @flags.options(
     click.option("--period", metavar="P", help="2027, 2027-01, 2027-W03, 2027-01-18 or all.  [default: this month]"),
     click.option("--since", type=click.DateTime(["%Y-%m-%d"]), metavar="DAY", help="The first day, in UTC."),
@@ -31,7 +32,7 @@ def spend(**given: Any) -> int:
     return spend_command(**given)
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @flags.options(
     click.option(
         "--older-than",
@@ -59,7 +60,7 @@ def prune(**given: Any) -> int:
     return prune_command(**given)
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @flags.options(click.argument("destination"), flags.STORE)
 def backup(**given: Any) -> int:
     """Copy what is new in the store to DESTINATION, a folder or s3://bucket/folder. Trials may go on meanwhile."""
@@ -68,7 +69,7 @@ def backup(**given: Any) -> int:
     return backup_command(**given)
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @flags.options(click.argument("backup"), flags.STORE)
 def restore(**given: Any) -> int:
     """Copy from BACKUP what the store lacks. Its newer records stay."""

@@ -6,6 +6,7 @@ import click
 
 from skilltrial.model.studies import DEFAULT_CALLS_TO_CHOOSE
 from skilltrial_cli import flags
+from skilltrial_cli.help import CommandWithHeadings
 
 ON_THE_ENGINE = [
     *flags.MODELS,
@@ -18,7 +19,7 @@ ON_THE_ENGINE = [
 ]
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @flags.options(
     *flags.SKILLS,
     flags.several("--new", "new", "NAME", "Fail if this skill takes prompts from others. Repeatable."),
@@ -41,7 +42,7 @@ def route(**given: Any) -> int:
     return route_command(**given)
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @flags.options(
     click.argument("path", type=flags.EXISTING),
     flags.DATASETS,
