@@ -20,8 +20,11 @@ demo: $(VENV)/.demo
 check: lint test-fast
 
 # The image and then the cluster's tests take longest, so they start at once, and the others get the time that is left.
+# A machine that cannot start a cluster runs all the others, unless SKILLTRIAL_TEST_EVERYTHING is set, as it is in CI.
 test: install
-	$(MAKE) --jobs 3 test-cluster other-tests
+	@if obstacle=$$($(HARNESS).tools cluster-kind 2>&1); then $(MAKE) --jobs 3 test-cluster other-tests; \
+	elif [ -n "$$SKILLTRIAL_TEST_EVERYTHING" ]; then echo "$$obstacle"; exit 1; \
+	else $(MAKE) other-tests && printf '\nLEFT OUT: all of tests/cluster. %s\n' "$$obstacle"; fi
 
 other-tests: local-tools
 	nice -n 5 $(MAKE) --jobs 1 --old-file=local-tools check test-local test-online
@@ -36,7 +39,7 @@ test-fast: install
 	$(OFFLINE) $(BIN)/pytest --numprocesses 2 tests/fast
 
 test-local: local-tools
-	$(OFFLINE) $(BIN)/pytest --numprocesses 3 --durations 10 tests/local
+	$(OFFLINE) $(BIN)/pytest --numprocesses 3 --durations 10 -rfEs tests/local
 
 # These ask the package index.
 test-online: install

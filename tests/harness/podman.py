@@ -13,6 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
 from filelock import FileLock
 
 from harness.cluster import eventually
@@ -20,6 +21,7 @@ from harness.local import COMMAND
 from harness.tools import CACHE, conda, debian, debian_files
 from skilltrial_local.sandboxes.containers.recipes import DEFAULT_IMAGE, NODE_IMAGE
 
+NEEDS_ROOT = "The container tests start Podman in namespaces of its own, which needs root."
 STORAGE = Path(os.environ.get("SKILLTRIAL_TEST_PODMAN_STORAGE") or CACHE / "podman")  # A long run can have its own.
 NODE_LABEL = "stands-in-for=node"
 OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -81,6 +83,8 @@ class Podman:
 @contextlib.contextmanager
 def running():
     """The service sees none of the tests' folders, as an engine in a VM does not. Only its socket leads to it."""
+    if os.geteuid():
+        pytest.skip(NEEDS_ROOT)
     STORAGE.mkdir(parents=True, exist_ok=True)
     with (
         FileLock(STORAGE / "lock"),  # Tests count its containers, so they take turns.
@@ -118,7 +122,7 @@ def _import_stand_ins(podman):
 
 def prepare():
     if os.geteuid():
-        sys.exit("The container tests start Podman in namespaces of its own, which needs root.")
+        sys.exit(NEEDS_ROOT if os.environ.get("SKILLTRIAL_TEST_EVERYTHING") else 0)
     debian(["podman", "runc", "mmdebstrap"])
     with running() as podman, tempfile.TemporaryDirectory() as folder:
         _import_stand_ins(podman)

@@ -44,7 +44,7 @@ def cluster_kind():
         return "kind"
     raise SystemExit(
         "The cluster tests need Docker (for kind), or root on Debian with cgroup v1, or a disposable cluster named by"
-        " SKILLTRIAL_TEST_KUBECONFIG (see docs/development.md). `make test-local` needs none of these."
+        " SKILLTRIAL_TEST_KUBECONFIG (see docs/development.md)."
     )
 
 
@@ -135,4 +135,7 @@ def prepare(suite):
 
 
 if __name__ == "__main__":
-    prepare(sys.argv[1])
+    if sys.argv[1] == "cluster-kind":
+        print(cluster_kind())
+    else:
+        prepare(sys.argv[1])
