@@ -192,4 +192,4 @@ def test_the_manifests_in_the_docs_and_examples_are_accepted(release):
     manifests = [block for block in blocks("yaml") if block.startswith("apiVersion")]
     manifests += [path.read_text() for path in REPOSITORY.glob("examples/*.yaml")]
     arguments = ["--dry-run=server", "--validate=strict", "--filename=-"]
-    assert release.cluster.kubectl("apply", *arguments, stdin="---\n".join(manifests)).count("created") == 6
+    assert release.cluster.kubectl("apply", *arguments, stdin="---\n".join(manifests)).count("created") == 8

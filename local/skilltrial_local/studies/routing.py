@@ -6,7 +6,7 @@ from pydantic import Field
 
 from skilltrial.errors import InputError, printable
 from skilltrial.evaluation.catalog import OlderVersions
-from skilltrial.evaluation.starting import RunRequest
+from skilltrial.evaluation.starting import RunRequest, lease_subjects
 from skilltrial.model.studies import DEFAULT_CALLS_TO_CHOOSE, RouteSpec
 from skilltrial.store import open_store
 from skilltrial.store.records import write_archives
@@ -61,4 +61,4 @@ async def route_catalog(options: RouteOptions, on_event: OnEvent) -> Routing:
         request = request.with_changes(design=services.sandbox.pinned(RunRequest(plan, [])).plan.design)
         await write_archives(store, reader.inputs.values())
         host = LocalHost(services, options)
-        return await host.study(request.id, {request.subject}, lambda measurer: route(request, measurer))
+        return await host.study(request.id, lease_subjects(plan), lambda measurer: route(request, measurer))

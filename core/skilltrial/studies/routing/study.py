@@ -56,12 +56,9 @@ class RoutingRequest(Record):
     @property
     def plan(self) -> Plan:
         """It shows the models and the sandbox that the study needs, and is never run."""
-        return routing_plan(self.design, self.source, Setting([], self.catalog.prompts[:1]), self.settings.calls)[0]
-
-    @property
-    def subject(self) -> str:
-        """Two requests that differ in this share none of the trials with the whole catalog."""
-        return fingerprint(self.catalog.skills)[:12]
+        return routing_plan(
+            self.design, self.source, Setting(self.catalog.skills, self.catalog.prompts[:1]), self.settings.calls
+        )[0]
 
     @property
     def id(self) -> str:
