@@ -17,6 +17,7 @@ from skilltrial.model.cases import Case, Check, PinnedSkill
 from skilltrial.model.trajectory import ToolCall
 from skilltrial.scoring.stopping import StoppingRule
 from skilltrial.studies.improving.copied_answers import copied_answer
+from skilltrial.studies.improving.neighbours import skills_beside
 from skilltrial.studies.improving.removals import removals_of
 from skilltrial.studies.improving.versions import Edit, Version, patch_of
 from skilltrial.suite.files import File, Tree
@@ -160,6 +161,24 @@ async def test_an_evaluation_trims_through_a_suspension_and_an_operators_restart
     assert "-## History" in status["improvement"]["patch"]
     assert len(cluster.agents.jobs) == len(cluster.store.records("executions"))
     assert (condition(status, "Complete")["status"], cluster.kube.pods) == ("True", {})
+
+
+async def test_a_failed_study_names_its_fault_and_goes_on_when_asked(cluster):
+    cluster.agents.breaks = lambda _: True
+    async with cluster.operator():
+        await cluster.evaluate("trim", **trimming())
+        assert condition(await reaches(cluster, "trim", "Failed"), "Failed")["reason"] == "SandboxFailed"
+        cluster.agents.breaks = lambda _: False
+        await cluster.annotate("trim", retry="1")
+        assert (await reaches(cluster, "trim", "Complete"))["improvement"]["outcome"] == "trimmed"
+
+
+def test_the_projects_beside_a_repository_are_no_neighbours(tmp_path):
+    write_files(tmp_path, {"one/SKILL.md": "", "two/SKILL.md": "", "two/.git/HEAD": "", "other/README.md": ""})
+    assert (skills_beside(tmp_path / "one"), skills_beside(tmp_path / "two")) == (
+        [tmp_path / "one", tmp_path / "two"],
+        [],
+    )
 
 
 async def test_an_evaluation_stops_at_its_cap_goes_on_when_that_is_raised_and_names_too_few_cases(cluster):

@@ -1,6 +1,7 @@
 """`route`, with real sandboxes and agents, and a stand-in that chooses by the words of the listed descriptions."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -98,6 +99,20 @@ def test_each_cli_is_stopped_at_its_choice_and_says_what_it_lists(laptop, model,
     assert len(model.requests) == 1 + 2 + 1
     if agent == "codex":  # It skips a file that begins with a byte order mark.
         assert by_name(finished)["unseen"]["listing"] == "unlisted"
+
+
+def test_it_notices_that_claude_code_cuts_a_long_list(laptop, model):
+    model.act = Chooser()
+    rivals = {
+        f"rival-{n}/SKILL.md": f"---\nname: rival-{n}\ndescription: {f'Topic {n}. ' * 80}\n---\n" for n in range(150)
+    }
+    write_files(laptop.folder / "skills", rivals | topic_skill("harbour", "tides"))
+    printed = laptop.command("route", "skills", "--agent=claude-code", "--no-growth", *laptop.model).stdout
+    shown = sum(f"Topic {n}. " * 79 in json.dumps(model.requests[0]) for n in range(150))
+    assert shown < 150
+    assert re.search(
+        rf"cuts its list of skills: it shortens or drops ({150 - shown}|{151 - shown}) descriptions", printed
+    )
 
 
 def test_it_holds_the_cap_and_resumes_after_it_and_after_an_interrupt(laptop, model, catalog, hold):

@@ -96,11 +96,10 @@ def _routing_remarks(agent: AgentRouting) -> Iterator[str]:
     label = _label(agent)
     if agent.description_tokens is not None:
         yield f"The catalog adds {agent.description_tokens:,} tokens to every request of {label}."
-    if agent.shortened_skills or agent.unlisted_skills:
-        yield (
-            f"{label} cuts its list of skills: it shortens or drops {counted(agent.shortened_skills, 'description')},"
-            f" and does not name {counted(agent.unlisted_skills, 'skill')} at all."
-        )
+    cuts = [f"shortens or drops {counted(agent.shortened_skills, 'description')}"] if agent.shortened_skills else []
+    cuts += [f"does not name {counted(agent.unlisted_skills, 'skill')} at all"] if agent.unlisted_skills else []
+    if cuts:
+        yield f"{label} cuts its list of skills: it {', and '.join(cuts)}."
     if agent.failed_trials:
         yield f"{counted(agent.failed_trials, 'trial')} of {label} failed or were lost, and count in no figure."
 

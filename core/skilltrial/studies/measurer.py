@@ -13,6 +13,7 @@ from skilltrial.evaluation.results import RunResults, results_of_run
 from skilltrial.evaluation.states import save_state
 from skilltrial.model.phases import Problem, Reason
 from skilltrial.model.plan import Plan
+from skilltrial.model.records import Fault
 from skilltrial.ports import Budget
 from skilltrial.store import layout
 from skilltrial.store.index import RunRef
@@ -26,9 +27,9 @@ from skilltrial.util.retry import retry
 class StudyStopped(Blocked):
     """A cap or a failure has stopped it. Everything that it has paid for is stored, and it resumes from there."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, fault: Fault | None = None) -> None:
         super().__init__(problem.message)
-        self.problem = problem
+        self.problem, self.fault = problem, fault
 
 
 class RunHost(Protocol):
@@ -66,13 +67,15 @@ class Measurer:
             runs.extend(self._host.start(run, position) for position, run in enumerate(stored))
             await self._host.await_rest(runs)
             results = [results_of_run(run) for run in runs]
+            faults = [run.failure for run in runs if run.phase == "Failed" and not run.is_stopped_by_others]
             for run, own in zip(runs, results, strict=True):
                 if own.phase == "Failed":
                     await save_state(self.store, run, own.results)
         finally:
             await asyncio.gather(*map(self._engine.remove, runs))
         if problems := [own.problem for own in results if own.problem]:
-            raise StudyStopped(min(problems, key=lambda problem: problem.reason is not Reason.STOPPED))
+            gravest = min(problems, key=lambda problem: problem.reason is not Reason.STOPPED)
+            raise StudyStopped(gravest, next(iter(faults), None))
         for own in results:
             self.costs.add_run(own)
         return results

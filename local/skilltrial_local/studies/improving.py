@@ -14,14 +14,13 @@ from skilltrial.model.studies import DEFAULT_CALLS_TO_CHOOSE, ImproveSpec
 from skilltrial.store import open_store
 from skilltrial.store.leases import leased
 from skilltrial.store.records import write_archives
-from skilltrial.studies.improving.neighbours import read_neighbours
+from skilltrial.studies.improving.neighbours import read_neighbours, skills_beside
 from skilltrial.studies.improving.results import Improvement
 from skilltrial.studies.improving.study import ImprovementRequest, improve, require_improvable, routes_neighbours
 from skilltrial.studies.measurer import StudyStopped
 from skilltrial.studies.routing.catalog import Catalog, CatalogReader
 from skilltrial.studies.routing.trials import Setting, routing_plan
 from skilltrial.suite import Suite
-from skilltrial.suite.skills import manifest_of
 from skilltrial.util.atomic_write import atomic_write
 from skilltrial.util.threads import in_thread
 from skilltrial_local.checking import LocalChecker
@@ -104,8 +103,7 @@ def _settings_and_models(options: ImproveOptions) -> tuple[ImproveSpec, Mapping[
 
 def _neighbours(options: ImproveOptions, reader: CatalogReader, folder: Path, suite: Suite) -> Catalog:
     """Those of the catalog, or else the skills in the folders beside the skill's own."""
-    beside = [path for path in sorted(folder.resolve().parent.iterdir()) if path.is_dir() and manifest_of(path)]
-    paths = (options.catalog,) if options.catalog else tuple(beside)
+    paths = (options.catalog,) if options.catalog else tuple(skills_beside(folder.resolve()))
     return read_neighbours(reader, folder, suite, LocalSource(paths, (), options.store).skills())
 
 

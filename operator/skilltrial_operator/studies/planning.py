@@ -10,12 +10,11 @@ from skilltrial.evaluation.inspection import Inspection
 from skilltrial.model.plan import Plan
 from skilltrial.model.specs import EvaluationSpec
 from skilltrial.store.records import write_archives
-from skilltrial.studies.improving.neighbours import read_neighbours
+from skilltrial.studies.improving.neighbours import read_neighbours, skills_beside
 from skilltrial.studies.improving.study import ImprovementRequest, require_improvable, routes_neighbours
 from skilltrial.studies.routing.catalog import Catalog, CatalogReader
 from skilltrial.studies.routing.study import RoutingRequest
 from skilltrial.suite import Suite
-from skilltrial.suite.skills import manifest_of
 from skilltrial_operator.builds.case_images import ImagesAwaited
 from skilltrial_operator.context import Context
 from skilltrial_operator.evaluation.designs import Granted
@@ -72,8 +71,7 @@ async def improvement_request(
 
 
 def _beside(source: Checkout) -> list[Path]:
-    siblings = [] if source.folder == source.root else sorted(source.folder.parent.iterdir())
-    return [path for path in siblings if path.is_dir() and not path.is_symlink() and manifest_of(path)]
+    return [] if source.folder == source.root else skills_beside(source.folder)
 
 
 def _neighbours(reader: CatalogReader, suite: Suite, source: Checkout, folders: list[Path]) -> Catalog:

@@ -130,7 +130,7 @@ class StudyReconciler(Reconciler[Status]):
         except StudyStopped as stop:
             if stop.problem.reason is Reason.CAPPED:
                 return self._in_phase("Capped", Reason.CAPPED, f"{stop}; {CAP_REMEDY}")
-            return interrupted(self._counted(), self._applied, as_fault(Refusal(stop.problem)))
+            return interrupted(self._counted(), self._applied, stop.fault or as_fault(Refusal(stop.problem)))
         except Exception as error:
             cause = str(error) if isinstance(error, Unavailable) else as_fault(error)
             return interrupted(self._counted(), self._applied, cause)

@@ -56,7 +56,8 @@ class Site:
     async def _known_namespaces(self) -> list[str]:
         if self._watch_namespaces:
             return sorted(self._watch_namespaces)
-        listings = await in_batches(self._store_of(ALL_NAMESPACES).folders, [layout.RESOURCES, layout.EVALUATIONS_V1])
+        tops = [layout.RESOURCES, layout.ROUTINGS, layout.EVALUATIONS_V1]
+        listings = await in_batches(self._store_of(ALL_NAMESPACES).folders, tops)
         return sorted({layout.name_of(folder) for folders in listings for folder in folders})
 
     async def _library_for(self, request: web.Request) -> Library:

@@ -1,5 +1,6 @@
 """The skills whose prompts a new description must leave alone."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,6 +8,16 @@ from pathlib import Path
 from skilltrial.evaluation.catalog import SkillInput
 from skilltrial.studies.routing.catalog import Catalog, CatalogReader
 from skilltrial.suite import Suite
+from skilltrial.suite.skills import manifest_of
+
+
+def skills_beside(folder: Path) -> list[Path]:
+    """Beside a repository lie other projects, whose prompts nobody has agreed to send to a model."""
+    found = []
+    for path in [] if (folder / ".git").exists() else sorted(folder.parent.glob("*")):
+        with contextlib.suppress(OSError):  # Another user's folder cannot be read.
+            found += [path] if path.is_dir() and not path.is_symlink() and manifest_of(path) else []
+    return found
 
 
 def read_neighbours(reader: CatalogReader, folder: Path, suite: Suite, others: Iterable[SkillInput]) -> Catalog:

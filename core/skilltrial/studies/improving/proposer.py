@@ -113,7 +113,7 @@ class ModelProposer:
             raise StudyStopped(Problem(reason=Reason.CAPPED, message="stopped at the money cap"))
         if status != 200:
             cause = fault.message if fault else f"{status}: {body[:300].decode(errors='replace')}"
-            raise StudyStopped(Problem(reason=Reason.STOPPED, message=f"the proposer's model failed: {cause}"))
+            raise StudyStopped(Problem(reason=Reason.STOPPED, message=f"the proposer's model failed: {cause}"), fault)
         try:
             return Proposal(edit=read_lists(body, Edit, request)[-1][-1], usage=usage)
         except ValueError as error:
