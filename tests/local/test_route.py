@@ -70,12 +70,12 @@ def test_recall_falls_as_rivals_are_added_and_a_late_choice_counts_within_the_ca
 
 def test_the_gate_fails_a_new_skill_that_takes_prompts_but_not_one_chosen_once_by_chance(laptop, model, catalog):
     write_files(laptop.folder / "old", topic_catalog())
-    write_files(catalog, topic_skill("a-thief", THIEF, ["Sell stamps"]) | topic_skill("polite", "stamps albums"))
+    write_files(catalog, topic_skill("a-thief", THIEF, ["Catch a thief"]) | topic_skill("polite", "stamps albums"))
     failed = route(laptop, "--no-growth", "--baseline=old")
     assert (failed.returncode, failed.json["newSkills"]) == (1, ["a-thief", "polite"])
     (failure,) = failed.json["gateFailures"]
     assert failure.startswith("a-thief takes prompts")
-    assert "in 0 of 24 fresh trials, and without the change in 24" in failure
+    assert "harbour/p2, invoices/p0, in 24 of 24 fresh trials" in failure
 
     steady, flukes = model.act, ["polite"]
     model.act = Chooser(lambda prompt, _: flukes.pop() if "roses" in prompt and flukes else "gardens")
@@ -130,6 +130,7 @@ def test_it_holds_the_cap_and_resumes_after_it_and_after_an_interrupt(laptop, mo
         eventually(lambda: hold.waiting)
         process.stop(signal.SIGINT)
         hold.release()
+        process.communicate()
     assert process.returncode == 130
     assert route(laptop, *priced).json["agents"][0]["trials"] == 10
     assert len(model.requests) == 12 + 1 + 1

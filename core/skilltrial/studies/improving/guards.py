@@ -11,7 +11,7 @@ from skilltrial.model.findings import Finding, ValidationPolicy
 from skilltrial.studies.improving.copied_answers import WORD, copied_answer
 from skilltrial.studies.improving.versions import Version
 from skilltrial.studies.routing.catalog import Catalog, ListedSkill, Prompt
-from skilltrial.studies.routing.confirming import confirmed_harm
+from skilltrial.studies.routing.confirming import confirmed_taking
 from skilltrial.studies.routing.trials import Router, Setting
 
 NEAREST_PROMPTS = 40
@@ -70,9 +70,9 @@ class NeighbourGuard:
         (trials,) = await self._router.send([Setting(now, prompts)])
         if not trials:
             return "no trial shows whether it takes prompts from other skills"
-        suspects = [t.prompt for t in trials if new.name in t.chosen and not t.prompt.is_routed_well(t.chosen)]
-        harm = await confirmed_harm(self._router, before, now, suspects)
-        return harm and f"it takes prompts that are not meant for it: {harm}"
+        suspects = [t.prompt for t in trials if t.prompt.is_misdirected_to(new.name, t.chosen)]
+        taking = await confirmed_taking(self._router, new.name, suspects, now, before)
+        return taking and f"it takes prompts that are not meant for it: {taking}"
 
     def _prompts_at_risk(self, skill: ListedSkill) -> list[Prompt]:
         """Its negative cases, and those of the others' prompts that share most words with the description."""

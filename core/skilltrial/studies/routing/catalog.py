@@ -43,14 +43,14 @@ class Prompt(Schema):
     wanted: list[str] = []  # Choosing any of these is right.
     unwanted: list[str] = []  # It is a negative case of these.
 
-    def is_routed_well(self, chosen: Collection[str]) -> bool:
-        return (not self.wanted or self.reaches_its_skill(chosen)) and set(self.unwanted).isdisjoint(chosen)
-
     def reaches_its_skill(self, chosen: Collection[str]) -> bool:
         return not set(self.wanted).isdisjoint(chosen)
 
     def is_taken_by(self, skill: str, chosen: Collection[str]) -> bool:
         return bool(self.wanted) and skill in chosen and not self.reaches_its_skill(chosen)
+
+    def is_misdirected_to(self, skill: str, chosen: Collection[str]) -> bool:
+        return self.is_taken_by(skill, chosen) or (skill in chosen and skill in self.unwanted)
 
 
 class Catalog(Schema):
@@ -59,10 +59,8 @@ class Catalog(Schema):
     problems: list[str] = []
 
     def with_skill(self, skill: ListedSkill) -> list[ListedSkill]:
-        return sorted([skill, *self.without(skill.name)], key=lambda each: each.name)
-
-    def without(self, name: str) -> list[ListedSkill]:
-        return [skill for skill in self.skills if skill.name != name]
+        others = (each for each in self.skills if each.name != skill.name)
+        return sorted([skill, *others], key=lambda each: each.name)
 
 
 class CatalogReader:

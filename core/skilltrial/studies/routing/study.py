@@ -15,7 +15,7 @@ from skilltrial.model.studies import RouteSpec
 from skilltrial.store import layout
 from skilltrial.studies.measurer import Measurer, StudyStopped
 from skilltrial.studies.routing.catalog import Catalog, Prompt
-from skilltrial.studies.routing.confirming import confirmed_harm
+from skilltrial.studies.routing.confirming import confirmed_taking
 from skilltrial.studies.routing.figures import overall_recall, skill_figures, worst_takers
 from skilltrial.studies.routing.growth import recall_by_size
 from skilltrial.studies.routing.results import AgentRouting, Routing, SkillRouting, Unrouted
@@ -148,10 +148,8 @@ class _AgentStudy:
 
     async def _gate(self, name: str, trials: Sequence[Routed]) -> None:
         suspects = {t.prompt.case.id: t.prompt for t in trials if t.prompt.is_taken_by(name, t.chosen)}
-        # Only what it takes from others is held against it here, and not its own negative cases.
-        prompts = [prompt.with_changes(unwanted=[]) for prompt in suspects.values()]
-        if harm := await confirmed_harm(self._router, self._catalog.without(name), self._catalog.skills, prompts):
-            self.gate_failures.append(f"{name} takes prompts from other skills under {self._label}: {harm}")
+        if taking := await confirmed_taking(self._router, name, list(suspects.values()), self._catalog.skills):
+            self.gate_failures.append(f"{name} takes prompts from other skills under {self._label}: {taking}")
 
     async def _description_tokens(self, trial: Routed) -> int | None:
         """The same prompt is sent once more, to an agent without skills."""
