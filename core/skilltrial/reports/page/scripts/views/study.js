@@ -9,14 +9,14 @@ const ROWS_WORTH_A_FILTER = 10;
 
 export function StudyLinks({ studies }) {
   return studies.length > 0 && html`
-    <section aria-label="Routing and improvements" class="panels">
+    <div class="panels equal">
       ${studies.map(study => html`
         <div key=${study.id} class="card panel">
           <h3><a href=${hrefOf({ study: study.id })}><bdi>${study.title}</bdi></a></h3>
           <p>${study.failures.length > 0 && "The gate failed. "}${study.headline}</p>
         </div>
       `)}
-    </section>
+    </div>
   `;
 }
 
@@ -50,7 +50,7 @@ function StudyTable({ title, headings, rows, address }) {
   }));
   const matching = rows.map((cells, id) => ({ id, cells })).filter(row => matchesFilter(address, ...row.cells));
   return html`
-    <section aria-label=${title}>
+    <section class="study" aria-label=${title}>
       <h2>${title}</h2>
       <${Table} label=${title} columns=${columns} rows=${matching} address=${address} />
     </section>
