@@ -50,6 +50,16 @@ def test_the_quick_start_walks_the_loop_and_quotes_what_it_prints(model, tmp_pat
     assert command("plan", "skills/pdf", "--json").json["skills"][0]["cases"] == 10
 
 
+def test_the_guide_to_cases_quotes_what_plan_prints(tmp_path, monkeypatch):
+    guide = [REPOSITORY / "docs/writing-cases.md"]
+    (skill,), (dataset,), (line,), (quote,) = (blocks(kind, guide) for kind in ("markdown", "json", "sh", "text"))
+    write_files(tmp_path / "skills/expenses", {"SKILL.md": skill, "evals/evals.json": dataset})
+    monkeypatch.chdir(tmp_path)
+    done = command(*shlex.split(line)[1:])
+    assert done.returncode == 0
+    assert done.stdout.endswith(quote)
+
+
 def page_of_viewer(laptop):
     with laptop.start("view") as process:
         with urllib.request.build_opener(urllib.request.HTTPCookieProcessor).open(process.stdout.readline()) as page:
