@@ -63,6 +63,8 @@ async def fill(store):
         with pytest.raises(Blocked, match="full"):
             while True:
                 await store.create(f"filling/{uuid.uuid4().hex}", bytes(size))
+    # MinIO looks at its disk once a second. Until it has seen that it is full, it keeps what is deleted for minutes.
+    await asyncio.sleep(2)
 
 
 async def await_room(store):
