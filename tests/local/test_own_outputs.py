@@ -9,6 +9,8 @@ import tarfile
 
 import pytest
 
+from harness.choosing import topic_skill
+from harness.improvable import PADDING
 from harness.local import COMMAND, Laptop, serving
 from harness.scripted_model import ScriptedModel
 from harness.skills import FACT, TOKEN, cases, manifest, skill_files, write_files
@@ -93,7 +95,8 @@ def test_a_file_of_the_authors_causes_new_trials(measured):
     assert measured.calls_of_another_run() > 0
 
 
-@pytest.mark.parametrize("kind", FORMATS)
+# A patch needs a study, and is tested with those.
+@pytest.mark.parametrize("kind", [kind for kind in FORMATS if kind != "patch"])
 def test_a_report_in_any_format_causes_no_new_trials(measured, kind):
     variants = {"whole": [], "gated.md": ["--min-lift", "100"], "shared.txt": ["--share"]}
     if kind == "agentskills":
@@ -103,6 +106,27 @@ def test_a_report_in_any_format_causes_no_new_trials(measured, kind):
     assert {path.name for path in (measured.folder / "out").iterdir()} == set(variants)
     assert given_files(measured.folder) == ["SKILL.md"]
     assert measured.calls_of_another_run() == 0
+
+
+def test_a_saved_bill_is_no_part_of_the_skill(measured):
+    for number, options in enumerate([[], ["--json"], ["--csv"], ["--by=day"], ["--period=all", "--json"]]):
+        save_in_every_way(measured.folder / "logs", number, measured.laptop.command("spend", *options).stdout)
+    assert given_files(measured.folder) == ["SKILL.md"]
+
+
+def test_what_route_and_improve_write_is_no_part_of_the_skill(laptop):
+    skill = write_files(laptop.folder / "demo", skill_files(cases(4), body=f"{FACT}\n{PADDING}"))
+    write_files(laptop.folder / "skills", topic_skill("harbour", "tides") | topic_skill("trains", "tickets"))
+    route = ["route", "skills", *laptop.model, "--no-growth"]
+    improve = ["improve", "demo", *laptop.model, "--agent=chat", "--trim", "--margin=40", "--pairs=12"]
+    for number, arguments in enumerate([route, [*route, "--json"], improve, [*improve, "--json"]]):
+        done = laptop.command(*arguments)
+        assert done.returncode == 0, done.stderr
+        save_in_every_way(skill / "logs", number, done.stdout)
+        write_files(skill, {f"both-{number}.md": done.stderr + done.stdout})
+    reports = [f"--output=demo/found.{kind}" for kind in ("html", "md", "json", "patch")]
+    assert laptop.command("report", *reports).returncode == 0
+    assert given_files(skill) == ["SKILL.md"]
 
 
 @pytest.mark.parametrize(

@@ -24,11 +24,12 @@ SKILL_ROW = _json(r"\{", '"skills":', r"\[", r"\{", r'(?:"format": ?\d+,)?', f'"
 
 # Each signature matches from the start of a line.
 SIGNATURES = {
-    "an HTML report": r"<!doctype html>\n(?:<(?:html|meta) .*\n){1,10}<title>Skill Lift: ",
+    "an HTML report": r"<!doctype html>\n(?:<(?:html|meta) .*\n){1,10}<title>(?:Skill Lift: |Routing and improvements<)",
     "a Markdown report": (
         r"# Skill Lift: .*\n\n(?:> \*\*Note:\*\* |\*\*Gate (?:passed|failed|undecided)\.|## Ranking for "
         r"|## Not finished\n|## .*\n\n\*\*Lift |### (?:Not tested|Frozen)\n|Scores and lift are in points)"
     ),
+    "a Markdown report of studies": r"# Routing and improvements\n\n(?:> \*\*Note:\*\* |## (?:Routing|Improvement): )",
     "a JSON report": _json(r"\{", r'"format": ?\d+,', r'"caveats": ?\['),
     "a JUnit report": r'(?:<\?xml [^>\n]*>\s*)?<testsuites name="skilltrial"',
     "a CSV report": _csv_headings("skill agent model phase verdict lift low high"),
@@ -95,6 +96,16 @@ SIGNATURES = {
     "findings in JSON": _json(SKILL_ROW, f'"path": ?{TEXT},', '"passed": ?(?:true|false),', '"incomplete":'),
     "a list of runs": r"[0-9a-f]{6,20}  \d{4}-\d\d-\d\d \d\d:\d\d  .{1,64}@[0-9a-f]{8}  ",
     "a list of runs in JSON": _json(r"\{", '"runs":', r"\[", r"\{", '"run": ?"[0-9a-f]+",', '"planned":'),
+    "a routing": r"Skills under .{1,500}, the worst first:\n" + _headings("Skill", "Prompts", "Recall"),
+    "a routing in JSON": _json(r"\{", r'"format": ?\d+,', f'"origin": ?{TEXT},', '"resource":'),
+    "an improvement": r"Changes tried:\n" + _headings("Round", "Outcome", "Pairs"),
+    "an improvement in JSON": _json(
+        r"\{", r'"format": ?\d+,', f'"skill": ?{TEXT},', f'"agent": ?{TEXT},', MORE_FIELDS + '"gainOnSimilarTasks":'
+    ),
+    "a patch": r"A patch from `skilltrial improve`\.\n",
+    "a bill": r"(?:(?:Month|Day|Namespace|Model|Skill|Role)[ |]+){0,6}" + _headings("Calls", "Tokens in", "Tokens out"),
+    "a bill in JSON": _json(r"\{", f'"since": ?(?:{TEXT}|null),', f'"until": ?(?:{TEXT}|null),', '"rows":'),
+    "a bill in CSV": r'"?since"?,"?until"?,[a-z",]{0,80}calls"?,"?unpriced_calls',
     "the output of bless": r"Wrote .*blessed\.json; commit it\.",
     "the output of bless in JSON": _json(r"\{", '"files":', r"\[", r'"[^"\n]*blessed\.json"'),
     "the output of generate": (
@@ -117,6 +128,9 @@ SIGNATURES = {
         r"|Created Skill(?:Evaluation|Sweep) \S+/\S+\.\n"
         r"|[\d,]+ trials? (?:came from the store|were stored by an earlier release)"
         r"|\S.{0,63}: changed since the last run: "
+        r"|\S.{0,300}: [\d,]+ prompts, with [\d,]+ skills installed\.\n"
+        r"|Cases: \d+ for training, \d+ for validation, \d+ sealed\.\n"
+        r"|1\. Remove the (?:section|file) .{1,500}: (?:kept|not kept|refused), as "
         r"|Another command is measuring the same skills|Resuming the fresh trials that"
         r"|Released \$[\d.,]+ that was held for calls|the store's \S+ is damaged, and"
         r"|Stopping once the calls in flight have settled"

@@ -14,6 +14,8 @@ from skilltrial.suite.skills import FRONT_MATTER_AS_SAVED
 
 DESCRIPTION = re.compile(r"^description:.*(?:\n(?:[ \t].*|(?=\n+[ \t])))*", re.MULTILINE | re.IGNORECASE)
 LINE = re.compile(r"[^\n]*\n|[^\n]+")  # `str.splitlines` also breaks at characters that `patch` does not.
+# By this line, a patch that is saved in the skill's folder is told from the skill's own files.
+PATCH_HEADING = "A patch from `skilltrial improve`.\n"
 
 
 class Replacement(BaseModel, defer_build=True):
@@ -85,7 +87,8 @@ def patch_of(original: Version, changes: Mapping[str, str | None]) -> str:
         for line in difflib.unified_diff(LINE.findall(original.text(path)), LINE.findall(text or ""), *names):
             yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
 
-    return "".join(line for path, text in changes.items() for line in lines(path, text))
+    diff = "".join(line for path, text in changes.items() for line in lines(path, text))
+    return diff and PATCH_HEADING + diff
 
 
 def _described(front_matter: str, description: str) -> str:
