@@ -24,7 +24,9 @@ SKILL_ROW = _json(r"\{", '"skills":', r"\[", r"\{", r'(?:"format": ?\d+,)?', f'"
 
 # Each signature matches from the start of a line.
 SIGNATURES = {
-    "an HTML report": r"<!doctype html>\n(?:<(?:html|meta) .*\n){1,10}<title>(?:Skill Lift: |Routing and improvements<)",
+    "an HTML report": (
+        r"<!doctype html>\n(?:<(?:html|meta) .*\n){1,10}<title>(?:Skill Lift: |Routing and improvements<)"
+    ),
     "a Markdown report": (
         r"# Skill Lift: .*\n\n(?:> \*\*Note:\*\* |\*\*Gate (?:passed|failed|undecided)\.|## Ranking for "
         r"|## Not finished\n|## .*\n\n\*\*Lift |### (?:Not tested|Frozen)\n|Scores and lift are in points)"
