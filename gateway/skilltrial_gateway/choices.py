@@ -5,13 +5,14 @@ import html
 import json
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
 from skilltrial.grading.actions import skills_called, skills_invoked
 from skilltrial.model.records import AgentOutput, Choice
 from skilltrial.model.trajectory import AgentDescription, Step, ToolCall, Trajectory
 from skilltrial.ports import Job
+from skilltrial.util.json_values import strings_in
 from skilltrial_gateway.exchange import Forward
 from skilltrial_gateway.live_steps import MALFORMED, LiveStep, steps_of_reply
 from skilltrial_gateway.protocols import Dialect
@@ -62,7 +63,7 @@ class ChoiceWatcher:
     def _first_request(self, body: object, tokens: int) -> Choice:
         """Agents escape and wrap descriptions in their own ways, so only the letters are compared."""
         job = self._job
-        text = "\n".join(_strings_in(body)).replace(job.prompt, "")
+        text = "\n".join(strings_in(body)).replace(job.prompt, "")
         letters = _letters(text)
         cut = [(at, skill) for at, skill in enumerate(job.skills) if _letters(skill.description) not in letters]
         unlisted = [at for at, skill in cut if not re.search(rf"{re.escape(skill.name)}(?![\w-])", text)]
@@ -95,14 +96,6 @@ def _tool_call(step: LiveStep) -> ToolCall:
         arguments = json.loads(step.text)
     given = arguments if isinstance(arguments, dict) else {"input": step.text}
     return ToolCall(tool_call_id=str(step.call_id), function_name=str(step.tool), arguments=given)
-
-
-def _strings_in(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings_in(item)
 
 
 def _letters(text: str) -> str:

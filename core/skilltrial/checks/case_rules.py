@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from skilltrial.checks.subject import Subject
-from skilltrial.grading.mechanical import Ungradable, grade_answer
+from skilltrial.grading.mechanical import is_passed_by
 from skilltrial.model.cases import Case, Check
 from skilltrial.model.findings import Finding, Severity, excerpt
 
@@ -93,12 +93,7 @@ def _leaks(case: Case, taught: dict[str, str]) -> Iterator[CaseProblem]:
 
 
 def _passes(check: Check, answer: str) -> bool:
-    if check.kind not in ("contains_phrase", "contains_pattern") or check.file:
-        return False
-    try:
-        return bool(grade_answer(check, answer)[0])
-    except Ungradable:
-        return False
+    return check.kind in ("contains_phrase", "contains_pattern") and not check.file and is_passed_by(check, answer)
 
 
 def _words(text: str) -> str:

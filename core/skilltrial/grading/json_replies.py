@@ -4,12 +4,13 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from skilltrial.grading.json_calls import Json
 from skilltrial.grading.reasoning import without_marked_reasoning
+from skilltrial.util.json_values import strings_in
 from skilltrial.util.schema import explain
 
 OPENING = re.compile(r'\{\s*"|\[\s*\{')
@@ -123,15 +124,7 @@ def _material(request: Json, required: set[str]) -> list[str]:
     """The letters of each text in the request's document that could hold an entry."""
     content = request["messages"][-1]["content"]
     document = json.loads(content if isinstance(content, str) else content[0]["text"])
-    return [text for text in map(_letters, _strings_in(document)) if all(_letters(name) in text for name in required)]
-
-
-def _strings_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings_in(item)
+    return [text for text in map(_letters, strings_in(document)) if all(_letters(name) in text for name in required)]
 
 
 def _is_quoted(entry: Json, source: str, material: list[str]) -> bool:

@@ -38,6 +38,14 @@ def grade_answer(check: Check, answer: str) -> Outcome:
     return _grade_contents(check, {"the answer": Content.of_text(answer)})
 
 
+def is_passed_by(check: Check, answer: str) -> bool:
+    """A check that cannot be graded is not passed."""
+    try:
+        return bool(grade_answer(check, answer)[0])
+    except Ungradable:
+        return False
+
+
 async def grade_files(check: Check, report: AgentOutput, workdir: str, converter: Converter) -> Outcome:
     wanted = re.sub(r"\A(~|\$HOME|\$\{HOME\})(?=/)", HOME, check.file or "")
     wanted = posixpath.normpath(wanted).removeprefix(f"{workdir}/")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from skilltrial.grading.mechanical import Ungradable, grade_answer
-from skilltrial.model.cases import Case, Check
+from skilltrial.grading.mechanical import is_passed_by
+from skilltrial.model.cases import Case
 
 WORDS_IN_A_PASSAGE = 8
 WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]|[^\W_]+")  # Some scripts have no spaces between words.
@@ -21,7 +21,9 @@ def copied_answer(original: str, edited: str, cases: Iterable[Case]) -> str | No
         texts = (*case.written_messages, case.reference or "", *(c.text for c in case.checks if not c.usage))
         if any(piece in after and piece not in before for piece in (*answers, *_passages(texts))):
             return case.id
-        if any(_is_passed_by(check, edited) and not _is_passed_by(check, original) for check in case.checks):
+        # An agent could pass such a pattern by repeating the skill's text.
+        patterns = (c for c in case.checks if c.kind == "contains_pattern" and not (c.negated or c.usage))
+        if any(is_passed_by(check, edited) and not is_passed_by(check, original) for check in patterns):
             return case.id
     return None
 
@@ -40,16 +42,6 @@ def _passages(texts: Iterable[str]) -> Iterator[str]:
     for words in (_words(text).split() for text in texts):
         for start in range(len(words) - WORDS_IN_A_PASSAGE + 1):
             yield f" {' '.join(words[start : start + WORDS_IN_A_PASSAGE])} "
-
-
-def _is_passed_by(check: Check, text: str) -> bool:
-    """Whether an agent would pass a pattern by repeating the text."""
-    if check.kind != "contains_pattern" or check.negated or check.usage:
-        return False
-    try:
-        return bool(grade_answer(check, text)[0])
-    except Ungradable:
-        return False
 
 
 def _words(text: str) -> str:
