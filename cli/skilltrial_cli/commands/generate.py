@@ -17,12 +17,12 @@ from skilltrial.model.models import Model, require_prices
 from skilltrial.model.records import NO_USAGE, TrialLabel, Usage
 from skilltrial.model.specs import Agent
 from skilltrial.ports import Budget, TokenRequest
-from skilltrial.reports.task_wording import counted
 from skilltrial.store.folder import FolderStore
 from skilltrial.suite.dataset_files import find_datasets, likely_datasets
 from skilltrial.suite.documents import read_text
 from skilltrial.suite.files import confine
 from skilltrial.suite.skills import Skill, child_named, distinct_skills, read_skill
+from skilltrial.util.wording import counted
 from skilltrial_cli.exit_codes import EXIT_BAD_INPUT, EXIT_BLOCKED
 from skilltrial_cli.output.terminal import note, one_line
 from skilltrial_gateway.service import GatewayService

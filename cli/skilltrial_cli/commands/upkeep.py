@@ -12,10 +12,10 @@ from rich.filesize import decimal
 from skilltrial.errors import InputError
 from skilltrial.evaluation.pruning.keeping import Retention
 from skilltrial.evaluation.pruning.removal import Pruning, find_prunable, prune
-from skilltrial.reports.task_wording import counted
 from skilltrial.store import layout, open_store
 from skilltrial.store.copying import Copied, copy_store
 from skilltrial.store.objects import WholeStore
+from skilltrial.util.wording import counted
 from skilltrial_cli.output.layout import plain, show, table_of
 from skilltrial_cli.output.terminal import note
 from skilltrial_local.options import StoreOptions

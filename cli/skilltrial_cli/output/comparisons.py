@@ -6,8 +6,8 @@ from skilltrial.evaluation.changed_cases import ChangedCase
 from skilltrial.evaluation.comparison import Compared
 from skilltrial.evaluation.labels import agent_label
 from skilltrial.reports.figures import points
-from skilltrial.reports.task_wording import counted, some_of
 from skilltrial.scoring.case_figures import CAUSE_WORDS
+from skilltrial.util.wording import counted, some_of
 from skilltrial_cli.output.display import SYNTHETIC
 from skilltrial_cli.output.layout import MAX_NAMED, plain, show, table_of
 

@@ -8,9 +8,10 @@ from rich.text import Text
 from skilltrial.evaluation.labels import agent_label
 from skilltrial.reports import figures
 from skilltrial.reports.figures import dollars, points, signed
-from skilltrial.reports.task_wording import FEW_PAIRS, counted, subject_noun
+from skilltrial.reports.task_wording import FEW_PAIRS, subject_noun
 from skilltrial.scoring.case_figures import Triggers
 from skilltrial.scoring.ranking import Ranked, ranking_key
+from skilltrial.util.wording import counted
 from skilltrial_cli.output.layout import (
     AGENT_CHARACTERS,
     VERDICT_STYLES,

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from skilltrial.reports.task_wording import counted, some_of
+from skilltrial.util.wording import counted, some_of
 from skilltrial_cli.output.terminal import indented, one_line
 
 VERDICT_STYLES = {"helps": "bold green", "harms": "bold red", "inconclusive": "yellow"}

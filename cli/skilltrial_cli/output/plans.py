@@ -8,10 +8,10 @@ from rich.table import Table
 from skilltrial.model.agents import descriptor_of
 from skilltrial.model.specs import Agent
 from skilltrial.reports.figures import dollars, points
-from skilltrial.reports.task_wording import counted
 from skilltrial.scoring.results import total_cost
 from skilltrial.scoring.statistics import smallest_detectable_lift
 from skilltrial.suite.task_folders import is_task
+from skilltrial.util.wording import counted
 from skilltrial_cli.output.layout import common_lines, common_notes, plain, short, show, table_of
 from skilltrial_cli.output.terminal import indented
 from skilltrial_local.planning import PlannedSkill

@@ -9,8 +9,8 @@ from skilltrial.evaluation.gate import GateDecision
 from skilltrial.evaluation.oracle import SoundnessCounts
 from skilltrial.model.phases import Reason
 from skilltrial.reports.figures import dollars
-from skilltrial.reports.task_wording import counted
 from skilltrial.scoring.results import Result, total_cost
+from skilltrial.util.wording import counted
 from skilltrial_cli.exit_codes import EXIT_BAD_INPUT, EXIT_BLOCKED, EXIT_FAILED_CHECK
 from skilltrial_cli.output import cases, display, tasks
 from skilltrial_cli.output.layout import Section, section_lines, short

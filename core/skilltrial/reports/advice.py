@@ -13,11 +13,11 @@ from skilltrial.reports.figures import dollars
 from skilltrial.reports.model import Evaluated
 from skilltrial.reports.notices import Notice
 from skilltrial.reports.places import store_of
-from skilltrial.reports.task_wording import counted
 from skilltrial.scoring.loss_causes import by_arm, loss_causes, words_for_arms
 from skilltrial.scoring.results import total_cost
 from skilltrial.store import layout
 from skilltrial.util.program_output import lines_of
+from skilltrial.util.wording import counted
 
 CAP_SETTINGS = {
     "evaluation": "Raise spec.budget.usd, or in a sweep that of its template.",

@@ -9,6 +9,7 @@ from skilltrial.reports import figures, task_wording
 from skilltrial.reports.model import Evaluated, Report, why_unearned
 from skilltrial.reports.studies import StudyPage, page_of
 from skilltrial.util.program_output import lines_of
+from skilltrial.util.wording import counted
 
 # Markup, and what forges turn into links, mentions and formulas. A closing bracket is harmless without its opening.
 ACTIVE = re.compile(r"[\\`*_<>|&~#!$@]|\[(?![-+]\d[\d.]*, [-+][\d.]+\](?![(\[:]))|(?<=\w):(?=//)|(?<=www)\.")
@@ -79,7 +80,7 @@ def _study(page: StudyPage) -> Iterator[str]:
 def _suites(report: Report) -> Iterator[str]:
     for suite in report.suites:
         yield f"## The suite under {plain(agent_label(suite))}: {suite.verdict or 'no verdict yet'}"
-        counts = (task_wording.counted(*each) for each in ((suite.tasks, "task"), (suite.pairs, "pair")))
+        counts = (counted(*each) for each in ((suite.tasks, "task"), (suite.pairs, "pair")))
         yield (
             f"**Lift {plain(suite.lift)}** over {' and '.join(counts)}: {figures.points(suite.score.without)} without"
             f" the skills, {figures.points(suite.score.with_)} with them. Every task counts equally."
@@ -165,7 +166,7 @@ def _evaluation(evaluation: Evaluated) -> Iterator[str]:
         if result.triggers:
             yield f"**{plain(str(result.triggers).capitalize())}.**"
         else:
-            planned = task_wording.counted(result.planned_pairs, "pair")
+            planned = counted(result.planned_pairs, "pair")
             yield f"**Lift {plain(result.lift)}** over {result.pairs} of {planned}."
         if result.caveat:
             yield f"**But {plain(result.caveat)}.**"

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from skilltrial.evaluation.labels import agent_label
 from skilltrial.model.specs import Agent
 from skilltrial.reports.figures import dollars, points
-from skilltrial.reports.task_wording import counted, some_of
 from skilltrial.studies.improving.results import Improvement
 from skilltrial.studies.routing.results import AgentRouting, Interval, Routing, SkillRouting, Unrouted
 from skilltrial.studies.stored import Study
 from skilltrial.util.schema import Schema, fingerprint
+from skilltrial.util.wording import counted, some_of
 
 TAKERS_IN_A_ROW = 3
 PROMPT_CHARACTERS = 70

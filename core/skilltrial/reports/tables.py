@@ -9,9 +9,10 @@ from xml.etree import ElementTree
 from skilltrial.evaluation.labels import agent_label
 from skilltrial.reports.figures import spend_by_role
 from skilltrial.reports.model import Evaluated, Report
-from skilltrial.reports.task_wording import conclusion, counted, oracle_outputs, suite_headline
+from skilltrial.reports.task_wording import conclusion, oracle_outputs, suite_headline
 from skilltrial.scoring.ranking import ranking_key
 from skilltrial.scoring.results import total_cost
+from skilltrial.util.wording import counted
 
 FORMULA = re.compile(r"\s*[-=+@\uff0b\uff0d\uff1d\uff20]|[\t\r\n]")
 NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")

@@ -1,6 +1,6 @@
 """A suite's lift and the oracle's findings as people read them, the same in every format."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from skilltrial.evaluation.labels import agent_label
 from skilltrial.evaluation.outcomes import NO_AGENT
@@ -10,6 +10,7 @@ from skilltrial.reports.model import Report
 from skilltrial.scoring.results import Result
 from skilltrial.scoring.suite_lift import SuiteLift
 from skilltrial.util.program_output import lines_of
+from skilltrial.util.wording import counted, some_of
 
 CAUSES = {
     Reason.INVALID_INPUT: "cannot be read",
@@ -40,15 +41,6 @@ def title(report: Report) -> str:
     names = list(dict.fromkeys(evaluation.skill for evaluation in report.evaluations))
     subjects = names[0] if len(names) == 1 else counted(len(names), subject_noun(report.results))
     return f"{'Soundness' if report.is_of_oracle_alone else 'Skill Lift'}: {subjects}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def some_of(names: Sequence[str], count: int) -> str:
-    """The names, which are the first of so many."""
-    return ", ".join(names) + (f" and {count - len(names):,} more" if count > len(names) else "")
 
 
 def conclusion(result: Result) -> str:

@@ -11,13 +11,13 @@ from skilltrial.reports import task_wording
 from skilltrial.reports.model import SHARED, Evaluated, Report, why_unearned
 from skilltrial.reports.notices import Notice, NoticeKind
 from skilltrial.reports.studies import page_of
-from skilltrial.reports.task_wording import counted
 from skilltrial.reports.viewer import names
 from skilltrial.reports.viewer.model import Catalog, ResultRow, SkillHistory, SuiteRow
 from skilltrial.scoring.ranking import ranking_key
 from skilltrial.scoring.results import Result
 from skilltrial.util.program_output import lines_of
 from skilltrial.util.schema import fingerprint
+from skilltrial.util.wording import counted
 
 CAUSES_SHOWN = 5
 TROUBLES: dict[NoticeKind, str] = {
