@@ -12,7 +12,7 @@ import uuid
 from pathlib import Path
 
 import regrade_speed
-from measuring import medians
+from measuring import in_turns
 from peers import HARBOR
 
 from harness import image
@@ -143,12 +143,18 @@ def measure(release, task, work, concurrency):
 
 def compare(release, task, concurrency):
     works = (harbor, ours, ours_in_the_trial_image, ours_without_tests, bare_pods)
-    figures = medians(ROUNDS, *(lambda work=work: measure(release, task, work, concurrency) for work in works))
+    figures = in_turns(ROUNDS, *(lambda work=work: measure(release, task, work, concurrency) for work in works))
+    names = list(cpu_seconds(release.cluster))
     print(f"concurrency {concurrency}, {COUNT} trials:")
     for work, (rate, *parts) in zip(works, figures, strict=True):
-        named = zip(cpu_seconds(release.cluster), parts, strict=True)
-        print(f"  {work.__name__}: {rate:.2f}/s, {rate / figures[0][0]:.2f}x; CPU a trial {sum(parts):.0f} ms:")
-        print("   ", "; ".join(f"{name} {milliseconds:.0f}" for name, milliseconds in named))
+        used = dict(zip(names, (part.median for part in parts), strict=True))
+        ratio, total = rate.ratio_to(figures[0][0]), sum(used.values())
+        print(f"  {work.__name__}: {rate.median:.2f}/s, {ratio}; CPU a trial {total:.0f} ms:")
+        print("   ", "; ".join(f"{name} {milliseconds:.0f}" for name, milliseconds in used.items()))
+    driver = figures[0][1 + names.index("commands")]
+    for work in (ours, ours_without_tests):
+        operator = figures[works.index(work)][1 + names.index("skilltrial_operator")]
+        print(f"  Harbor's driver over the operator's CPU, {work.__name__}: {driver.ratio_to(operator)}")
 
 
 def install(cluster):

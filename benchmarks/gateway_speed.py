@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 import uvloop
-from measuring import cpu_seconds, medians, quick_model
+from measuring import cpu_seconds, in_turns, quick_model
 
 from skilltrial.cluster.installation import CONTROL_PORT, SANDBOX_PORT, run_service
 from skilltrial.cluster.tokens import gateway_host_of
@@ -24,7 +24,7 @@ from skilltrial_gateway.replica import Replica
 from skilltrial_gateway.serving import serving
 
 HOSTS = ["127.0.0.1", "127.0.0.2"]  # of the replicas
-CHUNKS, REPLIES = 500, 10
+CHUNKS, REPLIES = 500, 20
 AGENTS, CALLS, CALL_SECONDS = 1000, 3, 5
 SENT_AT = re.compile(rb"at=([\d.]+);")
 
@@ -149,10 +149,9 @@ def main(processes, model_url, run):
     process = processes[0]
     for name, pause in (("sent at once", 0), ("1 ms apart", 0.001)):
         contenders = (lambda p=pause: run(our_cpu(process, p))), (lambda p=pause: run(litellms_cpu(model_url, p)))
-        (ours,), (theirs,) = medians(3, *contenders)
-        print(
-            f"CPU, {CHUNKS} chunks {name}: {1000 * ours:.1f} ms, litellm {1000 * theirs:.0f} ms: {theirs / ours:.1f}x"
-        )
+        (ours,), (theirs,) = in_turns(3, *contenders)
+        times = f"{1000 * ours.median:.1f} ms, litellm {1000 * theirs.median:.0f} ms"
+        print(f"CPU, {CHUNKS} chunks {name}: {times}: {theirs.ratio_to(ours)}")
     gc.disable()  # its pauses in this process would count as delay
     for rate in (10, 20):
         direct = run(delays(urlsplit(model_url).port, ["direct"] * AGENTS, rate))

@@ -4,7 +4,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from measuring import medians, quick_model, timed
+from measuring import in_turns, medians, quick_model, timed
 from peers import AGENT_SKILLS_EVAL
 
 from harness.local import COMMAND
@@ -53,8 +53,9 @@ if __name__ == "__main__":
     with quick_model() as url:
         for concurrency in (8, 32):
             line = ["skills", "--base-url", url, "--api-key-env=KEY", f"--concurrency={concurrency}"]
-            (wall, cpu), peer = medians(3, *(lambda c=c, line=line: with_skill(c, *line) for c in (ours, theirs)))
+            (wall, cpu), peer = in_turns(3, *(lambda c=c, line=line: with_skill(c, *line) for c in (ours, theirs)))
             print(
-                f"{TRIALS} trials, concurrency {concurrency}: {wall:.2f} s and {cpu:.2f} ms of CPU a trial;"
-                f" agent-skills-eval {peer[0]:.2f} s and {peer[1]:.2f} ms: {peer[0] / wall:.2f}x"
+                f"{TRIALS} trials, concurrency {concurrency}: {wall.median:.2f} s and {cpu.median:.2f} ms of CPU a"
+                f" trial; agent-skills-eval {peer[0].median:.2f} s and {peer[1].median:.2f} ms:"
+                f" {peer[0].ratio_to(wall)}"
             )

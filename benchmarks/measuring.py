@@ -36,10 +36,27 @@ def timed(*command, folder=None, **variables):
         return Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, code, output.read())
 
 
-def medians(rounds, *contenders):
+class Figure(list):
+    """One figure's value in each round."""
+
+    @property
+    def median(self):
+        return statistics.median(self)
+
+    def ratio_to(self, other):
+        """The median and the range of the rounds' own ratios."""
+        ratios = sorted(own / others for own, others in zip(self, other, strict=True))
+        return f"{statistics.median(ratios):.2f}x ({ratios[0]:.2f}x to {ratios[-1]:.2f}x)"
+
+
+def in_turns(rounds, *contenders):
     """They take turns, so that a change in the machine's speed meets them alike. Each returns its figures."""
     taken = [[contender() for contender in contenders] for _ in range(rounds)]
-    return [[statistics.median(figure) for figure in zip(*own, strict=True)] for own in zip(*taken, strict=True)]
+    return [list(map(Figure, zip(*own, strict=True))) for own in zip(*taken, strict=True)]
+
+
+def medians(rounds, *contenders):
+    return [[figure.median for figure in own] for own in in_turns(rounds, *contenders)]
 
 
 def cpu_seconds(process):
