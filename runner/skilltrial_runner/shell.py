@@ -6,7 +6,6 @@ import selectors
 import shutil
 import signal
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -42,7 +41,7 @@ def run(
     command: str | list[str], stdin: str, environment: dict[str, str], deadline: Callable[[], float], keep_bytes: int
 ) -> Finished:
     """`command` is a shell script, or a program with its arguments."""
-    with tempfile.TemporaryFile() as prompt:
+    with os.fdopen(os.memfd_create("stdin"), "r+b") as prompt:
         prompt.write(stdin.encode())
         prompt.seek(0)
         process = subprocess.Popen(

@@ -119,7 +119,7 @@ class Bubblewrap:
             *(("--ro-bind-try", str(seed), "/run/seed") if seed else ()),
             *_arguments(_masks(self._hidden_in_system, [(seed, Path("/run/seed"))], self._empty) if seed else ()),
             *("--ro-bind", str(Path(skilltrial_runner.__file__).parent), "/run/runner/skilltrial_runner"),
-            *("--symlink", "skilltrial_runner/__main__.py", "/run/runner/__main__.py"),
+            *("--symlink", "skilltrial_runner/start.py", "/run/runner/__main__.py"),
             *("--ro-bind-try", str(self._scratch / "gateway"), "/run/gateway"),
             *("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", job.workdir),
             *("--", *self._python, "/run/runner"),

@@ -22,17 +22,7 @@ PYTHON = [
     *("-I", "-S", "-X", "utf8"),
 ]
 RUNNER = [*PYTHON, f"{RUNTIME}/runner"]
-RUNNER_MAIN = b"""\
-import gc, os, sys
-# Imports are most of a short trial's cost. They leave no garbage, and the runner speaks no TLS.
-gc.disable()
-sys.modules["ssl"] = None
-import skilltrial_runner.__main__
-from skilltrial_runner.container import main
-gc.freeze()
-gc.enable()
-os._exit(main())
-"""
+RUNNER_MAIN = b"from skilltrial_runner.start import start\nstart('skilltrial_runner.container')\n"
 INSTALLER = "skilltrial_local/sandboxes/agent_programs.py"
 INSTALLER_IMPORTS = ["skilltrial/errors.py", "skilltrial/model/agents.py", "skilltrial/util/cache.py"]
 PROXY_VARIABLES = [spell(f"{name}_proxy") for name in ("http", "https", "no") for spell in (str.lower, str.upper)]
