@@ -1,6 +1,8 @@
 """Calls a server that speaks the request's own protocol. The response's bytes are not touched."""
 
+import asyncio
 import contextlib
+import time
 from collections.abc import AsyncGenerator
 
 import aiohttp
@@ -21,6 +23,10 @@ from skilltrial_gateway.upstream import (
 )
 
 ANTHROPIC_VERSION = "2023-06-01"
+# Each read costs a wake-up and a write. So a stream whose reads keep coming this close together is read in batches.
+DENSE_GAP_SECONDS = 0.004
+DENSE_READS = 8
+BATCH_SECONDS = 0.01
 
 
 class PassthroughClient:
@@ -73,5 +79,23 @@ async def _chunks(response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, Non
     """A stream that breaks off simply ends. Its reader then finds it incomplete."""
     async with response:
         with contextlib.suppress(aiohttp.ClientError, TimeoutError):
+            dense_reads, asked_at = 0, time.monotonic()
             while chunk := await response.content.readany():
+                dense_reads = dense_reads + 1 if time.monotonic() - asked_at < DENSE_GAP_SECONDS else 0
                 yield chunk
+                if dense_reads >= DENSE_READS:
+                    await _pause_reading(response, BATCH_SECONDS)
+                asked_at = time.monotonic()
+
+
+async def _pause_reading(response: aiohttp.ClientResponse, seconds: float) -> None:
+    """What arrives meanwhile gathers in the kernel. A response that has arrived whole has no connection any more."""
+    transport = response.connection.transport if response.connection else None
+    if transport is None or not transport.is_reading():  # aiohttp pauses it too, while its own buffer is full.
+        return
+    transport.pause_reading()
+    try:
+        await asyncio.sleep(seconds)
+    finally:
+        if not transport.is_closing():
+            transport.resume_reading()

@@ -154,8 +154,12 @@ class Session:
 
     async def until_over(self) -> None:
         while self.is_live:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.ended.wait(), DEADLINE_POLL_SECONDS)
+            await self._await_end(DEADLINE_POLL_SECONDS)
+
+    async def _await_end(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.ended.wait()
 
     async def attend_while_live(self) -> None:
         self._open_waits += 1
@@ -202,8 +206,7 @@ class Session:
     async def back_off(self, seconds: float) -> None:
         """Wait before a retry, but no longer than the session lasts."""
         self.seconds_wasted += seconds
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.ended.wait(), seconds)
+        await self._await_end(seconds)
 
     # Calls and their usage.
 
