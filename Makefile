@@ -63,10 +63,11 @@ soak: tools
 bench: tools
 	$(BENCHMARK) benchmarks/peers.py
 	$(OFFLINE) $(BENCHMARK) benchmarks/local_speed.py
+	$(OFFLINE) $(BENCHMARK) benchmarks/gateway_speed.py
+	$(OFFLINE) $(BENCHMARK) benchmarks/release_speed.py
 	$(OFFLINE) $(BENCHMARK) benchmarks/edit_loop.py
 	$(OFFLINE) $(BENCHMARK) benchmarks/container_speed.py
-	$(OFFLINE) $(BENCHMARK) benchmarks/gateway_speed.py
-	$(BENCHMARK) benchmarks/cluster_speed.py
+	$(BENCHMARK) benchmarks/cluster_speed.py 48 3 8
 	$(BENCHMARK) benchmarks/source_size.py
 
 # Sandboxes see the runner read-only, so they could not keep what they compile of it.
@@ -106,5 +107,5 @@ $(VENV)/.demo: pyproject.toml requirements.lock | $(UV)
 	touch $@
 
 $(VENV)/.all: pyproject.toml requirements.lock | $(UV)
-	$(INSTALL) --editable '.[embedded,operator,judge]' --group dev --group build
+	$(INSTALL) --editable '.[dedup,embedded,operator,judge]' --group dev --group build
 	touch $@

@@ -109,6 +109,9 @@ def validate(**given: Any) -> int:
 )
 def dedup(**given: Any) -> int:
     """Find repeated guidance, overlapping skills, and descriptions that compete."""
+    from skilltrial_local.extras import require_dedup_libraries
+
+    require_dedup_libraries()
     from skilltrial_cli.commands.dedup import dedup_command
 
     return dedup_command(**given)

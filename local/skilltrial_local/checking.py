@@ -15,6 +15,7 @@ from skilltrial.model.findings import OverlapPolicy, SkillReport, ValidationPoli
 from skilltrial.overlap.passages import Guidance
 from skilltrial.suite.dataset_files import as_typed
 from skilltrial.suite.task_folders import distinct_subjects
+from skilltrial.util.threads import in_thread
 from skilltrial_local.discovery import LocalSource
 from skilltrial_local.options import ValidateOptions
 
@@ -28,6 +29,9 @@ class LocalChecker:
         return report
 
     async def deduplicate(self, skills: list[Guidance], policy: OverlapPolicy) -> list[SkillReport]:
+        from skilltrial_local.extras import require_dedup_libraries
+
+        await in_thread(require_dedup_libraries)
         from skilltrial.overlap.deduplication import deduplicate_locally  # It loads the embedding model's runtime.
 
         return await asyncio.to_thread(deduplicate_locally, skills, policy)

@@ -14,7 +14,7 @@ PLATFORMS = ["x86_64-pc-windows-msvc", "aarch64-manylinux_2_28", "x86_64-apple-d
 
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_each_locked_package_has_a_wheel_or_is_marked_out(platform):
-    resolve = [Path(sys.executable).with_name("uv"), "pip", "compile", "--quiet", "pyproject.toml"]
+    resolve = [Path(sys.executable).with_name("uv"), "pip", "compile", "--quiet", "pyproject.toml", "--extra=dedup"]
     target = [f"--python-platform={platform}", "--python-version=3.11", "--only-binary=:all:"]
     done = subprocess.run(
         [*resolve, *target, "--constraints=requirements.lock"],
