@@ -215,7 +215,8 @@ class RunOptions(EngineOptions, AgentOptions, DesignOptions):
     def _without_verdict(self, why: str, unused: list[str]) -> Self:
         """What needs a verdict is refused as a flag, and ignored in the project file, as the `unused` options are."""
         gates = [name for name in GateOptions.model_fields if name not in Options.model_fields]
-        defaults = {name: field.default for name, field in type(self).model_fields.items()}
+        fields = type(self).model_fields
+        defaults = {name: field.get_default(call_default_factory=True) for name, field in fields.items()}
         for name in (*gates, "until_settled"):
             if getattr(self, name) is not defaults[name] and not self.is_from_project(name):
                 raise InputError(f"--{name.replace('_', '-')}: {why}")

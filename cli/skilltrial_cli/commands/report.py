@@ -1,6 +1,5 @@
 """The `report` command."""
 
-import asyncio
 import itertools
 import json
 import sys
@@ -28,6 +27,7 @@ from skilltrial.reports.task_wording import suite_headline
 from skilltrial.reports.viewer.static import static_documents
 from skilltrial.studies.improving.results import Improvement
 from skilltrial.studies.stored import Study
+from skilltrial.util import event_loop
 from skilltrial_cli.output.files import write_output
 from skilltrial_cli.output.produced_files import write_files
 from skilltrial_cli.output.results import GAPS_SHOWN, gate_exit_code, show_gate
@@ -59,7 +59,7 @@ class ReportOptions(ReadOptions):
 def report_command(**given: Any) -> int:
     options = ReportOptions.of(**given)
     if options.lists:
-        return asyncio.run(_list(options))
+        return event_loop.run(_list(options))
     report, decision = write_reports(options)
     for suite in report.suites:
         note(f"The suite under {suite_headline(suite)}")
@@ -72,7 +72,7 @@ def report_command(**given: Any) -> int:
 
 
 def write_reports(options: ReportOptions) -> tuple[Report, GateDecision | None]:
-    return asyncio.run(_write_reports(options, targets_of(options)))
+    return event_loop.run(_write_reports(options, targets_of(options)))
 
 
 async def _write_reports(options: ReportOptions, targets: dict[Path | None, str]) -> tuple[Report, GateDecision | None]:

@@ -55,7 +55,7 @@ def _needs(progress: Progress) -> list[Need]:
         for agent in plan.design.agents
         if agent.model and _sends_tools(agent.name, plan)
     ]
-    if plan.design.judges and any(cell.needs_judge for cell in plan.cells):
+    if plan.design.judges and plan.needs_judge:
         needs += [Need(judge, None) for judge in plan.design.judges if not _is_shown_by_the_run(judge, progress)]
     if plan.user_model and not _is_shown_by_the_run(plan.user_model, progress):  # It too must reply in JSON.
         needs.append(Need(plan.user_model, None))
@@ -65,7 +65,7 @@ def _needs(progress: Progress) -> list[Need]:
 def _sends_tools(agent: str, plan: Plan) -> bool:
     """An agent that runs no code passes on the tools that a case declares."""
     descriptor = descriptor_of(agent)
-    return descriptor.offers_tools or (not descriptor.runs_code and any(case.tools for case in plan.cases))
+    return descriptor.offers_tools or (not descriptor.runs_code and plan.declares_tools)
 
 
 def _is_shown_by_the_run(judge: str, progress: Progress) -> bool:

@@ -81,7 +81,7 @@ class Plan(Record):
         """It is set if its trials only show which skill of a catalog an agent chooses."""
         return self.step.calls_to_choose if self.step else None
 
-    @property
+    @cached_property
     def is_task(self) -> bool:
         """Whether it is of one task of a suite, which brings its skills and is graded by its own tests alone."""
         checks = [check.kind for case in self.cases for check in case.checks]
@@ -92,7 +92,19 @@ class Plan(Record):
     def is_regrade(self) -> bool:
         return self.design.reuse == "all"
 
-    @property
+    @cached_property
+    def case_positions(self) -> Mapping[str, int]:
+        return {case.id: position for position, case in enumerate(self.cases)}
+
+    @cached_property
+    def needs_judge(self) -> bool:
+        return any(cell.needs_judge for cell in self.cells)
+
+    @cached_property
+    def declares_tools(self) -> bool:
+        return any(case.tools for case in self.cases)
+
+    @cached_property
     def runs_code(self) -> bool:
         """Whether an agent does, or the skill's own grader."""
         agents = [] if self.is_regrade else self.design.agents
@@ -120,10 +132,10 @@ class Plan(Record):
     @property
     def models_in_use(self) -> list[str]:
         agents = [] if self.is_regrade else [agent.model for agent in self.design.agents]
-        judges = self.design.judges if any(cell.needs_judge for cell in self.cells) else {}
+        judges = self.design.judges if self.needs_judge else {}
         return [name for name in dict.fromkeys([*agents, *judges, self.classifier, self.user_model]) if name]
 
-    @property
+    @cached_property
     def user_model(self) -> str | None:
         """The model that plays the user in some of the trials that it may run."""
         is_needed = self.design.users and not self.is_regrade and any(cell.case.user for cell in self.cells)

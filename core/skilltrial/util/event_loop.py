@@ -21,8 +21,15 @@ def run(work: Coroutine[None, None, T]) -> T:
     """For a program of ours. It changes the settings of the process's garbage collector."""
     gc.freeze()
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    results: list[T] = []
+
+    async def keep_result() -> None:
+        """Python 3.11 makes the `repr` of the task's result as it resets its signal handler, and a report is large."""
+        results.append(await work)
+
     with asyncio.Runner(loop_factory=new_event_loop) as runner:
-        return runner.run(work)
+        runner.run(keep_result())
+    return results[0]
 
 
 def run_in_background(work: Coroutine[None, None, T]) -> T:

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
-from pydantic_core import to_json
+from pydantic_core import PydanticUndefined, to_json
 
 
 class Schema(BaseModel):
@@ -18,6 +18,14 @@ class Schema(BaseModel):
         defer_build=True,
         allow_inf_nan=False,
     )
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **settings: Any) -> None:
+        """pydantic would deep-copy a default of `[]` or `{}` for each instance, which takes longer than a factory."""
+        for field in cls.__pydantic_fields__.values():
+            if type(field.default) in (list, dict) and not (field.default or field.json_schema_extra):
+                field.json_schema_extra = {"default": field.default}
+                field.default_factory, field.default = type(field.default), PydanticUndefined
 
     def with_changes(self, **changes: object) -> Self:
         """A changed copy. Unlike `model_copy`, it validates names and values, and keeps no cached property."""

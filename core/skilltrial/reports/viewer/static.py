@@ -93,9 +93,9 @@ async def _add_trials(
 
 
 def _names_of(run: RunResults, trials: list[Trial]) -> Iterator[str]:
-    plan, case_id = run.ref.plan, trials[0].cell.case.id
+    plan = run.ref.plan
     result = names.result_id(run.ref.id, plan.design.agents.index(trials[0].agent))
-    position = next(position for position, case in enumerate(plan.cases) if case.id == case_id)
+    position = plan.case_positions[trials[0].cell.case.id]
     return (names.trial_document(result, position, trial.attempt, trial.arm) for trial in trials)
 
 
