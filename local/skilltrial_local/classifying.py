@@ -15,6 +15,7 @@ from skilltrial.store import layout
 from skilltrial.store.index import RunRef
 from skilltrial.util.batches import in_batches
 from skilltrial.util.schema import fingerprint
+from skilltrial.util.wording import counted
 from skilltrial_gateway.service import GatewayService
 from skilltrial_local.events import Note, OnEvent
 from skilltrial_local.options import EngineOptions
@@ -52,7 +53,7 @@ class CommandClassifier:
         await self._gateway.release_budget(self._budget.account)
         if (usage := self._classifier.usage).calls:
             cost = "an unknown amount" if usage.dollars is None else f"${usage.dollars:,.4f}"
-            calls = "1 call" if usage.calls == 1 else f"{usage.calls:,} calls"
+            calls = counted(usage.calls, "call")
             self._on_event(Note(f"Classing checks as usage or outcome took {calls}, and cost {cost}."))
         return Classified(plans, charged, charged - self._budget.opening_usd)
 

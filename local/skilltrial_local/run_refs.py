@@ -14,6 +14,7 @@ from skilltrial.store import layout, open_store
 from skilltrial.store.index import RunEntry
 from skilltrial.studies.routing.results import Routing
 from skilltrial.studies.stored import Study, newest_keys, read_studies, skills_of
+from skilltrial.util.wording import counted
 from skilltrial_local.cluster_places import named_runs, namespace_in, store_in, store_location
 from skilltrial_local.discovery import LocalSource
 from skilltrial_local.evaluation import Evaluation, annotated, cases_of, evaluation_of, not_run
@@ -120,5 +121,6 @@ async def _of_folder(finder: RunFinder, path: Path, options: ReadOptions) -> Sel
         raise InputError(
             f"{path}: has not been run as it is now; use `skilltrial run`, or see `skilltrial report --list`"
         )
-    missing = [f"{len(stale)} skills have not been run as they are now, such as {stale[0]}"] if stale else []
+    why = "as it is now:" if len(stale) == 1 else "as they are now, such as"
+    missing = [f"{counted(len(stale), 'skill', 'has')} not been run {why} {stale[0]}"] if stale else []
     return Selection(runs, unmeasured, missing)

@@ -152,8 +152,8 @@ def test_plan_names_the_conversations_that_cannot_be_held(skill, options):
     def problems(*arguments):
         return "\n".join(command("plan", skill, "--json", *arguments).json["skills"][0]["problems"])
 
-    assert "1 cases are not run: no model plays their user" in problems()
-    assert "adapter does not run 1 cases" in problems(*flags(options | {"agent": "adapter:true"}))
+    assert "1 case is not run: no model plays the user" in problems()
+    assert "adapter does not run 1 conversation:" in problems(*flags(options | {"agent": "adapter:true"}))
 
 
 @pytest.mark.parametrize(

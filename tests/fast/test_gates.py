@@ -121,7 +121,7 @@ def test_a_case_whose_trials_are_all_lost_does_not_pass_for_unchanged(run, model
     model.interfere = lambda body: None if is_refused(body) is None else web.Response(status=400)
     done = run("--no-regression")
     assert done.returncode == 3
-    assert "3 trials with the skill were lost, and could hide a broken case" in done.stderr
+    assert "3 trials were lost with the skill, and could hide a broken case" in done.stderr
 
 
 def test_a_fall_from_scores_of_older_grading_asks_for_a_new_blessing(run, model, blessed, tmp_path):

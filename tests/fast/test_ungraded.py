@@ -48,7 +48,7 @@ def decide(check, answer):
 def test_a_check_that_is_ungraded_in_one_arm_is_left_out_of_both(measure):
     result = measure(f"alpha {LONG}", "alpha", ["alpha", "beta"], attempts=3)
     assert (result.score.with_, result.score.without, result.verdict) == (1, 1, "inconclusive")
-    assert result.problems[0].startswith("6 checks are ungraded (6 with the skill), and are left out of both arms")
+    assert result.problems[0].startswith("6 checks are ungraded (6 with the skill), and left out of both arms")
 
 
 def test_no_verdict_is_given_that_the_ungraded_checks_could_overturn(measure):

@@ -56,7 +56,7 @@ def test_tool_assertions_on_the_tools_that_a_case_offers_to_chat(laptop, make_sk
         s for _, s in expectations
     ]
     assert (
-        "7 checks on tool calls are not graded"
+        "shows no tool calls, so 7 checks are not graded"
         in laptop.plan(skill, "--agent", "command:x").json["skills"][0]["problems"][0]
     )
 

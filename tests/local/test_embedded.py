@@ -19,7 +19,7 @@ def test_it_never_grades_prose_unasked(laptop, make_skill):
     result = laptop.command("run", mixed, "--attempts", 1, "--json").result
     assert result["pairs"] == 1
     assert result["judgeSpend"] == []
-    assert "1 prose checks are not graded" in result["problems"][0]
+    assert "1 prose check is not graded" in result["problems"][0]
     shutil.rmtree(laptop.store)
     prose = laptop.command("run", make_skill(cases(1, assertions=["Is polite"]), "prose"), "--json")
     assert prose.returncode == 3

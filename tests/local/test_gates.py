@@ -89,7 +89,7 @@ def test_a_report_passes_no_gate_on_part_of_a_folder(laptop, make_skill, model):
     laptop.run(make_skill(cases(6), "done"), "--agent", "chat")
     assert gated("skills").returncode == 0
     make_skill(cases(1, "refused"), "new")
-    assert "cannot be decided: 1 skills have not been run as they are now, such as new" in gated("skills").stderr
+    assert "cannot be decided: 1 skill has not been run as it is now: new" in gated("skills").stderr
     model.interfere = lambda _: web.Response(status=401)
     laptop.run("skills/new", "--agent", "chat")
     assert "cannot be decided: new, chat on scripted: failed" in gated("skills").stderr

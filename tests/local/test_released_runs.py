@@ -121,7 +121,7 @@ def test_a_trial_that_a_fault_of_that_release_may_have_decided_runs_again(repeat
         written := json.dumps(execution | {part: execution[part] | fields for part, fields in changes.items()})
     )
     done = repeat("plain")
-    assert f"plain: changed since the last run: the handling of 1 trials that {doubt}" in done.stderr
+    assert f"plain: changed since the last run: the handling of 1 trial that {doubt}" in done.stderr
     assert done.result["score"] == {"with": 1, "without": 0}
     assert len(agents_calls(model)) == 1
     assert path.read_text() == written

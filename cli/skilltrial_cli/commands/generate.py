@@ -82,7 +82,7 @@ def generate_command(**given: Any) -> int:
             advice = (
                 "Review them before you trust a result." if models else "Fill them in; until then they are not run."
             )
-            print(one_line(f"{row['name']}: wrote {row['cases']} cases to {row['file']}. {advice}"))
+            print(one_line(f"{row['name']}: wrote {counted(row['cases'], 'case')} to {row['file']}. {advice}"))
             if row["inputFiles"]:
                 print(one_line(f"Their {counted(row['inputFiles'], 'input file')} went to {row['inputs']}."))
             if row["dataset"]:

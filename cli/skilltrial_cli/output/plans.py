@@ -38,7 +38,8 @@ def show_plan(skills: list[PlannedSkill], agents: list[Agent], judges: list[str]
         judging = f"Agents: {named}. Judge: {', '.join(judges) or 'none'}."
         lines = [f"Only outcome checks count towards lift. {DETECTS}", *forecast, judging]
     if judges and (waiting := sum(skill.unclassified_checks for skill in skills)):
-        lines.append(f"{waiting:,} checks have no class yet, and are in neither count: `run` asks {judges[0]} once.")
+        checks = counted(waiting, "check", "has")
+        lines.append(f"{checks} no class yet, and so no part in these counts: `run` asks {judges[0]} once.")
     table = _table(skills, noun, len(agents) if real_agents else 0)
     show(table, [*lines, *_notes(skills, noun, with_checks)])
 

@@ -24,6 +24,7 @@ from skilltrial.store.index import RunEntry, RunRef
 from skilltrial.store.records import read_record, write_record
 from skilltrial.util.batches import in_batches
 from skilltrial.util.schema import Record, fingerprint
+from skilltrial.util.wording import counted
 
 
 class Adoption(Record):
@@ -56,7 +57,7 @@ class Adopted:
 
     @property
     def changes(self) -> list[str]:
-        return [f"the handling of {count:,} trials that {doubt}" for doubt, count in sorted(self.doubts.items())]
+        return [f"the handling of {counted(n, 'trial')} that {doubt}" for doubt, n in sorted(self.doubts.items())]
 
 
 async def adopt_trials(store: Store, plan: Plan, design_v1: Design, history: list[RunEntry]) -> Adopted:

@@ -12,6 +12,7 @@ from skilltrial.model.plan import Plan
 from skilltrial.model.specs import Agent
 from skilltrial.ports import Store
 from skilltrial.store import layout
+from skilltrial.util.wording import first_of
 
 NAMES_SHOWN = 8
 
@@ -33,8 +34,7 @@ async def changes_between(store: Store, old: Plan, new: Plan) -> list[str]:
 
 
 def describe(changes: list[str]) -> str:
-    more = f" and {len(changes) - NAMES_SHOWN} more" if len(changes) > NAMES_SHOWN else ""
-    return f"changed since the last run: {', '.join(changes[:NAMES_SHOWN])}{more}"
+    return f"changed since the last run: {first_of(changes, NAMES_SHOWN)}"
 
 
 def _changed_facts(old: Plan, new: Plan, agent: Agent) -> Iterator[str]:

@@ -27,6 +27,7 @@ from skilltrial.ports import Budget, Gateway, Store, TokenRequest
 from skilltrial.store import layout
 from skilltrial.store.records import append_record
 from skilltrial.util.retry import retry
+from skilltrial.util.wording import counted
 
 # Gives the budgets that pay, from the narrowest to the widest. It is called only if there is something to pay for.
 Budgets = Callable[[], Awaitable[list[Budget]]]
@@ -135,7 +136,8 @@ def _classes_in(status: int, body: bytes, count: int, request: Json) -> list[Che
 
 
 def _problem(plan: Plan, fault: Fault) -> Problem:
-    message = f"{len(unclassified(plan.cases))} checks could not be classed as usage or outcome: {fault.message}"
+    checks = counted(len(unclassified(plan.cases)), "check")
+    message = f"{checks} could not be classed as usage or outcome: {fault.message}"
     if dollars := sum((cost.usage for cost in plan.classification_costs), NO_USAGE).dollars:
         message += f" (classing has cost ${dollars:,.4f})"
     return Problem(reason=Reason.CAPPED if fault.remedy == "raise-cap" else Reason.STOPPED, message=printable(message))

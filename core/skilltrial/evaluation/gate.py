@@ -12,6 +12,7 @@ from skilltrial.model.specs import Gate
 from skilltrial.scoring import regression
 from skilltrial.scoring.results import Lift, Result
 from skilltrial.scoring.statistics import Z_95, binomial_tail
+from skilltrial.util.wording import counted
 
 FALSE_ALARMS = 0.025
 MORE_ATTEMPTS = "more attempts would settle it"
@@ -116,7 +117,7 @@ class GateTests:
                 yield f"{_subject(result)}: {doubt}"
         for result in self._results if gate.min_lift is not None else ():
             if result.planned_pairs and not result.pairs:
-                yield f"{_subject(result)}: none of its {result.planned_pairs} pairs was scored"
+                yield f"{_subject(result)}: none of its {counted(result.planned_pairs, 'pair')} was scored"
         for result in self._recalls:
             if result.recall and result.recall.loaded / result.recall.trials < (minimum := gate.min_recall or 0):
                 yield (
@@ -128,7 +129,8 @@ class GateTests:
 
     def _doubts_about_regression(self, result: Result) -> Iterator[str]:
         if result.is_blessed and result.lost.with_:
-            yield f"{result.lost.with_} trials with the skill were lost, and could hide a broken case; retry them"
+            lost = counted(result.lost.with_, "trial", "was")
+            yield f"{lost} lost with the skill, and could hide a broken case; retry them"
         if not _is_graded_as_blessed(result):
             remedy = "but it was blessed under older grading: read the results, and bless it again"
             yield from (f"{fall}, {remedy}" for fall in self._regressions(result))

@@ -7,6 +7,7 @@ from skilltrial.errors import Blocked
 from skilltrial.model.packages import Installation, Requirements
 from skilltrial.model.plan import Plan
 from skilltrial.suite import Suite
+from skilltrial.util.wording import first_of
 
 PACKAGES_NAMED = 8
 MIN_COPY_BYTES = 200
@@ -32,8 +33,7 @@ class Installer(Protocol):
 
 
 def named(entries: list[str]) -> str:
-    more = f" and {len(entries) - PACKAGES_NAMED} more" if len(entries) > PACKAGES_NAMED else ""
-    return ", ".join(entries[:PACKAGES_NAMED]) + more
+    return first_of(entries, PACKAGES_NAMED)
 
 
 def not_installed_note(entries: list[str]) -> str:

@@ -22,6 +22,7 @@ from skilltrial.suite.certain_usage import cases_by_rules
 from skilltrial.suite.contents import some_of
 from skilltrial.suite.skills import Skill
 from skilltrial.suite.task_cases import workdir_without_image
+from skilltrial.util.wording import counted
 
 MAX_TRIALS = 1_000_000
 DEFAULT_ATTEMPTS = 3
@@ -101,7 +102,9 @@ def _with_user_model(design: Design, cases: list[Case]) -> tuple[Design, list[Ca
     simulated = sum(case.user is not None for case in cases)
     users = (design.users or dict(list(design.judges.items())[:1])) if simulated else {}
     if simulated and not users:
-        note = f"{simulated} cases are not run: no model plays their user. Name a judge, whose model then does"
+        note = (
+            f"{counted(simulated, 'case', 'is')} not run: no model plays the user. Name a judge, whose model then does"
+        )
         return design, [case for case in cases if case.user is None], [note]
     return design if users == design.users else design.with_changes(users=users), cases, []
 
@@ -141,19 +144,17 @@ def _coverage(cases: list[Case], design: Design) -> tuple[int, list[str]]:
                 trials += len(arms)
                 run.add(case.id)
         if prose := sum(check.is_judged for check in dropped):
-            problems.append(
-                f"{prose} prose checks are not graded, and cases with no other are not scored: name a judge"
-            )
+            checks = counted(prose, "prose check", "is")
+            problems.append(f"{checks} not graded, and cases with no other are not scored: name a judge")
         if tools := sum(check.tool is not None for check in dropped):
-            problems.append(f"{tools} checks on tool calls are not graded for {name}, whose calls cannot be seen")
+            problems.append(f"{name} shows no tool calls, so {counted(tools, 'check', 'is')} not graded for it")
         if files := sum(check.file is not None for check in dropped):
-            problems.append(f"{files} checks on files are not graded for {name}, which writes none")
+            problems.append(f"{name} writes no files, so {counted(files, 'check', 'is')} not graded for it")
     without_outcome = [case.id for case in cases if all(check.usage for check in case.checks)]
     problems += [f"case {name!r} is not run: it has no outcome to grade" for name in without_outcome if name not in run]
     if loading_only := run.intersection(without_outcome):
-        problems.append(
-            f"{len(loading_only)} cases have no outcome to grade, and only show whether the skill is loaded"
-        )
+        cases_have = counted(len(loading_only), "case", "has")
+        problems.append(f"{cases_have} no outcome to grade, and can only show whether the skill is loaded")
     return trials, problems
 
 
@@ -174,9 +175,9 @@ def _differences(suite: Suite, design: Design) -> Iterator[str]:
             names, files = [repr(case.id) for case in unshown], {f for case in unshown for f in case.non_text_inputs}
             yield f"{name} is shown only UTF-8 text, so it does not run {some_of(names)}, for {some_of(files)}"
         if kind.runs_solution and (unsolved := sum(case.solution is None for case in suite.cases)):
-            yield f"{name} does not run {unsolved} cases, which have no solution/solve.sh"
+            yield f"{name} does not run {counted(unsolved, 'case')} with no solution/solve.sh"
         if (conversations := sum(case.is_conversation for case in suite.cases)) and not kind.converses:
-            yield f"{name} does not run {conversations} cases that are conversations: it takes one message"
+            yield f"{name} does not run {counted(conversations, 'conversation')}: it takes one message"
         elif conversations and kind.takes_script:
             yield f"{name} is started again for each turn, and finds the earlier ones in $SKILLTRIAL_CONVERSATION"
         if kind.runs_code and any(case.tools for case in suite.cases):

@@ -11,6 +11,7 @@ from skilltrial.ports import Store
 from skilltrial.scoring.results import Result
 from skilltrial.scoring.scored import Pair
 from skilltrial.store.index import AgentEntry, RunEntry
+from skilltrial.util.wording import counted
 
 MIN_DIGEST_CHARACTERS = 6
 
@@ -93,7 +94,7 @@ def describe_wider(run: RunResults) -> str:
     (result,) = run.results
     return (
         f"{result.skill}, {agent_label(result)}: the store also holds a wider result, run {run.ref.id}:"
-        f" {result.verdict or 'unfinished'}, lift {result.lift} over {result.pairs} pairs"
+        f" {result.verdict or 'unfinished'}, lift {result.lift} over {counted(result.pairs, 'pair')}"
     )
 
 

@@ -109,7 +109,7 @@ def _losses(url: str, run: RunResults) -> Iterator[Notice]:
         where = by_arm((trial.arm for trial in lost), words)
         if len(arms) == 1:
             where = f"{'all ' if len(lost) > 1 else ''}{words[arms.pop()]}"
-        title = f"{counted(len(lost), 'trial')} {'was' if len(lost) == 1 else 'were'} lost"
+        title = f"{counted(len(lost), 'trial', 'was')} lost"
         yield Notice(
             kind="lost",
             result=index,

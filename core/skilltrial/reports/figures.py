@@ -8,9 +8,11 @@ from skilltrial.evaluation.oracle import ORACLE
 from skilltrial.model.agents import kind_name
 from skilltrial.reports.model import Frozen
 from skilltrial.reports.notices import Notice
+from skilltrial.scoring.loss_causes import LOST_TRIALS
 from skilltrial.scoring.ranking import Ranked
 from skilltrial.scoring.results import Comparison, Lift, Result, Spend, total_cost
 from skilltrial.scoring.suite_lift import SuiteLift
+from skilltrial.util.wording import first_of
 
 EXPLANATIONS = {
     "Outcome score": "The mean of correctness and effectiveness. Its change is the lift.",
@@ -98,7 +100,7 @@ def spend(result: Result) -> dict[str, str]:
 def other_problems(result: Result, notices: list[Notice]) -> list[str]:
     """The result's problems, without the one that a notice on lost trials gives in full."""
     has_notice = any(notice.kind == "lost" for notice in notices)
-    return [problem for problem in result.problems if not (has_notice and " trials are not scored" in problem[:40])]
+    return [problem for problem in result.problems if not (has_notice and LOST_TRIALS.match(problem))]
 
 
 def pass_rates(result: Result) -> Iterator[tuple[Row, str]]:
@@ -144,9 +146,7 @@ def remarks(result: Result, with_pass_rates: bool = True) -> Iterator[str]:
         yield "Stopped early: the verdict holds, but the lift tends to be overstated."
     for what, cases in (("pass", details.always_pass), ("fail", details.always_fail)):
         if cases and not result.task:
-            yield f"Both arms always {what}: {', '.join(cases[:8])}" + (
-                f" and {len(cases) - 8} more" if len(cases) > 8 else ""
-            )
+            yield f"Both arms always {what}: {first_of(cases, 8)}"
     agreements = {"The panel agrees": details.judge_agreement, "The judge agrees with people": details.person_agreement}
     for who, agreement in agreements.items():
         if agreement:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from skilltrial.model.cells import ARMS, Arm
 from skilltrial.model.records import Assessment
 from skilltrial.scoring.statistics import PRACTICAL_MARGIN, Verdict
+from skilltrial.util.wording import counted
 
 MAX_CAUSE_CHARACTERS = 300
 FAILURE_WORDS = {"crashed": "crashed", "timeout": "ran out of time", "token-limit": "ran out of tokens"}
@@ -58,7 +59,8 @@ class Shortfalls:
         if verdict != "helps" and lacking.total() >= max(self._imperfect["with"] / 2, PRACTICAL_MARGIN * pairs):
             count, missing = lacking.total(), _commonest(lacking)
             return Caveat(
-                f"{count} trials with the skill lacked {_dependencies(lacking)}", f"give the sandbox {missing}"
+                f"{counted(count, 'trial')} with the skill lacked {_dependencies(lacking)}",
+                f"give the sandbox {missing}",
             )
         # A script may hide an import's error, and a baseline that lacked a package makes any skill help.
         if may_lack_packages and self._imperfect.total() and (verdict != "helps" or self._missing["without"]):
@@ -77,11 +79,12 @@ class Shortfalls:
         failures, missing = (counts["with"] + counts["without"] for counts in (self._failures, self._missing))
         if missing and missing.total() >= failures.total():
             why, remedy = (
-                f"{missing.total()} trials lacked {_dependencies(missing)}",
+                f"{counted(missing.total(), 'trial')} lacked {_dependencies(missing)}",
                 f"give the sandbox {_commonest(missing)}",
             )
         elif 2 * failures.total() >= self.trials.total():
-            why, remedy = f"the agent {_failings(failures)} in {failures.total()} trials", "mend that failure first"
+            why = f"the agent {_failings(failures)} in {counted(failures.total(), 'trial')}"
+            remedy = "mend that failure first"
         else:
             why = "the agent finished, but failed every check"
             remedy = "read a transcript in the report: the checks may be wrong, or the cases too hard for this agent"

@@ -1,5 +1,6 @@
 """Says why trials were lost: every cause, with its count in each arm."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -8,6 +9,8 @@ from skilltrial.model.records import Fault
 from skilltrial.scoring.caveats import MAX_CAUSE_CHARACTERS
 
 MAX_MESSAGES = 4  # With more, losses are told apart only by their reasons. A resource's status has little room.
+# A result's problem on lost trials begins so. Results that earlier releases stored have it too.
+LOST_TRIALS = re.compile(r"[\d,]+ trials? (?:is|are) not scored")
 Losses = Iterable[tuple[Arm, Fault]]
 
 

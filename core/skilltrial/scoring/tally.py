@@ -26,6 +26,7 @@ from skilltrial.scoring.stopping import holds_at_interim, pairs_before_any_stop
 from skilltrial.scoring.task_figures import task_figures
 from skilltrial.scoring.triggers import triggers_of
 from skilltrial.scoring.ungraded import UngradedChecks
+from skilltrial.util.wording import counted
 
 
 class Tally:
@@ -264,41 +265,39 @@ class Tally:
         if self._is_cut_short:
             return "run the rest of the planned pairs"
         if self._lost and statistics.verdict(differences, look=self._look) != "inconclusive":
-            return (
-                f"the {len(self._lost)} lost trials could overturn a verdict: --retry-lost (spec.retryLost) runs them"
-            )
+            lost = counted(len(self._lost), "lost trial")
+            return f"the {lost} could overturn a verdict: --retry-lost (spec.retryLost) runs them"
         if self._ungraded.bounds and statistics.verdict(differences, look=self._look) != "inconclusive":
             return "checks that are ungraded in one arm could overturn a verdict: reword them, or change the judge"
         if (outlook := statistics.pairs_to_settle(differences, self._look + 1)) is None:
             return "more attempts will not settle it: write cases on which the skill should matter more"
         pairs, verdict = outlook
         attempts = math.ceil(pairs / sum(cell.is_paired for cell in self._plan.cells_of(self._agent)))
-        return f"if the scores go on like these, {pairs} pairs ({attempts} attempts) would show {verdict}"
+        return f"if the scores go on like these, {pairs} pairs ({counted(attempts, 'attempt')}) would show {verdict}"
 
     def _problems(self) -> list[str]:
         problems, spending = [], self.spending
         if example := self._shortfalls.example:
             failures = sum(map(self._shortfalls.failures, ARMS))
-            problems.append(
-                f"{failures} trial{'s' * (failures > 1)} scored 0 because the agent failed, such as: {example}"
-            )
+            problems.append(f"{counted(failures, 'trial')} scored 0 because the agent failed, such as: {example}")
         if self._lost and not self._is_oracle:
             words = words_for_arms(self._plan.baseline is not None)
             causes = "; ".join(loss_causes(((arm, fault) for (_, arm), fault in self._lost.items()), words))
-            problems.append(f"{len(self._lost)} trials are not scored, and their pairs are left out: {causes}")
+            lost = counted(len(self._lost), "trial", "is")
+            problems.append(f"{lost} not scored, and a pair that lacks one is left out: {causes}")
         problems += filter(None, (self._ungraded.problem, self._hosts.problem))
         may_lack_trials = self._plan.is_regrade and not self.is_settled
         lacking = (not (self.has_begun(pair) or self.skips(pair)) for pair in self._planned_pairs)
         if may_lack_trials and (never_run := sum(lacking)):
-            problems.append(f"{never_run} pairs of the plan have no stored trials to grade")
+            problems.append(f"{counted(never_run, 'planned pair', 'has')} no stored trials to grade")
         if unmetered := spending.total.unmetered_calls:
-            problems.append(f"tokens and cost leave out {unmetered} calls that reported no usage")
+            problems.append(f"tokens and cost leave out {counted(unmetered, 'call')} that reported no usage")
         if forgotten := sum(n for (_, reason), n in spending.failed_tries.items() if reason == GATEWAY_RESTARTED):
-            problems.append(f"tokens and cost leave out {forgotten} tries that a restart of the gateway cut off")
+            tries = counted(forgotten, "try")
+            problems.append(f"tokens and cost leave out {tries} that a restart of the gateway cut off")
         if spending.copied and (self._plan.reuses_baselines or self._plan.design.reuse == "baseline"):
-            problems.append(
-                f"{spending.copied} baseline trials are reused, luck and all: confirm a release with fresh ones"
-            )
+            copied = counted(spending.copied, "baseline trial", "is")
+            problems.append(f"{copied} reused, luck and all: confirm a release with fresh ones")
         return problems
 
 

@@ -9,6 +9,7 @@ from skilltrial.model.records import Assessment
 from skilltrial.scoring.outcomes import outcome_scores
 from skilltrial.scoring.scored import Pair, differences_of, paired
 from skilltrial.scoring.statistics import Observation
+from skilltrial.util.wording import counted
 
 MAX_EXAMPLE_CHARACTERS = 300
 
@@ -49,8 +50,8 @@ class UngradedChecks:
         if not self._counts:
             return None
         return (
-            f"{self._counts.total()} checks are ungraded ({self._counts['with']} with the skill), and are left out of"
-            f" both arms, such as {self._example}"
+            f"{counted(self._counts.total(), 'check', 'is')} ungraded ({self._counts['with']} with the skill), and left"
+            f" out of both arms, such as {self._example}"
         )
 
     def _align(self, name: str, pair: Pair) -> None:

@@ -14,6 +14,7 @@ from skilltrial.suite.requirements import Manifests, combined
 from skilltrial.suite.settings import Settings
 from skilltrial.suite.skill_text import SkillText
 from skilltrial.suite.skills import Skill
+from skilltrial.util.wording import first_of
 
 FILES_NAMED = 5
 
@@ -65,5 +66,4 @@ class Suite:
 
 
 def some_of(names: Collection[str]) -> str:
-    more = f" and {len(names) - FILES_NAMED} more" if len(names) > FILES_NAMED else ""
-    return ", ".join(sorted(names)[:FILES_NAMED]) + more
+    return first_of(sorted(names), FILES_NAMED)

@@ -18,6 +18,7 @@ from skilltrial.suite.omissions import Omission, describe, shown_path
 from skilltrial.suite.reading import Reading
 from skilltrial.suite.skills import Skill
 from skilltrial.suite.stray_datasets import Stray, strays_of
+from skilltrial.util.wording import first_of
 
 MAX_TRIED = 200
 MAX_PARSED_FOR_ALL = 3
@@ -186,8 +187,7 @@ class DatasetChoice:
             else self._shown(path)
             for path in paths
         )
-        names = list(dict.fromkeys(each))
-        return ", ".join(names[:MAX_NAMED]) + (f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else "")
+        return first_of(list(dict.fromkeys(each)), MAX_NAMED)
 
     def _mentions_skill(self, path: Path) -> bool:
         data = dataset_files.contents_of(path, self._root)

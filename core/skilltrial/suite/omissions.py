@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from skilltrial.errors import InputError
+from skilltrial.util.wording import counted, first_of
 
 CASES_NAMED = 5
 
@@ -57,11 +58,10 @@ def describe(omissions: Iterable[Omission], folder: Path, root: Path) -> Iterato
     for (kind, cause, _), alike in by_cause.items():
         why = f"{alike[0].origin(folder, root)}: {cause}"
         names = list(dict.fromkeys(repr(each.case) for each in alike))
-        more = f" and {len(names) - CASES_NAMED} more" if len(names) > CASES_NAMED else ""
-        cases = f"case {names[0]} is" if len(names) == 1 else f"cases {', '.join(names[:CASES_NAMED])}{more} are"
+        cases = f"case {names[0]} is" if len(names) == 1 else f"cases {first_of(names, CASES_NAMED)} are"
         if kind == "dataset":
             yield f"what looks like cases is not run: {why}"
         elif kind == "case":
             yield f"{cases} not run: {why}"
         else:
-            yield f"{cases} easier to pass, without {len(alike)} check{'s' * (len(alike) > 1)}: {why}"
+            yield f"{cases} easier to pass, without {counted(len(alike), 'check')}: {why}"

@@ -20,6 +20,7 @@ from skilltrial.suite.evaluator_files import find_evaluator_files
 from skilltrial.suite.files import File, Tree, confine, is_private, read_file, read_tree
 from skilltrial.suite.own_outputs import is_exported_case, mentions
 from skilltrial.suite.references import References, find_references
+from skilltrial.util.wording import first_of
 
 MAX_MANIFEST_BYTES = 2**20
 MAX_CHARACTERS_FOR_LIBYAML = 4096
@@ -205,8 +206,7 @@ def read_skill(folder: Path, root: Path, installed_as: str | None = None) -> Ski
 
 
 def broken_links_note(links: list[str]) -> list[str]:
-    more = f" and {len(links) - LINKS_NAMED} more" if len(links) > LINKS_NAMED else ""
-    note = f"links that lead to nothing or in a circle are left out: {', '.join(links[:LINKS_NAMED])}{more}"
+    note = f"links that lead to nothing or in a circle are left out: {first_of(links, LINKS_NAMED)}"
     return [note] if links else []
 
 

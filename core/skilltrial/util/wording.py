@@ -2,11 +2,21 @@
 
 from collections.abc import Sequence
 
+PLURAL_VERBS = {"is": "are", "was": "were", "has": "have"}
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+def counted(count: int, noun: str, verb: str | None = None) -> str:
+    """Such as "1 case is" and "2,000 cases are". The noun and the verb are given in the singular."""
+    if count != 1:
+        noun = f"{noun[:-1]}ies" if noun.endswith("try") else f"{noun}s"
+        verb = verb and PLURAL_VERBS.get(verb, verb.removesuffix("s"))
+    return f"{count:,} {noun} {verb}" if verb else f"{count:,} {noun}"
 
 
 def some_of(names: Sequence[str], count: int) -> str:
     """The names, which are the first of so many."""
     return ", ".join(names) + (f" and {count - len(names):,} more" if count > len(names) else "")
+
+
+def first_of(names: Sequence[str], limit: int) -> str:
+    return some_of(names[:limit], len(names))
