@@ -12,6 +12,7 @@ from pathlib import Path
 
 from aiohttp import web
 
+from harness import fork_server
 from harness.scripted_model import KEY
 
 COMMAND = str(Path(sys.executable).parent / "skilltrial")
@@ -109,10 +110,15 @@ class Laptop:
         return Running(line, cwd=self.folder, env=environment, stdin=pipe, stdout=pipe, stderr=pipe, encoding="utf-8")
 
     def command(self, *arguments, typed="", **variables):
-        with self.start(*arguments, **variables) as process:
-            stdout, stderr = process.communicate(typed)
+        environment = {name: str(value) for name, value in (self.environment | variables).items()}
+        if fork_server.can_fork(environment) and not self.wrapper:
+            code, stdout, stderr = fork_server.run([COMMAND, *map(str, arguments)], self.folder, environment, typed)
+        else:
+            with self.start(*arguments, **variables) as process:
+                stdout, stderr = process.communicate(typed)
+            code = process.returncode
         assert "Traceback" not in stderr, stderr
-        return Finished(arguments, process.returncode, stdout, stderr)
+        return Finished(arguments, code, stdout, stderr)
 
     def run(self, *arguments, **variables):
         return self.command("run", "--json", "--attempts", 1, *self.model, *arguments, **variables)
