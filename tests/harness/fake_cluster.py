@@ -84,8 +84,14 @@ class FakeKube:
         elif (token := token_of(pod)) and self.agents.breaks(self.agents.job_of(token)):
             pod["status"]["phase"] = "Failed"
         elif token:
-            self.spawn(self.agents.run(token))
+            self.spawn(self._start_agent(token))
         return pod
+
+    async def _start_agent(self, token):
+        """As on a real node, the agent starts only after the operator has heard that its pod is placed."""
+        for _ in range(10):
+            await asyncio.sleep(0)
+        await self.agents.run(token)
 
     async def read_pod(self, namespace, name):
         if name != "operator":
