@@ -1,5 +1,5 @@
 # --target trial         the small image that trials run in
-# --target trial-agents  the same with Claude Code, Codex and OpenCode
+# --target trial-agents  the same with every agent CLI
 # no target              the services: the operator, the gateway, the judge, the bundled S3 server and the builds
 # --target agents        all of these in one image
 # Large files are installed in the stage that ships them, because copying them between stages is slow.
@@ -23,10 +23,8 @@ COPY --from=runner /opt/skilltrial/runner /opt/skilltrial/runner
 USER 10001:10001
 
 FROM sandbox AS agent-programs
-# Each replaces the version that core/skilltrial/model/agents.py pins.
-ARG CLAUDE_CODE
-ARG CODEX
-ARG OPENCODE
+# Words such as codex=1.2.3 replace the versions that core/skilltrial/model/agents.py pins.
+ARG AGENT_VERSIONS
 WORKDIR /build
 COPY requirements.lock scripts/build_tools.sh scripts/conda_install.py ./
 # Only the modules that the script imports are copied, so that other changes leave this stage in the cache.

@@ -11,6 +11,7 @@ from harness.skills import write_files
 from harness.tools import REPOSITORY
 from skilltrial.model.agents import AGENTS, CLI_PACKAGES
 from skilltrial_local.sandboxes import agent_programs
+from skilltrial_local.sandboxes.containers.scripts import install_agents
 from skilltrial_runner import agents, workspace
 from skilltrial_runner.programs import Executables
 
@@ -46,6 +47,13 @@ def test_the_images_installer_needs_only_the_files_that_the_dockerfile_copies(tm
     command = [sys.executable, "-E", "-S", "-c", "import install_agents"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.stderr == ""
+
+
+def test_a_build_takes_other_versions_by_the_agents_names_and_stops_at_a_misspelt_one():
+    assert install_agents.versions_in(" codex=1.2.3 claude-code=4.5.6") == {"codex": "1.2.3", "claude-code": "4.5.6"}
+    for words in ("claude=4.5.6", "codex"):
+        with pytest.raises(SystemExit, match="for these agents: claude-code, codex"):
+            install_agents.versions_in(words)
 
 
 @pytest.mark.parametrize("beside", ["node_modules", "node_modules/@openai/codex/node_modules"], ids=["local", "global"])

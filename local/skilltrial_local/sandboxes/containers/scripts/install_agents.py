@@ -1,6 +1,6 @@
 """Installs agent CLIs, by default all, as the runner expects them: install_agents.py FOLDER [AGENT...].
 
-A variable that is named after an agent, such as CLAUDE_CODE, replaces its pinned version.
+Words such as codex=1.2.3 in the variable AGENT_VERSIONS replace pinned versions.
 """
 
 import os
@@ -12,8 +12,16 @@ from skilltrial.model.agents import CLI_PACKAGES
 from skilltrial_local.sandboxes import agent_programs
 
 
+def versions_in(words: str) -> dict[str, str]:
+    versions = {agent: version for agent, _, version in (word.partition("=") for word in words.split())}
+    if not all(agent in CLI_PACKAGES and version for agent, version in versions.items()):
+        sys.exit(f"AGENT_VERSIONS must hold words such as codex=1.2.3, for these agents: {', '.join(CLI_PACKAGES)}")
+    return versions
+
+
 def main(target: Path, agents: list[str]) -> None:
-    versions = {agent: os.environ.get(agent.upper().replace("-", "_")) for agent in agents}
+    asked = versions_in(os.environ.get("AGENT_VERSIONS", ""))
+    versions = {agent: asked.get(agent) for agent in agents}
     for agent, version in versions.items():
         agent_programs.install(agent, version)
     if any(CLI_PACKAGES[agent].needs_ripgrep for agent in agents):
