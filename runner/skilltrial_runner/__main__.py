@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from skilltrial_runner import agents, preparation, programs, proxying, workspace
+from skilltrial_runner import agents, not_output, preparation, programs, proxying, workspace
 from skilltrial_runner.gateway import GatewayConnection, GatewayLost, forward_from_loopback
 from skilltrial_runner.isolation import NOT_ISOLATED, is_isolated
 from skilltrial_runner.pauses import PauseDetector
@@ -23,6 +23,7 @@ def run_trial(gateway: GatewayConnection, probe_port: str | None) -> None:
     agent = agents.module_of(trial.kind)
     if executables := getattr(agent, "EXECUTABLES", None):
         trial.version = programs.require(trial.kind, executables)
+    not_output.leave_out(getattr(agent, "OWN_FILES", ()), Path.home())
     if grants := job.get("hosts"):
         proxying.use_proxy(gateway, grants)
     preparation.prepare(trial, gateway)

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from skilltrial_runner.gateway import GatewayConnection
-from skilltrial_runner.not_output import is_not_carried
+from skilltrial_runner.not_output import is_agents_own, is_not_carried
 
 PART_BYTES = 32 * 2**20
 MAX_PARTS = 128
@@ -35,7 +35,7 @@ def list_all() -> Listing:
     while folders:
         with contextlib.suppress(OSError), os.scandir(folders.pop()) as entries:
             for entry in entries:
-                if entry.path in NOT_THE_AGENTS:
+                if entry.path in NOT_THE_AGENTS or is_agents_own(entry.path):
                     continue
                 status = entry.stat(follow_symlinks=False)
                 is_folder = stat.S_ISDIR(status.st_mode)

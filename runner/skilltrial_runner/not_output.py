@@ -1,6 +1,7 @@
 """What is written during a trial without being the agent's output: caches, packages and an agent CLI's own state."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 # These paths are relative to the home folder. A CLI keeps its state beside the settings that a task may ask for.
@@ -30,6 +31,17 @@ NOT_CARRIED_IN_HOME = re.compile(
     re.VERBOSE,
 )
 CACHE_NAMES = frozenset({".venv", "__pycache__", "node_modules", ".pytest_cache", ".mypy_cache", ".ruff_cache"})
+_own_files: list[re.Pattern[str]] = []  # A runner runs one trial, and these are its agent's.
+
+
+def leave_out(own_files: Iterable[str], home: Path) -> None:
+    """Each is a pattern for the whole path of a file or a folder. It may begin with ~ for the home folder."""
+    _own_files[:] = [re.compile(re.escape(str(home)) + p[1:] if p.startswith("~") else p) for p in own_files]
+
+
+def is_agents_own(path: str) -> bool:
+    """Whether the trial's CLI keeps it for itself. It is then no output, and the tests go without it."""
+    return any(pattern.fullmatch(path) for pattern in _own_files)
 
 
 def is_not_output(path: Path, home: Path) -> bool:
@@ -38,7 +50,7 @@ def is_not_output(path: Path, home: Path) -> bool:
         return True
     name = path.as_posix()
     is_state_in_home = name.startswith(f"{home}/") and HOME_STATE.fullmatch(name.removeprefix(f"{home}/"))
-    return bool(is_state_in_home or TEMPORARY_STATE.fullmatch(name) or GIT_STATE.fullmatch(name))
+    return bool(is_state_in_home or TEMPORARY_STATE.fullmatch(name) or GIT_STATE.fullmatch(name) or is_agents_own(name))
 
 
 def is_not_carried(folder: str, home: str) -> bool:

@@ -12,7 +12,7 @@ from harness.tools import REPOSITORY
 from skilltrial.model.agents import AGENTS, CLI_PACKAGES
 from skilltrial_local.sandboxes import agent_programs
 from skilltrial_local.sandboxes.containers.scripts import install_agents
-from skilltrial_runner import agents, workspace
+from skilltrial_runner import agents, not_output, workspace
 from skilltrial_runner.programs import Executables
 
 
@@ -37,6 +37,14 @@ def test_the_skills_of_an_agent_with_a_folder_of_its_own_are_not_its_output(tmp_
     write_files(tmp_path, {".new/skills/demo/SKILL.md": "edited", "answer.txt": "4711"})
     produced = workspace.collect(tmp_path, before)
     assert [file["path"] for file in produced] == ["answer.txt"]
+
+
+def test_the_files_that_an_agents_module_calls_its_own_are_not_its_output(tmp_path, monkeypatch):
+    monkeypatch.setattr(not_output, "_own_files", [])
+    not_output.leave_out([r"~/\.new/sessions", r"~/new-\d+\.log"], tmp_path)
+    before = workspace.snapshot(tmp_path, frozenset(), others=())
+    write_files(tmp_path, dict.fromkeys([".new/sessions/1", ".new/settings", "new-1.log", "new-1.log.txt"], "4711"))
+    assert [file["path"] for file in workspace.collect(tmp_path, before)] == ["new-1.log.txt", ".new/settings"]
 
 
 def test_the_images_installer_needs_only_the_files_that_the_dockerfile_copies(tmp_path):

@@ -1,6 +1,7 @@
 """One module for each kind of agent, named after it.
 
 Each has `run(trial, gateway)`. That of a CLI also has `EXECUTABLES`, because the runner cannot import its descriptor.
+Its `OWN_FILES`, if any, are what `not_output.leave_out` takes.
 """
 
 import importlib
