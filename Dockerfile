@@ -26,13 +26,14 @@ FROM sandbox AS agent-programs
 # Words such as codex=1.2.3 replace the versions that core/skilltrial/model/agents.py pins.
 ARG AGENT_VERSIONS
 WORKDIR /build
-COPY requirements.lock scripts/build_tools.sh scripts/conda_install.py ./
+COPY requirements.lock scripts/build_tools.sh local/skilltrial_local/sandboxes/conda_install.py ./
 # Only the modules that the script imports are copied, so that other changes leave this stage in the cache.
 COPY local/skilltrial_local/sandboxes/containers/scripts/install_agents.py ./
 COPY core/skilltrial/errors.py skilltrial/
 COPY core/skilltrial/model/agents.py skilltrial/model/
 COPY core/skilltrial/util/cache.py skilltrial/util/
 COPY local/skilltrial_local/sandboxes/agent_programs.py skilltrial_local/sandboxes/
+COPY local/skilltrial_local/sandboxes/node_programs.py skilltrial_local/sandboxes/
 RUN . /build/build_tools.sh && python3 /build/conda_install.py $HOME/node nodejs \
  && PATH=$HOME/node/bin:$PATH python3 /build/install_agents.py /opt/skilltrial/agents
 WORKDIR /
@@ -52,7 +53,7 @@ FROM sandbox AS services
 RUN apt-get update -qq && apt-get install -y -qq --no-install-recommends buildah skopeo libcap2-bin \
       $([ "$(uname -m)" = x86_64 ] || echo shellcheck) > /dev/null && apt-get clean && rm -r /var/lib/apt/lists \
  && chmod u-s /usr/bin/new[ug]idmap && setcap cap_setuid=ep /usr/bin/newuidmap cap_setgid=ep /usr/bin/newgidmap
-COPY pyproject.toml requirements.lock scripts/build_tools.sh scripts/conda_install.py /build/
+COPY pyproject.toml requirements.lock scripts/build_tools.sh local/skilltrial_local/sandboxes/conda_install.py /build/
 # The operator has rights in the cluster, so its environment holds no litellm, no scanner and no converter.
 # Hard links keep one copy of what both environments hold. KubeRay starts Ray from a login shell, which resets PATH.
 # The libraries' largest folders are hardly imported, so they are not compiled here.

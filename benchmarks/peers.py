@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from harness.image import check_out
-from harness.tools import CACHE, REPOSITORY, environment
+from harness.tools import CACHE, CONDA_INSTALL, REPOSITORY, environment
 
 HARBOR = CACHE / "harbor-0.26.0/bin/harbor"
 DOCKER = CACHE / "docker-clients/bin/docker"  # Harbor drives an engine through this client and Compose.
@@ -24,23 +24,17 @@ def run(*command):
 def install_base(source, command):
     """Installs a checkout without extras into a new environment, from its own lock."""
     run(UV, "venv", "--quiet", "--clear", "--no-project", "--python", sys.executable, command.parents[1])
-    options = [
-        "--quiet",
-        "--compile-bytecode",
-        "--reinstall-package=skilltrial",
-        "--python",
-        command.with_name("python"),
-    ]
+    options = ["--quiet", "--compile-bytecode", "--reinstall-package=skilltrial", f"--python={command.parents[1]}"]
     run(UV, "pip", "install", *options, "--constraints", source / "requirements.lock", source)
 
 
 if __name__ == "__main__":
     if not HARBOR.exists():
-        run(sys.executable, REPOSITORY / "scripts/conda_install.py", HARBOR.parents[1], "python=3.12")
+        run(sys.executable, CONDA_INSTALL, HARBOR.parents[1], "python=3.12")
         install = [UV, "pip", "install", "--quiet", "--compile-bytecode"]
         run(*install, "--no-config", "--python", HARBOR.with_name("python"), "harbor[gke]==0.26.0")
     if not DOCKER.exists():
-        run(sys.executable, REPOSITORY / "scripts/conda_install.py", DOCKER.parents[1], "docker-cli", "docker-compose")
+        run(sys.executable, CONDA_INSTALL, DOCKER.parents[1], "docker-cli", "docker-compose")
     if not AGENT_SKILLS_EVAL.exists():
         quiet = ["--silent", "--no-audit", "--no-fund", "--ignore-scripts"]
         run("npm", "install", *quiet, "--prefix", AGENT_SKILLS_EVAL.parents[2], "agent-skills-eval@0.1.1")

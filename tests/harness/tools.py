@@ -13,6 +13,7 @@ from filelock import FileLock
 REPOSITORY = Path(__file__).parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skilltrial-tests"
 
+CONDA_INSTALL = REPOSITORY / "local/skilltrial_local/sandboxes/conda_install.py"
 CONDA = {
     "clients": ["minio-server=2025.01.20", "kubernetes-helm", "kubernetes-client=1.34", "prometheus"],
     "node": ["kubernetes-server=1.34", "kubernetes-node=1.34", "etcd", "coredns"],
@@ -57,8 +58,7 @@ def conda(name):
     receipt = CACHE / name / "installed"
     with turn_at("conda"):
         if not receipt.exists() or receipt.read_text() != str(CONDA[name]):
-            script = REPOSITORY / "scripts/conda_install.py"
-            subprocess.run([sys.executable, script, CACHE / name, *CONDA[name]], check=True)
+            subprocess.run([sys.executable, CONDA_INSTALL, CACHE / name, *CONDA[name]], check=True)
             receipt.write_text(str(CONDA[name]))
 
 

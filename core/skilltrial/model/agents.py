@@ -20,6 +20,14 @@ JUDGE_VERSION = 2
 USER_VERSION = 1  # Raise it when a simulated user is prompted differently. Their trials then run again.
 
 
+class NodeScript(NamedTuple):
+    """What a CLI needs if it is a script for Node.js, and not a native program."""
+
+    least_node: str  # The package's `engines` gives this version.
+    # A bundle holds most of its dependencies, and loads only these. The rest are left out. None keeps them all.
+    loads: tuple[str, ...] | None = None
+
+
 class CliPackage(NamedTuple):
     """The npm package that an agent CLI comes in."""
 
@@ -31,6 +39,7 @@ class CliPackage(NamedTuple):
     native_folder: str | None = None
     bundled_ripgrep: str | None = None  # The other agents may use this copy too. The path is within `native_folder`.
     needs_ripgrep: bool = False
+    script: NodeScript | None = None
 
 
 class AgentDescriptor(NamedTuple):

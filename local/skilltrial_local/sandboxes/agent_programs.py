@@ -14,6 +14,7 @@ from typing import NamedTuple
 from skilltrial.errors import Blocked
 from skilltrial.model.agents import CLI_PACKAGES, CliPackage
 from skilltrial.util.cache import cache_folder
+from skilltrial_local.sandboxes import node_programs
 
 
 class Program(NamedTuple):
@@ -33,48 +34,64 @@ class Program(NamedTuple):
 def install(agent: str, version: str | None = None) -> None:
     """Install this version into the cache, or else the pinned one."""
     folder, package = _install_folder(agent, version), CLI_PACKAGES[agent]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    if package.script:
+        node_programs.install_node(agent, package.script)
     if folder.exists():
         return
     if shutil.which("npm") is None:
         raise Blocked(f"installing {agent} needs npm: install Node.js 18 or later")
-    folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as partial:
-        wanted = f"{package.name}@{version or package.version}"
-        command = ["npm", "install", "--prefix", f"{partial}/new", "--no-audit", "--no-fund", wanted]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise Blocked(f"npm could not install {package.name}: {done.stderr.strip()[-500:]}")
-        Path(partial, "new").rename(folder)
+        new, wanted = Path(partial, "new"), [f"{package.name}@{version or package.version}"]
+        if package.script:
+            _npm(package, "pack", "--prefix", partial, "--pack-destination", partial, *wanted)
+            wanted = node_programs.unpack(next(Path(partial).glob("*.tgz")), new, package, package.script)
+        if wanted:
+            _npm(package, "install", "--prefix", str(new), "--no-audit", "--no-fund", *wanted)
+        new.rename(folder)
 
 
-def locate(agent: str, version: str | None = None) -> Program:
+def _npm(package: CliPackage, *arguments: str) -> None:
+    done = subprocess.run(["npm", *arguments], capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise Blocked(f"npm could not install {package.name}: {done.stderr.strip()[-500:]}")
+
+
+def locate(agent: str, version: str | None = None, is_for_image: bool = False) -> Program:
     """Find what `install` installed, or else the program on PATH."""
-    package, program = CLI_PACKAGES[agent], _native_program(agent, version)
-    files = {f"bin/{package.program}": program}
-    if package.native_folder and program.match(f"{package.native_folder}/bin/{package.program}"):
-        home = program.parents[1]
-        # The entries of bin/ are listed one by one, so that ripgrep can be added to them.
-        entries = [*home.iterdir(), *home.glob("bin/*")]
-        files = {str(entry.relative_to(home)): entry for entry in entries if entry != program.parent}
-    if ripgrep := next(_ripgreps(program), None):
+    package, program = CLI_PACKAGES[agent], _program(agent, version)
+    script = node_programs.locate(agent, program, package, package.script) if package.script else None
+    files = script.files if script else _native_files(package, program)
+    # In a user's image, a ripgrep of this system's might lack its libraries.
+    own_ripgrep = None if is_for_image else shutil.which("rg")
+    if ripgrep := Path(own_ripgrep).resolve() if own_ripgrep else next(_bundled_ripgreps(program), None):
         files["bin/rg"] = ripgrep
     elif package.needs_ripgrep:
         raise Blocked(
             f"{agent} cannot load skills without ripgrep, and would not say so: install it (apt install ripgrep)"
         )
-    return Program(agent, _version_of(program), files)
+    return Program(agent, script.version if script else _version_of(program), files)
 
 
-def _native_program(agent: str, version: str | None) -> Path:
+def _native_files(package: CliPackage, program: Path) -> dict[str, Path]:
+    if package.native_folder and program.match(f"{package.native_folder}/bin/{package.program}"):
+        home = program.parents[1]
+        # The entries of bin/ are listed one by one, so that ripgrep can be added to them.
+        entries = [*home.iterdir(), *home.glob("bin/*")]
+        return {str(entry.relative_to(home)): entry for entry in entries if entry != program.parent}
+    return {f"bin/{package.program}": program}
+
+
+def _program(agent: str, version: str | None) -> Path:
     package, remedy = CLI_PACKAGES[agent], f"run `skilltrial doctor --install {agent}`"
-    installed = _install_folder(agent, version) / "node_modules/.bin"
+    installed = _install_folder(agent, version) / ("bin" if package.script else "node_modules/.bin")
     found = shutil.which(package.program, path=installed) or shutil.which(package.program)
     if found is None:
         raise Blocked(f"{agent} is not installed: {remedy}")
     program = Path(found).resolve()
     if package.native_folder and not _is_native(program):
         program = next(_in_native_folder(package, _module_folders(program), f"bin/{package.program}"), program)
-    if not _is_native(program):
+    if not (package.script or _is_native(program)):
         raise Blocked(f"{program} is not a program that can run in a sandbox: {remedy}")
     return program
 
@@ -84,10 +101,8 @@ def _is_native(program: Path) -> bool:
         return file.read(4) == b"\x7fELF"
 
 
-def _ripgreps(program: Path) -> Iterator[Path]:
-    """The ripgrep on PATH, and then the copies that installed agents bring."""
-    if found := shutil.which("rg"):
-        yield Path(found).resolve()
+def _bundled_ripgreps(program: Path) -> Iterator[Path]:
+    """The copies that installed agents bring."""
     for agent, package in CLI_PACKAGES.items():
         if package.bundled_ripgrep:
             installed = sorted(cache_folder().glob(f"agents/{agent}-*/node_modules"))

@@ -23,7 +23,7 @@ PYTHON = [
 ]
 RUNNER = [*PYTHON, f"{RUNTIME}/runner"]
 RUNNER_MAIN = b"from skilltrial_runner.start import start\nstart('skilltrial_runner.container')\n"
-INSTALLER = "skilltrial_local/sandboxes/agent_programs.py"
+INSTALLER = ["skilltrial_local/sandboxes/agent_programs.py", "skilltrial_local/sandboxes/node_programs.py"]
 INSTALLER_IMPORTS = ["skilltrial/errors.py", "skilltrial/model/agents.py", "skilltrial/util/cache.py"]
 PROXY_VARIABLES = [spell(f"{name}_proxy") for name in ("http", "https", "no") for spell in (str.lower, str.upper)]
 
@@ -49,7 +49,7 @@ def agent(name: str, default: Image, node: Image) -> Recipe:
     # Of all that the installer imports, only these packages change the result.
     own = CLI_PACKAGES[name]
     pinned = [own, *(package for package in CLI_PACKAGES.values() if own.needs_ripgrep and package.bundled_ripgrep)]
-    named = {INSTALLER: _source(*INSTALLER.split("/")), "pinned.json": json.dumps(pinned).encode()}
+    named = {path: _source(*path.split("/")) for path in INSTALLER} | {"pinned.json": json.dumps(pinned).encode()}
     imports = {path: _source(*path.split("/")) for path in INSTALLER_IMPORTS}
     return Recipe(name, _dockerfile(lines) | _script("install_agents.py") | named, unnamed_files=imports)
 

@@ -27,15 +27,16 @@ def main(target: Path, agents: list[str]) -> None:
     if any(CLI_PACKAGES[agent].needs_ripgrep for agent in agents):
         lender = next(agent for agent, package in CLI_PACKAGES.items() if package.bundled_ripgrep)
         agent_programs.install(lender, versions.get(lender))
-    # The programs run in users' images, where a ripgrep of this system's might lack its libraries.
-    os.environ["PATH"] = ""
     for agent, version in versions.items():
-        program = agent_programs.locate(agent, version)
-        (target / agent / "bin").mkdir(parents=True)
-        (target / agent / "version").write_text(program.version)
-        for name, source in program.files.items():
-            copy = shutil.copytree if source.is_dir() else shutil.copy
-            copy(source, target / agent / name)
+        lay_out(agent_programs.locate(agent, version, is_for_image=True), target / agent)
+
+
+def lay_out(program: agent_programs.Program, folder: Path) -> None:
+    for name, source in program.files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        copy = shutil.copytree if source.is_dir() else shutil.copy
+        copy(source, folder / name)
+    (folder / "version").write_text(program.version)
 
 
 if __name__ == "__main__":
