@@ -49,11 +49,13 @@ test-cluster: image local-tools
 	$(BIN)/pytest --durations 10 tests/cluster
 
 # The faults and the fuzzing at full length; then each guard is removed in turn, and its test must fail.
+# The CLIs that `make test` runs in only a few tests go through all the others.
 # Last come other ways to install, and an upgrade from the first release, whose image takes minutes to build.
 soak: tools
 	$(OFFLINE) $(BIN)/pytest -rP --long --hypothesis-profile long \
 		tests/local/test_faults.py tests/fast/test_fuzzing.py tests/fast/test_agreement.py \
 		tests/local/test_equal_products.py tests/local/without_guards.py
+	$(OFFLINE) $(BIN)/pytest --long -m long tests/local
 	$(BIN)/pytest -rP --long tests/cluster/test_faults.py tests/cluster/without_guards.py tests/cluster/test_upgrade.py
 	$(BIN)/pytest -rP tests/cluster/records_outages.py
 	$(BIN)/pytest tests/cluster/other_installations.py tests/cluster/store_upkeep.py

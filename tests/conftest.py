@@ -16,14 +16,21 @@ settings.register_profile("long", settings.get_profile("seeded"), max_examples=5
 settings.load_profile("seeded")
 
 
-def pytest_configure():
+def pytest_configure(config):
     """Commands would inherit the signals that `nohup` or a background job ignores, and tests stop them with those."""
     for number, handler in ((signal.SIGHUP, signal.SIG_DFL), (signal.SIGINT, signal.default_int_handler)):
         signal.signal(number, handler)
+    config.addinivalue_line("markers", "long: runs only under --long")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--long"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="run the faults at full length")
+    parser.addoption("--long", action="store_true", help="run the faults at full length, and each CLI in every test")
     parser.addoption("--seed", type=int, default=0, help="for the order and the moments of the faults")
 
 

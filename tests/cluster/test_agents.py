@@ -29,7 +29,8 @@ def test_each_cli_loads_the_skill_runs_its_script_and_is_metered_as_the_server_c
     requests = [json.dumps(request) for request in served[-used["requests"] :] if request.get("tools")]
     executions = release.records(f"{status['trialStore']}/executions").values()
     without_trace = [request for request in requests if not re.search(rf"\bdemo\b|{FACT}|Knows the harbour", request)]
-    assert len(without_trace) == sum(e["usage"]["calls"] for e in executions if e["trial"]["arm"] == "without") == 6
+    baseline_calls = sum(e["usage"]["calls"] for e in executions if e["trial"]["arm"] == "without")
+    assert len(without_trace) == baseline_calls == 2 * len(agents)
     versions = {(e["trial"]["agent"]["name"], e["report"]["trajectory"]["agent"]["version"]) for e in executions}
     assert versions == {(agent, pin.version) for agent, pin in CLI_PACKAGES.items()}
 

@@ -10,10 +10,11 @@ import pytest
 from aiohttp import web
 
 from harness import endings, mcp_server, scripted_wire
+from harness.clis import EACH_CLI, MAIN_CLIS
 from harness.in_process import command
 from harness.scripted_model import DESCRIPTION, KEY
 from harness.skills import FACT, cases, scripted_skill, write_files
-from skilltrial.model.agents import CLI_PACKAGES
+from skilltrial.model.agents import AGENTS, CLI_PACKAGES
 from skilltrial_gateway import circuit_breaker
 from skilltrial_local.sandboxes import agent_programs
 
@@ -31,9 +32,8 @@ def agent_requests(model):
 @pytest.mark.parametrize(
     ("agent", "speaks"),
     [
-        *(("claude-code", speaks) for speaks in ("messages", "chat")),
-        *(("codex", speaks) for speaks in ("responses", "chat", "messages")),
-        *(("opencode", speaks) for speaks in ("chat", "messages")),
+        *((agent, AGENTS[agent].protocol) for agent in CLI_PACKAGES),
+        *(("claude-code", "chat"), ("codex", "chat"), ("codex", "messages"), ("opencode", "messages")),
     ],
 )
 def test_each_cli_loads_the_skill_runs_its_script_and_is_metered_on_any_protocol(
@@ -73,7 +73,7 @@ def test_each_cli_loads_the_skill_runs_its_script_and_is_metered_on_any_protocol
 
 
 def test_several_agents_and_models_run_in_one_command_and_unused_skills_are_seen_as_such(laptop, make_skill, model):
-    agents = [word for agent in (*CLI_PACKAGES, "builtin") for word in ("--agent", agent)]
+    agents = [word for agent in (*MAIN_CLIS, "builtin") for word in ("--agent", agent)]
     skill = make_skill(cases(1, "[[ignore skills]]", should_trigger=False, assertions=[]))
     done = laptop.run(skill, *agents, "--model", "second", *EVERY_PROTOCOL, "--concurrency", 2)
     assert done.returncode == 0
@@ -83,7 +83,7 @@ def test_several_agents_and_models_run_in_one_command_and_unused_skills_are_seen
     assert set(model.paths) == set(NATIVE_PATH.values())
 
 
-@pytest.mark.parametrize("agent", CLI_PACKAGES)
+@pytest.mark.parametrize("agent", EACH_CLI)
 def test_an_api_error_is_never_taken_for_an_answer(laptop, make_skill, model, agent):
     def refuse_second_call(body):
         error = {"type": "error", "error": {"type": "invalid_request_error", "message": "FACT 4711 is not valid"}}
@@ -96,7 +96,7 @@ def test_an_api_error_is_never_taken_for_an_answer(laptop, make_skill, model, ag
     assert {record["fault"]["reason"] for record in laptop.records("faults")} == {"RequestRejected"}
 
 
-@pytest.mark.parametrize("agent", CLI_PACKAGES)
+@pytest.mark.parametrize("agent", EACH_CLI)
 def test_long_reasoning_in_one_arm_gives_no_lift(laptop, make_skill, model, agent):
     endings.reasoning(model, 20_000, "Think at length")
     skill = make_skill(cases(1, f"{FACT}\n"), body="Think at length.")
@@ -127,7 +127,7 @@ def test_claude_code_finishes_a_long_trial_whose_context_is_cached(laptop, make_
     assert result["agentFailures"] == {"with": 0, "without": 0}
 
 
-@pytest.mark.parametrize("agent", CLI_PACKAGES)
+@pytest.mark.parametrize("agent", EACH_CLI)
 def test_a_refused_key_ends_the_run_without_endless_reconnects(laptop, make_skill, model, agent):
     model.interfere = lambda _: web.Response(status=401)  # The key is revoked after the probe.
     done = laptop.run(make_skill(cases(5)), "--agent", agent, *EVERY_PROTOCOL, "--concurrency", 1)
@@ -164,7 +164,10 @@ def test_opencode_is_refused_without_ripgrep_and_a_missing_cli_names_its_remedy(
 
 @pytest.mark.parametrize(
     ("agent", "speaks"),
-    [*((agent, "chat") for agent in ("builtin", *CLI_PACKAGES)), ("claude-code", "messages"), ("codex", "responses")],
+    [
+        *(pytest.param(*each.values, "chat", marks=each.marks) for each in EACH_CLI),
+        *(("builtin", "chat"), ("claude-code", "messages"), ("codex", "responses")),
+    ],
 )
 def test_both_arms_get_the_declared_mcp_server(laptop, make_skill, agent, speaks):
     files = {
@@ -212,7 +215,7 @@ def test_doctor_names_each_remedy(laptop):
 
     code, healthy = findings("--agent", "codex")
     assert code == 0
-    assert [status for status, _ in healthy.values()] == ["ok"] * 7 + ["warn", "ok", "warn"]
+    assert [status for status, _ in healthy.values()] == ["ok"] * (len(CLI_PACKAGES) + 4) + ["warn", "ok", "warn"]
     broken = {"PATH": "/absent", "XDG_CACHE_HOME": "/absent", "MODEL_KEY": "wrong"}
     asked = ["--agent", "codex", "--sandbox", "bubblewrap", "--store", "/proc/store", "--context", "none"]
     code, sick = findings(*asked, **broken)

@@ -4,15 +4,15 @@ import json
 
 import pytest
 
+from harness.clis import EACH_CLI
 from harness.conversations import asking_skill
 from harness.scripted_model import USER
 from harness.skills import cases, write_files
-from skilltrial.model.agents import CLI_PACKAGES
 
 EVERY_PROTOCOL = ["--protocol", "chat", "--protocol", "messages", "--protocol", "responses"]
 
 
-@pytest.mark.parametrize("agent", ["builtin", *CLI_PACKAGES])
+@pytest.mark.parametrize("agent", ["builtin", *EACH_CLI])
 def test_a_skill_that_must_ask_shows_its_lift_with_a_simulated_user(laptop, model, tmp_path, agent):
     result = laptop.run(write_files(tmp_path / "demo", asking_skill()), "--agent", agent, *EVERY_PROTOCOL).result
     assert result["score"] == {"with": 1, "without": 0}, result["problems"]

@@ -13,6 +13,7 @@ from aiohttp import web
 
 import skilltrial
 from harness import podman
+from harness.clis import EACH_CLI
 from harness.in_process import command
 from harness.local import serving
 from harness.skills import KNOWS_FACT, cases, harbor_task, manifest, write_files
@@ -122,7 +123,7 @@ def test_graders_alone_can_be_given_a_host_and_that_runs_no_agent_again(options,
     assert regraded["score"]["with"] == 0
 
 
-@pytest.mark.parametrize("agent", ["claude-code", "codex", "opencode"])
+@pytest.mark.parametrize("agent", EACH_CLI)
 def test_only_a_clis_tools_use_the_proxy(options, make_skill, port, agent):
     host = f"api.test:{port}"
     prompt = f"[[run: curl -s http://{host}/ > code.txt]]"

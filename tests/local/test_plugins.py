@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from harness.clis import EACH_CLI
 from harness.plugins import plugin_files, says
 from harness.skills import manifest, skill_files, write_files
-from skilltrial.model.agents import CLI_PACKAGES
 
 EVERY_PROTOCOL = ["--protocol", "chat", "--protocol", "messages", "--protocol", "responses"]
 
@@ -31,7 +31,7 @@ def test_another_agent_gets_a_plugins_skills_and_servers(laptop, model, tmp_path
     assert "view_picture" not in json.dumps(model.requests)  # Only one arm would have that tool.
 
 
-@pytest.mark.parametrize("agent", ["builtin", *CLI_PACKAGES])
+@pytest.mark.parametrize("agent", ["builtin", *EACH_CLI])
 def test_a_manual_skill_is_invoked_and_finds_the_page_that_it_refers_to(laptop, model, tmp_path, agent):
     body = "[[run: cat .[ac]*/skills/demo/../../rules/codes.md]]"
     files = skill_files([{"prompt": "[[ignore skills]] Which depot?", "assertions": says("KITE-9")}])

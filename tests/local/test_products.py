@@ -8,6 +8,7 @@ import pytest
 from aiohttp import web
 
 from harness import documents
+from harness.clis import EACH_CLI
 from harness.skills import KNOWS_FACT, cases, write_files
 
 PACKAGES = sysconfig.get_path("purelib")
@@ -44,7 +45,7 @@ def test_reasoning_stays_in_the_transcript_and_is_not_the_answer(laptop, make_sk
     assert "4711" in laptop.by_arm("executions")["with"]["report"]["trajectory"]["steps"][-1]["message"]
 
 
-@pytest.mark.parametrize("agent", ["builtin", "claude-code", "codex", "opencode"])
+@pytest.mark.parametrize("agent", ["builtin", *EACH_CLI])
 def test_output_counts_wherever_it_is_written_and_skills_and_a_clis_state_do_not(laptop, make_skill, agent):
     paths = [".claude/settings.json", ".codex/notes", ".claude/skills/new/SKILL.md", ".git/hooks/pre-commit"]
     paths += ["~/.config/app.toml", "~/.claude/CLAUDE.md", "/tmp/out.txt"]

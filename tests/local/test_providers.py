@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.clis import EACH_CLI
 from harness.providers import MODELS, serving_providers
 from harness.skills import FACT, cases, scripted_skill, skill_files, write_files
 
@@ -24,7 +25,7 @@ def each(flag):
     return [word for model in MODELS for word in (flag, model)]
 
 
-@pytest.mark.parametrize("agent", ["chat", "builtin", "claude-code", "codex", "opencode"])
+@pytest.mark.parametrize("agent", ["chat", "builtin", *EACH_CLI])
 def test_each_agent_uses_its_skill_on_every_provider_and_is_metered_as_it_is_billed(laptop, providers, agent):
     # A case that only asks for the skill to be loaded has no second arm, which halves the time.
     dataset = cases(1, "[[run: sh .[ac]*/skills/*/scripts/code.sh]]", assertions=[], should_trigger=True)

@@ -8,6 +8,7 @@ import pytest
 
 import skilltrial
 from harness.choosing import TOPICS, Chooser, topic_catalog, topic_skill
+from harness.clis import EACH_CLI
 from harness.cluster import eventually
 from harness.skills import write_files
 
@@ -85,7 +86,7 @@ def test_the_gate_fails_a_new_skill_that_takes_prompts_but_not_one_chosen_once_b
     assert "did you mean 'polite'" in route(laptop, "--new=polit").stderr
 
 
-@pytest.mark.parametrize("agent", ["claude-code", "codex", "opencode"])
+@pytest.mark.parametrize("agent", EACH_CLI)
 def test_each_cli_is_stopped_at_its_choice_and_says_what_it_lists(laptop, model, agent):
     model.act = Chooser(work_calls=3)
     skills = topic_skill("harbour", 'tides & <moorings>, "berths"', ["Draw the harbour"])
