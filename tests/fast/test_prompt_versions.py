@@ -27,6 +27,7 @@ DIGESTS = {
     "oracle": {1: "aec8c9025ce6da5b"},
     "codex": {1: "0b91f8c2d601b2c7"},
     "opencode": {1: "ec912e3d404c2195"},
+    "pi": {1: "d09a40b627e9c62e"},
     "command": {1: "6427d913bd8f9bc8"},
     "adapter": {1: "c13cdb724804c6e5"},
     "user": {1: "b5cc34ff30670051"},

@@ -114,6 +114,21 @@ AGENTS = {
         delegating_tools=("task",),
         variable_prefixes=("OPENCODE_",),
     ),
+    "pi": AgentDescriptor(
+        "chat",
+        version=1,
+        cli=CliPackage(
+            "@earendil-works/pi-coding-agent",
+            "1.12.0",
+            program="pi",
+            script=NodeScript("22.19", loads=("@silvia-odwyer/photon-node", "jiti", "quickjs-wasi")),
+        ),
+        mcp_transports=("stdio", "http"),
+        skill_tools=("skill",),  # It has no such tool, but the runner records an invocation under this name.
+        invocation_sign="/",
+        # PI_ alone would refuse a skill's PI_HOST, whichever agent runs.
+        variable_prefixes=("PI_CODING_AGENT", "PI_PACKAGE_DIR", "PI_EXPERIMENTAL", "PI_STARTUP_BENCHMARK"),
+    ),
     "oracle": AgentDescriptor(
         version=1, shows_actions=False, chooses_skills=False, converses=False, runs_solution=True
     ),

@@ -65,9 +65,10 @@ spec:
                 items:
                   properties:
                     name:
-                      description: chat, builtin, claude-code, codex, opencode, oracle, command:SHELL or adapter:SHELL (behavioral-eval/v1).
+                      description: chat, builtin, claude-code, codex, opencode, pi, oracle, command:SHELL or adapter:SHELL
+                        (behavioral-eval/v1).
                       maxLength: 4096
-                      pattern: ^(chat|builtin|claude-code|codex|opencode|oracle|(command|adapter):\s*\S[\s\S]*)$
+                      pattern: ^(chat|builtin|claude-code|codex|opencode|pi|oracle|(command|adapter):\s*\S[\s\S]*)$
                       type: string
                     model:
                       maxLength: 253
