@@ -28,6 +28,7 @@ def test_a_result_names_the_five_worst_and_counts_them_all(make_skill, options):
     ("steps", "named"),
     [
         ([(RUN, f"{TRACEBACK}\n[exit code 1]", False)], "sum.py: KeyError: 'total'"),
+        ([(RUN, f"{TRACEBACK}\n\nCommand exited with code 1", True)], "sum.py: KeyError: 'total'"),
         ([(RUN, f"Exit code 1\n{TRACEBACK}", True)], "sum.py: KeyError: 'total'"),
         ([(f"/bin/bash -lc '{RUN} | tail'", TRACEBACK, False)], "sum.py: KeyError: 'total'"),
         ([("cd .claude/skills/demo", "", False), ("./scripts/sum 3", "Exit code 2", True)], "sum: Exit code 2"),

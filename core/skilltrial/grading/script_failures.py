@@ -8,8 +8,8 @@ from skilltrial.model.trajectory import ToolResult
 from skilltrial.util.program_output import lines_of
 
 SCRIPT = re.compile(r"[^\s=]{1,400}\.(?:py|sh|bash|[cm]?js|ts|rb|pl|R)|(?:[^\s=]{0,400}/)?scripts/[\w.-]{1,100}")
-# The builtin agent ends a result with the first, and Claude Code begins one with the second.
-ENDING = re.compile(r"\[(?:exit code -?\d+|timed out)\]|Exit code \d+")
+# The builtin agent, Claude Code and pi each add such a line to a command's own output.
+ENDING = re.compile(r"\[(?:exit code -?\d+|timed out)\]|Exit code \d+|Command (?:exited with code|timed out after) .+")
 # OpenCode marks no command as failed, and a pipe hides an exit code from any agent.
 FAILURE = re.compile(r"\[(?:exit code -?[1-9]\d*|timed out)\]\Z|^Traceback \(most recent call last\):", re.MULTILINE)
 TAIL_CHARACTERS, ERROR_CHARACTERS = 4000, 200
