@@ -23,7 +23,7 @@ def test_false_activation_fails_and_a_gate_with_nothing_to_check_does_not_pass(l
         return laptop.run(make_skill([*cases(1), negative]), "--agent", agent, "--no-false-activation")
 
     assert gated("[[ignore skills]]").returncode == 0
-    assert "mostly loaded in 1 negative cases" in gated("Sing.").stderr
+    assert "mostly loaded in 1 negative case" in gated("Sing.").stderr
     assert "no result has a negative case" in gated("Sing.", "chat").stderr
 
 

@@ -97,7 +97,7 @@ class GateTests:
         if gate.min_recall and recall and binomial_tail(recall.loaded, recall.trials, gate.min_recall) <= self._level:
             yield f"it was loaded in {recall}, and the minimum is {100 * gate.min_recall:g}%"
         if gate.no_false_activation and result.false_activations:
-            yield f"it is mostly loaded in {result.false_activations} negative cases"
+            yield f"it is mostly loaded in {counted(result.false_activations, 'negative case')}"
 
     def _regressions(self, result: Result) -> Iterator[str]:
         if not self._gate.no_regression:

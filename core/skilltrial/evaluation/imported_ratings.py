@@ -14,6 +14,7 @@ from skilltrial.suite.documents import errors_prefixed_with, read_document
 from skilltrial.suite.fields import Fields
 from skilltrial.suite.files import MAX_BYTES, confine, read_file
 from skilltrial.util.schema import Record, Schema
+from skilltrial.util.wording import counted
 
 
 class RatedRun(Schema):
@@ -93,14 +94,15 @@ def result_of(ratings: ImportedRatings, cases: list[Case]) -> Result:
     }
     problems = [f"these ratings are not verified: {doubt}" for doubt, holds in doubts.items() if holds]
     if usage := sum(bool(check.id and check.usage) for case in cases for check in case.checks):
-        problems.append(f"{usage} criteria are about using the skill, and stay out of the lift: see `plan --checks`")
+        criteria, stay = counted(usage, "criterion", "is"), "stays" if usage == 1 else "stay"
+        problems.append(f"{criteria} about using the skill, and {stay} out of the lift: see `plan --checks`")
     verdict = statistics.verdict(differences_of(scores))
     waiting = sum(bool(check.id and check.awaits_class) for case in cases for check in case.checks)
     if waiting and verdict != "inconclusive":
         verdict = "inconclusive"
         problems.append(
-            f"there is no verdict while {waiting} criteria may be about using the skill: give each `usage: false` or"
-            " `true`, or have `skilltrial run` class them"
+            f"there is no verdict while {counted(waiting, 'criterion')} may be about using the skill: give each"
+            " `usage: false` or `true`, or have `skilltrial run` class them"
         )
     return Result(
         skill=ratings.skill,

@@ -14,6 +14,7 @@ from skilltrial.scoring.soundness import flawed_trials
 from skilltrial.store.index import RunRef
 from skilltrial.store.records import read_record
 from skilltrial.util.schema import Documented
+from skilltrial.util.wording import counted
 
 ORACLE = Agent(name="oracle")
 LAST_LINES, LAST_CHARACTERS = 20, 3000
@@ -37,7 +38,7 @@ class SoundnessCounts(Documented):
     def __str__(self) -> str:
         total = sum(count for _, count in self)
         others = (f"{count} {name.replace('_', ' ')}" for name, count in self if count and name != "sound")
-        return ", ".join([f"{self.sound} of {total} {'task' if total == 1 else 'tasks'} sound", *others])
+        return ", ".join([f"{self.sound:,} of {counted(total, 'task')} sound", *others])
 
 
 def oracle_results(outcomes: Sequence[SkillOutcome]) -> list[Result]:

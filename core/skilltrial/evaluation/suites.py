@@ -7,6 +7,7 @@ from skilltrial.evaluation.outcomes import RESUMABLE, SkillOutcome
 from skilltrial.model.phases import Reason
 from skilltrial.scoring.results import Counts, Details, Result
 from skilltrial.scoring.suite_lift import LeftOut, SuiteLift, measure_suite
+from skilltrial.util.wording import counted
 
 NAMES_GIVEN = 5
 TaskOutcome = tuple[Result, Reason | None]
@@ -33,15 +34,15 @@ def as_gated(suite: SuiteLift) -> Result:
     """The suite as one result, which gates hold to their limits as they do a skill's."""
     shared = {name: getattr(suite, name) for name in SuiteLift.model_fields if name in Result.model_fields}
     lost, details = Counts(with_=suite.lost_pairs), Details(to_settle=suite.to_settle)
-    return Result(skill=f"the suite of {suite.tasks} tasks", lost=lost, details=details, **shared)
+    return Result(skill=f"the suite of {counted(suite.tasks, 'task')}", lost=lost, details=details, **shared)
 
 
 def _suite(suite: SuiteLift, tasks: list[TaskOutcome], unread: list[SkillOutcome], is_whole: bool) -> SuiteLift:
-    counted, left_out = [], defaultdict(list)
+    scored, left_out = [], defaultdict(list)
     for result, reason in tasks:
         assert result.task
         if result.task.score.with_ is not None and reason is not Reason.STOPPED:
-            counted.append(result)
+            scored.append(result)
         else:
             left_out[reason or Reason.STOPPED].append(result.skill)
     for outcome in unread:
@@ -51,4 +52,4 @@ def _suite(suite: SuiteLift, tasks: list[TaskOutcome], unread: list[SkillOutcome
         LeftOut(reason=reason, tasks=len(names), examples=sorted(names)[:NAMES_GIVEN])
         for reason, names in sorted(left_out.items())
     ]
-    return measure_suite(suite.with_changes(left_out=causes), counted, is_whole and reasons.isdisjoint(RESUMABLE))
+    return measure_suite(suite.with_changes(left_out=causes), scored, is_whole and reasons.isdisjoint(RESUMABLE))

@@ -12,7 +12,7 @@ from skilltrial.scoring.loss_causes import LOST_TRIALS
 from skilltrial.scoring.ranking import Ranked
 from skilltrial.scoring.results import Comparison, Lift, Result, Spend, total_cost
 from skilltrial.scoring.suite_lift import SuiteLift
-from skilltrial.util.wording import first_of
+from skilltrial.util.wording import counted, first_of
 
 EXPLANATIONS = {
     "Outcome score": "The mean of correctness and effectiveness. Its change is the lift.",
@@ -124,7 +124,7 @@ def remarks(result: Result, with_pass_rates: bool = True) -> Iterator[str]:
     shares = {"recall": found.recall, "precision": found.precision, "usage checks": found.usage_checks}
     parts = [f"{name} {points(share)}" for name, share in shares.items() if share is not None]
     if negatives := found.wrongly_loaded + found.left_alone:
-        parts.append(f"loaded in {found.wrongly_loaded} of {negatives} negative trials")
+        parts.append(f"loaded in {found.wrongly_loaded:,} of {counted(negatives, 'negative trial')}")
     if parts:
         yield f"Discoverability: {', '.join(parts)}" + (f" ({found.unknown} unknown)" if found.unknown else "")
     for row, meaning in pass_rates(result) if with_pass_rates else ():
@@ -151,7 +151,7 @@ def remarks(result: Result, with_pass_rates: bool = True) -> Iterator[str]:
     for who, agreement in agreements.items():
         if agreement:
             marked = " (synthetic ratings)" if agreement.synthetic else ""
-            yield f"{who} on {points(agreement.share)}% of {agreement.decisions} decisions{marked}"
+            yield f"{who} on {points(agreement.share)}% of {counted(agreement.decisions, 'decision')}{marked}"
     if details.to_settle:
         yield f"To settle it: {details.to_settle}"
 

@@ -9,7 +9,7 @@ from skilltrial.reports import figures, task_wording
 from skilltrial.reports.model import Evaluated, Report, why_unearned
 from skilltrial.reports.studies import StudyPage, page_of
 from skilltrial.util.program_output import lines_of
-from skilltrial.util.wording import counted
+from skilltrial.util.wording import counted, first_of
 
 # Markup, and what forges turn into links, mentions and formulas. A closing bracket is harmless without its opening.
 ACTIVE = re.compile(r"[\\`*_<>|&~#!$@]|\[(?![-+]\d[\d.]*, [-+][\d.]+\](?![(\[:]))|(?<=\w):(?=//)|(?<=www)\.")
@@ -62,7 +62,7 @@ def _troubles(report: Report) -> Iterator[str]:
         yield "\n".join(f"> {line}".rstrip() for line in "\n\n".join(filter(None, parts)).split("\n"))
     if rest := notices[MAX_NOTICES:]:
         skills = list(dict.fromkeys(evaluation.skill for evaluation, _ in rest))
-        names = plain(task_wording.some_of(skills[:MAX_LOSERS], len(skills)))
+        names = plain(first_of(skills, MAX_LOSERS))
         yield f"> **These too have failed, capped, lost or unfinished work:** {names}."
 
 
@@ -73,7 +73,7 @@ def _study(page: StudyPage) -> Iterator[str]:
     for each in page.tables:
         yield f"### {plain(each.title)}\n\n{table(each.headings, each.rows[:MAX_STUDY_ROWS])}"
         if rest := each.rows[MAX_STUDY_ROWS:]:
-            yield f"{len(rest):,} more are in the HTML and JSON reports."
+            yield f"{len(rest):,} more {'is' if len(rest) == 1 else 'are'} in the HTML and JSON reports."
     yield from [f"### Patch\n\n{_fenced(page.patch)}"] if page.patch else []
 
 

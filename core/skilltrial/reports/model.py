@@ -24,6 +24,7 @@ from skilltrial.studies.improving.results import Improvement
 from skilltrial.studies.routing.results import Routing
 from skilltrial.util.program_output import lines_of
 from skilltrial.util.schema import Documented
+from skilltrial.util.wording import counted
 
 SPEAKERS = USER, AGENT = "User", "Agent"  # These head the messages of a conversation.
 PHASE_NOTICES: dict[str, tuple[NoticeKind, str]] = {
@@ -215,7 +216,8 @@ class Report(Documented):
         if any(result.synthetic for result in results):
             caveats.append("these figures come from a scripted model or synthetic ratings")
         if unfinished := sum(evaluation.phase not in ("Complete", "Failed") for evaluation in evaluations):
-            caveats.append(f"{unfinished} of {len(evaluations)} evaluations are unfinished")
+            verb = "is" if unfinished == 1 else "are"
+            caveats.append(f"{unfinished:,} of {counted(len(evaluations), 'evaluation')} {verb} unfinished")
         return cls(
             caveats=[*caveats, *missing, *([SHARED] if is_shared else [])],
             is_shared=is_shared,

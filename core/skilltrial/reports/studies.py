@@ -9,7 +9,7 @@ from skilltrial.studies.improving.results import Improvement
 from skilltrial.studies.routing.results import AgentRouting, Interval, Routing, SkillRouting, Unrouted
 from skilltrial.studies.stored import Study
 from skilltrial.util.schema import Schema, fingerprint
-from skilltrial.util.wording import counted, some_of
+from skilltrial.util.wording import counted, first_of
 
 TAKERS_IN_A_ROW = 3
 PROMPT_CHARACTERS = 70
@@ -40,7 +40,7 @@ def _routing_page(routing: Routing) -> StudyPage:
     tables = [table for agent in routing.agents for table in _routing_tables(routing, agent) if table.rows]
     remarks = [remark for agent in routing.agents for remark in _routing_remarks(agent)]
     if routing.new_skills and not (routing.gate_failures or routing.gate_gaps):
-        names = some_of(routing.new_skills[:5], len(routing.new_skills))
+        names = first_of(routing.new_skills, 5)
         remarks.append(f"The gate passed: fresh trials show no prompt that is taken from another skill by {names}.")
     return StudyPage(
         id=fingerprint("routing", routing.origin, routing.resource, list(map(_label, routing.agents)))[:8],
@@ -88,7 +88,7 @@ def _worst_first(skill: SkillRouting) -> tuple[float, int, str]:
 def _skill_row(skill: SkillRouting) -> list[str]:
     takers = [f"{name} ({count})" for name, count in skill.taken_by.items()]
     shares = _share(skill.recall, skill.recall_interval), _share(skill.precision, skill.precision_interval)
-    taken = some_of(takers[:TAKERS_IN_A_ROW], len(takers)) or "-"
+    taken = first_of(takers, TAKERS_IN_A_ROW) or "-"
     return [skill.name, f"{skill.prompts:,}", *shares, f"{skill.loaded_nothing:,}", skill.listing, taken]
 
 
@@ -101,7 +101,8 @@ def _routing_remarks(agent: AgentRouting) -> Iterator[str]:
     if cuts:
         yield f"{label} cuts its list of skills: it {', and '.join(cuts)}."
     if agent.failed_trials:
-        yield f"{counted(agent.failed_trials, 'trial')} of {label} failed or were lost, and count in no figure."
+        ending = "was lost, and counts" if agent.failed_trials == 1 else "were lost, and count"
+        yield f"{counted(agent.failed_trials, 'trial')} of {label} failed or {ending} in no figure."
 
 
 def _improvement_page(improvement: Improvement) -> StudyPage:

@@ -8,6 +8,7 @@ from skilltrial.grading.blinding import shorten
 from skilltrial.model.records import AgentOutput, Assessment, Grade
 from skilltrial.reports.model import AGENT, SPEAKERS, USER, Transcript
 from skilltrial.reports.trial_detail import TrialStep, steps_of
+from skilltrial.util.wording import counted
 
 ANSWER_CHARACTERS, STEP_CHARACTERS, MAX_STEPS = 20_000, 3000, 60
 HEADINGS = {"user": USER, "reply": AGENT, "message": "Says"}
@@ -49,5 +50,5 @@ def _without_middle(steps: list[Headed]) -> list[Headed]:
     kept: list[Headed] = []
     for is_dropped, run in itertools.groupby(enumerate(steps), lambda entry: entry[0] in dropped):
         own = [step for _, step in run]
-        kept += [("Left out", f"{len(own)} steps, which the store has")] if is_dropped else own
+        kept += [("Left out", f"{counted(len(own), 'step')}, which the store has")] if is_dropped else own
     return kept

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from skilltrial.util.schema import Documented
+from skilltrial.util.wording import counted
 
 Cause = Literal["agent-failed", "wrongly-loaded", "not-loaded", "package-missing", "script-failed", "check-failed"]
 CAUSE_WORDS: dict[Cause, str] = {
@@ -79,4 +80,4 @@ class Triggers(Documented):
         shares = [
             f"{name} {share}" for name, share in (("recall", self.recall), ("precision", self.precision)) if share
         ]
-        return "; ".join([*shares, f"{self.missed_prompts} of {self.prompts} prompts missed"])
+        return "; ".join([*shares, f"{self.missed_prompts:,} of {counted(self.prompts, 'prompt')} missed"])

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from skilltrial.model.cells import Arm
 from skilltrial.model.records import ConnectionCount
 from skilltrial.scoring.results import HostUse
+from skilltrial.util.wording import counted
 
 MAX_HOSTS = 16  # A sandbox may ask for any number, and a resource's status has little room.
 
@@ -30,4 +31,4 @@ class HostTally:
     @property
     def problem(self) -> str | None:
         omitted = len(self._counts) - MAX_HOSTS
-        return f"the list of hosts leaves out {omitted} entries, which the store has" if omitted > 0 else None
+        return f"the list of hosts leaves out {counted(omitted, 'entry')}, which the store has" if omitted > 0 else None

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from skilltrial.model.cells import ARMS, Arm
 from skilltrial.model.records import Fault
 from skilltrial.scoring.caveats import MAX_CAUSE_CHARACTERS
+from skilltrial.util.wording import counted
 
 MAX_MESSAGES = 4  # With more, losses are told apart only by their reasons. A resource's status has little room.
 # A result's problem on lost trials begins so. Results that earlier releases stored have it too.
@@ -18,6 +19,11 @@ def words_for_arms(has_baseline: bool) -> dict[Arm, str]:
     if has_baseline:
         return {"with": "with the new version", "without": "with the old version"}
     return {"with": "with the skill", "without": "without the skill"}
+
+
+def advice_on_losses(count: int, noun: str) -> str:
+    lost, pronoun = counted(count, f"lost {noun}"), "it" if count == 1 else "them"
+    return f"the {lost} could overturn a verdict: --retry-lost (spec.retryLost) runs {pronoun}"
 
 
 def by_arm(arms: Iterable[Arm], words: Mapping[Arm, str]) -> str:

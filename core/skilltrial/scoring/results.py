@@ -8,6 +8,7 @@ from pydantic import Field
 from skilltrial.scoring.case_figures import LosingCase, Triggers
 from skilltrial.scoring.statistics import Verdict
 from skilltrial.util.schema import Documented
+from skilltrial.util.wording import counted
 
 
 class Lift(Documented):
@@ -184,7 +185,7 @@ class Recall(Documented):
     """Trials that should have loaded the skill, and can show whether they did."""
 
     def __str__(self) -> str:
-        return f"{self.loaded} of {self.trials} trials"
+        return f"{self.loaded:,} of {counted(self.trials, 'trial')}"
 
 
 class SuspectCase(Documented):
@@ -202,7 +203,8 @@ class SuspectCase(Documented):
     """Further trials that were made to tell a break from noise."""
 
     def __str__(self) -> str:
-        return f"good in {self.good} of {self.trials} trials, blessed at {self.blessed_good} of {self.blessed_trials}"
+        trials = counted(self.trials, "trial")
+        return f"good in {self.good:,} of {trials}, blessed at {self.blessed_good} of {self.blessed_trials}"
 
 
 class Difference(Documented):

@@ -9,10 +9,12 @@ from pydantic import Field
 from skilltrial.model.phases import Reason
 from skilltrial.scoring import statistics
 from skilltrial.scoring.gate_metrics import increase_of
+from skilltrial.scoring.loss_causes import advice_on_losses
 from skilltrial.scoring.results import Lift, Recall, Result, Scores, TaskFigures
 from skilltrial.scoring.scored import average, lift_of
 from skilltrial.scoring.statistics import Observation, Verdict
 from skilltrial.util.schema import Documented
+from skilltrial.util.wording import counted
 
 Range = tuple[Observation, Observation]
 
@@ -132,10 +134,9 @@ def _conclusion(suite: SuiteLift, differences: list[Observation], missing: list[
 
 def _advice(suite: SuiteLift, differences: list[Observation]) -> str:
     if statistics.verdict(differences, look=suite.look) != "inconclusive":
-        return f"the {suite.lost_pairs} lost pairs could overturn a verdict: --retry-lost (spec.retryLost) runs them"
+        return advice_on_losses(suite.lost_pairs, "pair")
     if (outlook := statistics.pairs_to_settle(differences, suite.look + 1)) is None:
         return "more attempts will not settle it: add tasks on which skills should matter more"
     pairs, verdict = outlook
-    return (
-        f"if the scores go on like these, {math.ceil(pairs / suite.tasks)} attempts at each task would show {verdict}"
-    )
+    attempts = counted(math.ceil(pairs / suite.tasks), "attempt")
+    return f"if the scores go on like these, {attempts} at each task would show {verdict}"

@@ -15,7 +15,7 @@ from skilltrial.scoring import gate_metrics, statistics
 from skilltrial.scoring.caveats import Shortfalls
 from skilltrial.scoring.details import details_of
 from skilltrial.scoring.host_use import HostTally
-from skilltrial.scoring.loss_causes import loss_causes, words_for_arms
+from skilltrial.scoring.loss_causes import advice_on_losses, loss_causes, words_for_arms
 from skilltrial.scoring.results import Agreement, Counts, Details, Result, Scores, TaskFigures
 from skilltrial.scoring.scored import DIGITS, Pair, Scored, average, compare, differences_of, paired
 from skilltrial.scoring.sequence import PairSequence
@@ -265,8 +265,7 @@ class Tally:
         if self._is_cut_short:
             return "run the rest of the planned pairs"
         if self._lost and statistics.verdict(differences, look=self._look) != "inconclusive":
-            lost = counted(len(self._lost), "lost trial")
-            return f"the {lost} could overturn a verdict: --retry-lost (spec.retryLost) runs them"
+            return advice_on_losses(len(self._lost), "trial")
         if self._ungraded.bounds and statistics.verdict(differences, look=self._look) != "inconclusive":
             return "checks that are ungraded in one arm could overturn a verdict: reword them, or change the judge"
         if (outlook := statistics.pairs_to_settle(differences, self._look + 1)) is None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+PLURAL_NOUNS = {"criterion": "criteria"}
 PLURAL_VERBS = {"is": "are", "was": "were", "has": "have"}
 
 
 def counted(count: int, noun: str, verb: str | None = None) -> str:
     """Such as "1 case is" and "2,000 cases are". The noun and the verb are given in the singular."""
     if count != 1:
-        noun = f"{noun[:-1]}ies" if noun.endswith("try") else f"{noun}s"
+        noun = PLURAL_NOUNS.get(noun) or (f"{noun[:-1]}ies" if noun.endswith("try") else f"{noun}s")
         verb = verb and PLURAL_VERBS.get(verb, verb.removesuffix("s"))
     return f"{count:,} {noun} {verb}" if verb else f"{count:,} {noun}"
 
