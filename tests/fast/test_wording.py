@@ -2,7 +2,9 @@
 
 import pytest
 
+from skilltrial.model.records import Assessment
 from skilltrial.scoring.case_figures import Triggers
+from skilltrial.scoring.caveats import Shortfalls
 from skilltrial.scoring.loss_causes import advice_on_losses
 from skilltrial.scoring.results import Recall
 from skilltrial.util.wording import counted
@@ -19,3 +21,11 @@ from skilltrial.util.wording import counted
 )
 def test_a_noun_agrees_with_its_count(said, ending):
     assert str(said).endswith(ending)
+
+
+def test_a_caveat_does_not_say_that_an_older_version_ran_without_the_skill():
+    shortfalls = Shortfalls(has_baseline=True)
+    shortfalls.add("with", Assessment(score=1))
+    shortfalls.add("without", Assessment(score=0, agent_failure="crashed: exit 1"))
+    said = "the agent crashed in 1 of 1 trial with the old version, and failed in 0 with the new version"
+    assert shortfalls.caveat("inconclusive", 1).text == said

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from skilltrial.model.cells import ARMS, Arm
 from skilltrial.model.records import Assessment
+from skilltrial.scoring.loss_causes import MAX_CAUSE_CHARACTERS, words_for_arms
 from skilltrial.scoring.statistics import PRACTICAL_MARGIN, Verdict
 from skilltrial.util.wording import counted
 
-MAX_CAUSE_CHARACTERS = 300
 FAILURE_WORDS = {"crashed": "crashed", "timeout": "ran out of time", "token-limit": "ran out of tokens"}
-ARM_WORDS: dict[Arm, str] = {"with": "with the skill", "without": "without the skill"}
 
 
 class Caveat(NamedTuple):
@@ -21,7 +20,8 @@ class Caveat(NamedTuple):
 class Shortfalls:
     """Why the scored trials of one agent fell short of full marks."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_baseline: bool = False) -> None:
+        self._arm_words = words_for_arms(has_baseline)
         self.trials: Counter[Arm] = Counter()
         self.example: str | None = None  # This is one of the agent's failures, in full.
         self._imperfect: Counter[Arm] = Counter()
@@ -69,9 +69,10 @@ class Shortfalls:
         fewer, more = sorted(ARMS, key=self.failures)
         surplus = self.failures(more) - self.failures(fewer)
         if surplus >= max(self.failures(fewer), PRACTICAL_MARGIN * pairs):
+            trials, words = counted(self.trials[more], "trial"), self._arm_words
             return Caveat(
-                f"the agent {_failings(self._failures[more])} in {self.failures(more)} of {self.trials[more]} trials"
-                f" {ARM_WORDS[more]}, and failed in {self.failures(fewer)} {ARM_WORDS[fewer]}"
+                f"the agent {_failings(self._failures[more])} in {self.failures(more):,} of {trials} {words[more]},"
+                f" and failed in {self.failures(fewer):,} {words[fewer]}"
             )
         return None
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 
 from skilltrial.model.cells import ARMS, Arm
 from skilltrial.model.records import Fault
-from skilltrial.scoring.caveats import MAX_CAUSE_CHARACTERS
 from skilltrial.util.wording import counted
 
+MAX_CAUSE_CHARACTERS = 300
 MAX_MESSAGES = 4  # With more, losses are told apart only by their reasons. A resource's status has little room.
 # A result's problem on lost trials begins so. Results that earlier releases stored have it too.
 LOST_TRIALS = re.compile(r"[\d,]+ trials? (?:is|are) not scored")

@@ -46,7 +46,7 @@ class Tally:
         self._lost: dict[tuple[str, Arm], Fault] = {}
         self.losses: dict[Trial, Fault] = {}
         self._retests: dict[Trial, Scored | None] = {}
-        self._shortfalls = Shortfalls()
+        self._shortfalls = Shortfalls(plan.baseline is not None)
         self._ungraded = UngradedChecks()
         self._hosts = HostTally()
         self._panel_agrees: list[bool] = []
