@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from skilltrial.evaluation.changed_cases import ChangedCase, edits_of_cases, shared_cases
 from skilltrial.evaluation.results import RunResults
+from skilltrial.model.design import provider_name_in
 from skilltrial.model.plan import Plan
 from skilltrial.scoring import statistics
 from skilltrial.scoring.results import Lift, Result
@@ -115,7 +116,7 @@ def _settings(run: RunResults, exact: bool) -> dict[str, object]:
         "agent": (agent.name, design.programs.get(agent.name), design.agent_version(agent)),
         "model": design.models.get(agent.model or "") if exact else design.provider_name(agent.model),
         "judge": (design.judge_models, design.judge_version),
-        "simulated user": [identity.rpartition("@")[0] for identity in design.users.values()],
+        "simulated user": list(map(provider_name_in, design.users.values())),
         "comparison arm": plan.baseline and plan.baseline.digest,
         "limits": design.limits,
         "allowed hosts": (design.hosts, design.grader_hosts),

@@ -1,6 +1,6 @@
 """The one loader. `run`, `rate`, `report`, gates and statuses all get a run's progress from here."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -17,11 +17,10 @@ from skilltrial.scoring.stopping import ENOUGH_EVIDENCE
 from skilltrial.store import layout
 from skilltrial.store.grade_batches import GradeBatches
 from skilltrial.store.index import RunRef
-from skilltrial.store.records import R, append_record, read_newest, read_records
+from skilltrial.store.records import R, append_record, read_newest, read_records, stream_records
 
 # A run that goes on tries its provisional losses again, or on request all its losses. A reader changes nothing.
 Purpose = Literal["read", "resume", "retry-lost"]
-EXECUTIONS_AT_ONCE = 64  # They hold whole transcripts, so only a few are in memory at a time.
 
 
 @dataclass
@@ -116,11 +115,10 @@ class _Loader:
                 run.progress.add_execution(trial, None)
             run.executed = set(with_keys.values())
             return
-        keys = list(with_keys)
-        for start in range(0, len(keys), EXECUTIONS_AT_ONCE):
-            for key, execution in (await self._read(keys[start : start + EXECUTIONS_AT_ONCE], Execution)).items():
-                run.progress.add_execution(with_keys[key], execution)
-                run.executed.add(with_keys[key])
+        async for key, execution in stream_records(self._store, list(with_keys), Execution):
+            run.progress.add_execution(with_keys[key], execution)
+            run.executed.add(with_keys[key])
+        self._damaged += [key for key, trial in with_keys.items() if trial not in run.executed]
 
     async def _add_probes(self, run: StoredRun) -> None:
         for trial, costs in (await self._records(self._folder.folder, "probes", ProbeCost)).items():
@@ -175,10 +173,7 @@ class _Loader:
         owned = {
             self._trials[t]: keys for t, keys in layout.by_trial(folder, name, self._keys).items() if t in self._trials
         }
-        records = await self._read(sorted(key for keys in owned.values() for key in keys), kind)
-        return {trial: [records[key] for key in sorted(keys) if key in records] for trial, keys in owned.items()}
-
-    async def _read(self, keys: Iterable[str], kind: type[R]) -> dict[str, R]:
-        records = await read_records(self._store, wanted := list(keys), kind)
+        wanted = sorted(key for keys in owned.values() for key in keys)
+        records = await read_records(self._store, wanted, kind)
         self._damaged += [key for key in wanted if key not in records]
-        return records
+        return {trial: [records[key] for key in sorted(keys) if key in records] for trial, keys in owned.items()}

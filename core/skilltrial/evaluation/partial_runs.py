@@ -8,7 +8,6 @@ import difflib
 import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 
 from skilltrial.errors import InputError
 from skilltrial.evaluation import history
@@ -25,11 +24,11 @@ from skilltrial.model.partial import Partial
 from skilltrial.model.plan import Plan
 from skilltrial.ports import Store
 from skilltrial.store import layout
-from skilltrial.store.index import RunEntry, RunRef
-from skilltrial.store.records import read_records, write_archives, write_record
+from skilltrial.store.index import RunEntry, RunRef, add_to_index, read_index
+from skilltrial.store.records import write_archives, write_record
 from skilltrial.suite.contents import some_of
 
-PARTIAL_INDEX = f"{layout.LOCAL}/partial"
+PARTIAL_INDEX = layout.PARTIAL_INDEX
 
 
 class PartialEntry(RunEntry):
@@ -38,9 +37,8 @@ class PartialEntry(RunEntry):
 
 async def partial_runs(store: Store, skill_name: str | None = None) -> list[RunEntry]:
     """Those of all skills, or of all that have this name. The newest comes first."""
-    folder = PARTIAL_INDEX if skill_name is None else _index_folder(skill_name)
-    listed = [key for key in await store.keys(folder) if layout.RECORD_NAME.fullmatch(layout.name_of(key))]
-    entries = (await read_records(store, listed, PartialEntry)).values()
+    folder = PARTIAL_INDEX if skill_name is None else layout.partial_index_folder(skill_name)
+    entries = await read_index(store, folder, PartialEntry)
     return history.merged([entry for entry in entries if skill_name in (None, entry.skill)])
 
 
@@ -106,7 +104,7 @@ async def start_partial_run(store: Store, request: RunRequest) -> StartedRun:
         await write_archives(store, request.trees)
         changes = await _changes(store, plan, [*earlier[:1], *full[:1]])
     if not earlier or earlier[0].id != ref.id:
-        await _add_to_index(store, ref, earlier)
+        await add_to_index(store, ref, earlier)
     return StartedRun(stored, [], changes)
 
 
@@ -154,14 +152,3 @@ def _with_reruns(plan: Plan, stored_keys: set[str], fresh: bool) -> Plan:
 
 def _of_this_skill(entries: list[RunEntry], plan: Plan) -> list[RunEntry]:
     return [entry for entry in entries if history.is_at(entry, plan.place, plan.origin)]
-
-
-def _index_folder(skill_name: str) -> str:
-    return f"{PARTIAL_INDEX}/{layout.skill_segment(skill_name)}"
-
-
-async def _add_to_index(store: Store, ref: RunRef, earlier: list[RunEntry]) -> None:
-    started_at = max([datetime.now(UTC), *(entry.started_at + timedelta(microseconds=1) for entry in earlier[:1])])
-    entry = PartialEntry.of(ref, started_at)
-    name = layout.name_of(layout.index_key(entry.tenant, entry.skill, started_at, entry.id))
-    await write_record(store, f"{_index_folder(entry.skill)}/{name}", entry)

@@ -14,6 +14,7 @@ from skilltrial.model.agents import descriptor_of, kind_name
 from skilltrial.model.cases import Case
 from skilltrial.model.cells import arms_of, can_grade, gradable
 from skilltrial.model.design import Design
+from skilltrial.model.limits import DEFAULT_TRIAL_SECONDS
 from skilltrial.model.plan import Plan
 from skilltrial.scoring.stopping import MAX_PAIRS
 from skilltrial.store import layout
@@ -26,7 +27,7 @@ from skilltrial.util.wording import counted
 
 MAX_TRIALS = 1_000_000
 DEFAULT_ATTEMPTS = 3
-DEFAULT_TIMEOUT_SECONDS = 600
+DEFAULT_TIMEOUT_SECONDS = DEFAULT_TRIAL_SECONDS  # The gateway knows a default limit only by its value.
 
 
 class Provenance(NamedTuple):

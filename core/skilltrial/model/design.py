@@ -11,6 +11,11 @@ from skilltrial.model.specs import Agent, Limits
 from skilltrial.util.schema import Schema
 
 
+def provider_name_in(identity: str) -> str:
+    """A model's identity is the provider's name for it, an @, and the key of its settings."""
+    return identity.rpartition("@")[0]
+
+
 class Design(Schema):
     """How the user asks for skills to be measured."""
 
@@ -50,12 +55,12 @@ class Design(Schema):
 
     def provider_name(self, model: str | None) -> str | None:
         """The provider's name for a model, which has other names on a laptop and on each cluster."""
-        return model and self.models[model].rpartition("@")[0]
+        return model and provider_name_in(self.models[model])
 
     @property
     def judge_models(self) -> list[str]:
         """The providers' names for the judges."""
-        return sorted(identity.rpartition("@")[0] for identity in self.judges.values())
+        return sorted(map(provider_name_in, self.judges.values()))
 
 
 class Sampling(Schema):

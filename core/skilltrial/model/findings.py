@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import Field
 
 from skilltrial.util.schema import Documented, Record
+from skilltrial.util.wording import shortened
 
 Severity = Literal["error", "warning", "advice"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "advice")
@@ -144,8 +145,7 @@ def line_named_in(message: str) -> int:
 
 def excerpt(text: str, length: int = EXCERPT_CHARACTERS) -> str:
     """On one line, and with anything like a key masked before it is cut."""
-    shown = masked(" ".join(text[: 4 * length].split()))
-    return shown if len(shown) <= length else f"{shown[: length - 3]}..."
+    return shortened(masked(" ".join(text[: 4 * length].split())), length)
 
 
 def masked(text: str) -> str:

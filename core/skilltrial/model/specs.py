@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 
 from skilltrial.model.agents import AGENT_NAMES, AGENT_PATTERN
 from skilltrial.model.findings import OverlapPolicy, ValidationPolicy
+from skilltrial.model.limits import DEFAULT_TRIAL_TOKENS
 from skilltrial.model.studies import ImproveSpec
 from skilltrial.util.schema import Documented
 
@@ -110,7 +111,7 @@ class Reuse(Documented):
 class Limits(Documented):
     timeout_seconds: int | None = Field(None, ge=1, le=86_400)
     """Time that an agent has. One that runs out scores 0. Default: the skill's, or 600 beside the model's time."""
-    tokens: int = Field(1_000_000, ge=1, le=1_000_000_000)
+    tokens: int = Field(DEFAULT_TRIAL_TOKENS, ge=1, le=1_000_000_000)
     """Tokens that an agent may use; 20 cache reads count as one. Running out scores 0, except at the default."""
 
 

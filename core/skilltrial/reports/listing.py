@@ -41,13 +41,7 @@ async def list_runs(finder: RunFinder) -> list[ListedRun]:
         if ref := await entry.ref(finder.store):
             run = await read_results(finder.store, ref)
             results = [
-                ListedResult(
-                    agent=r.agent,
-                    model=r.model,
-                    verdict=r.soundness.finding if r.soundness else r.verdict,
-                    lift=r.lift,
-                    pairs=r.pairs,
-                )
+                ListedResult(agent=r.agent, model=r.model, verdict=r.verdict_or_finding, lift=r.lift, pairs=r.pairs)
                 for r in run.results
             ]
             fields = {"commit": ref.plan.commit, "phase": run.phase, "results": results}

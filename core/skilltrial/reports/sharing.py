@@ -6,7 +6,7 @@ import re
 from pydantic_core import to_json
 
 from skilltrial.model.agents import public_name
-from skilltrial.model.design import Design
+from skilltrial.model.design import Design, provider_name_in
 from skilltrial.reports.model import CaseEntry, Evaluated
 from skilltrial.reports.notices import Notice
 from skilltrial.scoring.results import Result, Soundness
@@ -49,7 +49,7 @@ def _public_names(evaluation: Evaluated) -> dict[str, str]:
     if design:
         agents |= {agent.name for agent in design.agents}
         for name, identity in (*design.models.items(), *design.judges.items(), *design.users.items()):
-            models |= {name, identity.rpartition("@")[0]}
+            models |= {name, provider_name_in(identity)}
     names = {agent: public_name(agent) for agent in agents if ":" in agent}
     return names | {model: _public_model(model) for model in models if PATH.search(model)}
 

@@ -9,7 +9,7 @@ from skilltrial.studies.improving.results import Improvement
 from skilltrial.studies.routing.results import AgentRouting, Interval, Routing, SkillRouting, Unrouted
 from skilltrial.studies.stored import Study
 from skilltrial.util.schema import Schema, fingerprint
-from skilltrial.util.wording import counted, first_of
+from skilltrial.util.wording import counted, first_of, shortened
 
 TAKERS_IN_A_ROW = 3
 PROMPT_CHARACTERS = 70
@@ -158,5 +158,4 @@ def _share(value: float | None, interval: Interval | None) -> str:
 
 
 def _start_of(prompt: str) -> str:
-    text = " ".join(prompt.split())
-    return text if len(text) <= PROMPT_CHARACTERS else f"{text[: PROMPT_CHARACTERS - 3]}..."
+    return shortened(" ".join(prompt.split()), PROMPT_CHARACTERS)

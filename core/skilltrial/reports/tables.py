@@ -25,7 +25,7 @@ def results_csv(report: Report) -> str:
     )
     rows = (
         (
-            *(r.skill, r.agent, r.model, evaluation.phase, r.soundness.finding if r.soundness else r.verdict),
+            *(r.skill, r.agent, r.model, evaluation.phase, r.verdict_or_finding),
             *(r.lift.value, r.lift.low, r.lift.high),
             *(r.score.with_, r.score.without, r.pairs, r.cost_increase.value, r.tokens, r.cost_usd, r.synthetic),
             *((e.rank, e.shrunk_lift, e.confirmed) if (e := ranked.get(ranking_key(r))) else [None] * 3),

@@ -8,6 +8,7 @@ from skilltrial.model.cases import Case
 from skilltrial.scoring.case_figures import CAUSE_WORDS, Cause, LosingCase
 from skilltrial.scoring.scored import ROUNDING_ERROR, Pair, Scored
 from skilltrial.scoring.statistics import mean
+from skilltrial.util.wording import shortened
 
 MAX_DETAIL_CHARACTERS = 300
 
@@ -74,16 +75,13 @@ def _losing_case(pairs: Sequence[Pair], pass_threshold: float) -> LosingCase | N
         failed=len(shortfalls),
         trials=len(pairs),
         attempt=worst.attempt,
-        detail=_shortened(shortfall.detail),
+        detail=shortened(" ".join(shortfall.detail.split()), MAX_DETAIL_CHARACTERS),
     )
 
 
 def _failed_checks(case: Case, trial: Scored) -> str:
     scores = zip(case.checks, trial.check_scores, strict=False)
     failed = [check.text for check, score in scores if not check.usage and score is not None and score < 1]
-    return "".join(failed[:1]) + (f" (and {len(failed) - 1} more)" if len(failed) > 1 else "")
-
-
-def _shortened(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= MAX_DETAIL_CHARACTERS else f"{line[: MAX_DETAIL_CHARACTERS - 3]}..."
+    if len(failed) > 1:
+        return f"{failed[0]} (and {len(failed) - 1} more)"
+    return failed[0] if failed else ""

@@ -325,6 +325,11 @@ class Result(Documented):
     """What a reader of this result should know."""
 
     @property
+    def verdict_or_finding(self) -> str | None:
+        """The oracle's finding takes the place of a verdict."""
+        return self.soundness.finding if self.soundness else self.verdict
+
+    @property
     def is_unrun_task(self) -> bool:
         """Such a result only keeps the task's place in its suite."""
         return bool(self.task or self.soundness) and not self.planned_pairs

@@ -10,7 +10,7 @@ from skilltrial.errors import Unavailable
 from skilltrial.model.records import Grade
 from skilltrial.ports import Store
 from skilltrial.store import layout
-from skilltrial.store.records import read_records, write_record
+from skilltrial.store.records import stream_records, write_record
 from skilltrial.util.schema import Record
 
 GRADES_IN_A_BATCH = 64
@@ -32,17 +32,14 @@ class GradeBatches:
         batches = sorted(layout.records_in(self._folder.batches, stored))
         if len(batches) >= len(wanted):  # The folder is mostly of other runs.
             batches = []
-        for start in range(0, len(batches), BATCHES_AT_ONCE):
-            for batch in (await read_records(store, batches[start : start + BATCHES_AT_ONCE], GradeBatch)).values():
-                for name, grade in batch.grades.items():
-                    if key := wanted.pop(name, None):
-                        yield key, grade
-        rest = sorted(wanted.values())
-        for start in range(0, len(rest), GRADES_IN_A_BATCH):
-            for key, grade in (await read_records(store, rest[start : start + GRADES_IN_A_BATCH], Grade)).items():
-                if len(self._unbatched) < GRADES_IN_A_BATCH:
-                    self._unbatched[layout.name_of(key)] = grade
-                yield key, grade
+        async for _, batch in stream_records(store, batches, GradeBatch, BATCHES_AT_ONCE):
+            for name, grade in batch.grades.items():
+                if key := wanted.pop(name, None):
+                    yield key, grade
+        async for key, grade in stream_records(store, sorted(wanted.values()), Grade):
+            if len(self._unbatched) < GRADES_IN_A_BATCH:
+                self._unbatched[layout.name_of(key)] = grade
+            yield key, grade
 
     async def add(self, store: Store, key: str, grade: Grade) -> None:
         self._unbatched[layout.name_of(key)] = grade

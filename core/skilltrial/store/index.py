@@ -113,16 +113,17 @@ def questions_digest(cases: list[Case]) -> str:
     return fingerprint(list(map(question_of, cases)))
 
 
-async def read_index(store: Store, folder: str = layout.INDEX) -> list[RunEntry]:
+async def read_index(store: Store, folder: str = layout.INDEX, kind: type[RunEntry] = RunEntry) -> list[RunEntry]:
     keys = [key for key in await store.keys(folder) if layout.RECORD_NAME.fullmatch(layout.name_of(key))]
-    return list((await read_records(store, keys, RunEntry)).values())
+    return list((await read_records(store, keys, kind)).values())
 
 
 async def add_to_index(store: Store, ref: RunRef, history: list[RunEntry], is_fresh: bool = False) -> RunEntry:
     """`history` holds the skill's entries. The new one sorts after them, even if this machine's clock is behind."""
     started_at = max([datetime.now(UTC), *(entry.started_at + timedelta(microseconds=1) for entry in history)])
     entry = RunEntry.of(ref, started_at, is_fresh)
-    return await write_record(store, layout.index_key(entry.tenant, entry.skill, started_at, entry.id), entry)
+    key = layout.index_key(entry.tenant, entry.skill, started_at, entry.id, is_partial=ref.plan.partial is not None)
+    return await write_record(store, key, entry)
 
 
 async def pinned_run(store: Store, home: str) -> RunRef | None:

@@ -19,7 +19,7 @@ LEASES, DAMAGED, NAMESPACE_SPEND, LOCAL = "leases", "damaged", "spend", "local"
 CLASSES, LEDGER, ROUTINGS, IMPROVEMENTS = "classes", "ledger", "routings", "improvements"
 OPERATORS = "operators"  # Its records mix namespaces, so it is none of the top folders that tenants are shown.
 MODEL_ADDRESSES = f"{OPERATORS}/addresses"
-UNRUN_TASKS = f"{LOCAL}/unrun"
+UNRUN_TASKS, PARTIAL_INDEX = f"{LOCAL}/unrun", f"{LOCAL}/partial"
 # Format 1 kept each run's trials beside its plans.
 LOCAL_SKILLS_V1, EVALUATIONS_V1, HISTORY_V1 = f"{LOCAL}/skills", "evaluations", "history"
 TOP_FOLDERS = frozenset(
@@ -86,8 +86,13 @@ def index_folder(tenant: str, skill_name: str) -> str:
     return f"{INDEX}/{tenant}/{skill_segment(skill_name)}"
 
 
-def index_key(tenant: str, skill_name: str, started_at: datetime, run_id: str) -> str:
-    return f"{index_folder(tenant, skill_name)}/{started_at:%Y%m%dT%H%M%S%f}-{run_id}.json"
+def partial_index_folder(skill_name: str) -> str:
+    return f"{PARTIAL_INDEX}/{skill_segment(skill_name)}"
+
+
+def index_key(tenant: str, skill_name: str, started_at: datetime, run_id: str, is_partial: bool = False) -> str:
+    folder = partial_index_folder(skill_name) if is_partial else index_folder(tenant, skill_name)
+    return f"{folder}/{started_at:%Y%m%dT%H%M%S%f}-{run_id}.json"
 
 
 def trial_folder(tenant: str, skill: PinnedSkill) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -13,7 +13,7 @@ from skilltrial.model.plan import Plan
 from skilltrial.ports import Store
 from skilltrial.store import layout
 from skilltrial.suite.files import Tree
-from skilltrial.util.batches import in_batches
+from skilltrial.util.batches import CALLS_AT_ONCE, in_batches
 from skilltrial.util.schema import Record, explain
 
 R = TypeVar("R", bound=Record)
@@ -27,6 +27,15 @@ async def read_record(store: Store, key: str, kind: type[R]) -> R | None:
 async def read_records(store: Store, keys: Sequence[str], kind: type[R]) -> dict[str, R]:
     found = await in_batches(lambda key: read_record(store, key, kind), keys)
     return {key: record for key, record in zip(keys, found, strict=True) if record}
+
+
+async def stream_records(
+    store: Store, keys: Sequence[str], kind: type[R], at_once: int = CALLS_AT_ONCE
+) -> AsyncIterator[tuple[str, R]]:
+    """Each record with its key. Only so many are in memory at a time, since they may hold whole transcripts."""
+    for start in range(0, len(keys), at_once):
+        for key, record in (await read_records(store, keys[start : start + at_once], kind)).items():
+            yield key, record
 
 
 async def read_plan(store: Store, key: str) -> Plan | None:

@@ -21,3 +21,7 @@ def some_of(names: Sequence[str], count: int) -> str:
 
 def first_of(names: Sequence[str], limit: int) -> str:
     return some_of(names[:limit], len(names))
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length - 3]}..."

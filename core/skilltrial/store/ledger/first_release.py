@@ -27,8 +27,8 @@ from skilltrial.store.ledger.pages import (
     day_named,
     figures_of,
 )
-from skilltrial.store.records import R, read_plan, read_records, write_record
-from skilltrial.util.batches import CALLS_AT_ONCE, in_batches
+from skilltrial.store.records import R, read_plan, read_records, stream_records, write_record
+from skilltrial.util.batches import in_batches
 from skilltrial.util.schema import Record
 
 
@@ -124,12 +124,10 @@ async def _entries(store: Store, home: str) -> list[Entry]:
 async def _records(
     store: Store, home: str, name: layout.TrialRecord, keys: list[str], kind: type[R]
 ) -> AsyncIterator[tuple[str, R]]:
-    """Each with its trial's id. They may hold whole transcripts, so few are in memory at a time."""
+    """Each comes with its trial's id."""
     trials = {key: trial for trial, own in layout.by_trial(home, name, keys).items() for key in own}
-    wanted = list(trials)
-    for start in range(0, len(wanted), CALLS_AT_ONCE):
-        for key, record in (await read_records(store, wanted[start : start + CALLS_AT_ONCE], kind)).items():
-            yield trials[key], record
+    async for key, record in stream_records(store, list(trials), kind):
+        yield trials[key], record
 
 
 async def _add_unitemised(store: Store, tenant: str, sums: dict[date, dict[Purpose, Figures]]) -> None:
