@@ -1,6 +1,7 @@
 """People's ratings of a pair of runs against a weighted rubric, one file for each arm."""
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 
 from skilltrial.errors import InputError
@@ -38,7 +39,7 @@ def read_ratings(path: Path, cases: list[Case], repository: Path) -> RatedRun:
         metadata, results = top.child("metadata"), top.child("results").written
         if (synthetic := metadata.flag("synthetic")) is None:
             raise InputError("metadata.synthetic: is required, and must be true or false")
-        _require_same_ids(results, [case.id for case in cases], "results")
+        _require_same_ids(results, {case.id: case for case in cases}, "results")
         return RatedRun(
             synthetic=synthetic,
             model=metadata.text("model"),
@@ -51,7 +52,7 @@ def read_ratings(path: Path, cases: list[Case], repository: Path) -> RatedRun:
 def _decisions(written: object, case: Case) -> dict[str, CheckResult]:
     where, criteria = f"results.{case.id}", {check.id: check for check in case.checks if check.id}
     rated = Fields(written, where).written
-    _require_same_ids(rated, list(criteria), where)
+    _require_same_ids(rated, criteria, where)
     decisions = {}
     for name, check in criteria.items():
         fields = Fields(rated[name], f"{where}.{name}")
@@ -61,7 +62,7 @@ def _decisions(written: object, case: Case) -> dict[str, CheckResult]:
     return decisions
 
 
-def _require_same_ids(given: dict[str, object], wanted: list[str], where: str) -> None:
+def _require_same_ids(given: Mapping[str, object], wanted: Mapping[str, object], where: str) -> None:
     if missing := [name for name in wanted if name not in given]:
         raise InputError(f"{where}: has no rating for {missing[0]!r}")
     if unknown := [name for name in given if name not in wanted]:

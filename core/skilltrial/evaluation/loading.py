@@ -11,7 +11,7 @@ from skilltrial.evaluation.retests import request_retests, requested_retests
 from skilltrial.evaluation.states import RunState, append_state
 from skilltrial.model.cells import Trial
 from skilltrial.model.phases import AT_REST
-from skilltrial.model.records import Execution, FailedTry, Loss, ProbeCost, Rating
+from skilltrial.model.records import Execution, FailedTry, Fault, Loss, ProbeCost, Rating
 from skilltrial.ports import Store
 from skilltrial.scoring.stopping import ENOUGH_EVIDENCE
 from skilltrial.store import layout
@@ -32,6 +32,7 @@ class StoredRun:
     graded: int = 0  # The store held so many of its trials with their grades.
     executed: set[Trial] = field(default_factory=set)  # It held these without a grade.
     losses: dict[Trial, Loss] = field(default_factory=dict)
+    faults: dict[Trial, list[Fault]] = field(default_factory=dict)  # These ended the tries of ungraded trials.
     damaged: list[str] = field(default_factory=list)
 
 
@@ -132,6 +133,8 @@ class _Loader:
         for trial, own in tries.items():
             for failed in own:
                 run.progress.add_failed_try(trial, failed)
+            if trial in ungraded:
+                run.faults[trial] = [failed.fault for failed in sorted(own, key=lambda failed: failed.finished_at)]
         if folder.executed_in != folder.folder:
             tries |= await self._records(folder.executed_in, "faults", FailedTry)
         return {trial: own for trial, own in tries.items() if trial in ungraded}

@@ -93,7 +93,8 @@ def with_cases(plan: Plan, cases: list[Case]) -> Plan:
     """The plan with other classes for its checks, which may change what it leaves out."""
     if cases == plan.cases:
         return plan
-    before, after = (list(map(printable, _coverage(each, plan.design)[1])) for each in (plan.cases, cases))
+    before = set(map(printable, _coverage(plan.cases, plan.design)[1]))
+    after = map(printable, _coverage(cases, plan.design)[1])
     others = [problem for problem in plan.problems if problem not in before]
     return plan.with_changes(cases=cases, problems=list(dict.fromkeys([*after, *others])))
 

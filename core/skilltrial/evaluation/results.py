@@ -36,9 +36,10 @@ class RunResults:
     results: list[Result]  # There is one for each of the agents.
     pairs: list[list[Pair]]  # These too are by agent.
     damaged: tuple[str, ...] = ()
-    # These two are of all the plan's agents. Only a run from the store knows which trials ran and have no grade.
+    # These three are of all the plan's agents. Only a run from the store has the last two.
     losses: Mapping[Trial, Fault] = field(default_factory=dict)
-    ungraded: frozenset[Trial] = frozenset()
+    ungraded: frozenset[Trial] = frozenset()  # These trials ran, and have no grade.
+    faults: Mapping[Trial, list[Fault]] = field(default_factory=dict)  # These ended the tries of trials with no grade.
 
     @property
     def outcome(self) -> SkillOutcome:
@@ -87,7 +88,7 @@ def results_of_stored(run: StoredRun) -> RunResults:
     elif state.phase == "Complete":
         state = RunState()
     results = _results(run.ref, run.progress, state)
-    return replace(results, damaged=tuple(sorted(run.damaged)), ungraded=frozenset(run.executed))
+    return replace(results, damaged=tuple(sorted(run.damaged)), ungraded=frozenset(run.executed), faults=run.faults)
 
 
 def _results(ref: RunRef, progress: Progress, state: RunState) -> RunResults:

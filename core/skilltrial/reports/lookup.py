@@ -67,10 +67,10 @@ class RunFinder:
     ) -> list[SkillOutcome]:
         if self._unrun is None:
             self._unrun = await read_unrun_tasks(self.store)
+        tasks = sorted(self._unrun.items()) if name is None else [(name, self._unrun.get(name, {}))]
         return [
             SkillOutcome(task, [by_agent[agent].result], problem=by_agent[agent].problem)
-            for task, by_agent in sorted(self._unrun.items())
-            if name in (None, task)
+            for task, by_agent in tasks
             for agent in self._selector.chosen(by_agent)
             if (task, agent) not in measured
         ]

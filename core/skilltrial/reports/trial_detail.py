@@ -12,7 +12,6 @@ from skilltrial.model.records import (
     CheckResult,
     ConnectionCount,
     Execution,
-    FailedTry,
     Fault,
     Grade,
     OutputFile,
@@ -20,9 +19,8 @@ from skilltrial.model.records import (
 from skilltrial.model.trajectory import Step
 from skilltrial.ports import Store
 from skilltrial.reports.arms import arm_names
-from skilltrial.store import layout
 from skilltrial.store.index import RunRef
-from skilltrial.store.records import read_record, read_records
+from skilltrial.store.records import read_record
 from skilltrial.util.schema import Schema
 
 # An ungraded trial has run, and waits for its grade. A lost one was given up, before or after its agent ran.
@@ -86,7 +84,7 @@ async def read_trial(store: Store, run: RunResults, trial: Trial) -> TrialDetail
     if execution and trial.cell.reward and (grader := await read_record(store, keys.reward(trial), Execution)):
         output = "\n".join(filter(None, (grader.report.answer, grader.report.error)))
         fields |= {"grader_output": output, "rewards": grader.report.rewards}
-    fields |= _grading(grade) if grade else await _faults(store, run, trial)
+    fields |= _grading(grade) if grade else _faults(run, trial)
     label = {"case": trial.cell.case.id, "attempt": trial.attempt, "arm": trial.arm}
     asked = {"prompt": trial.prompt, "is_conversation": trial.cell.case.is_conversation}
     arm_name = arm_names(run.ref.plan, trial.agent)[trial.arm]
@@ -140,13 +138,9 @@ def _grading(grade: Grade) -> dict[str, object]:
     return shared | {"status": "graded", "failure": found.agent_failure, "connections": grade.connections}
 
 
-async def _faults(store: Store, run: RunResults, trial: Trial) -> dict[str, object]:
-    folder = run.ref.trials.folder
-    keys = layout.by_trial(folder, "faults", await store.keys(layout.records_folder(folder, "faults")))
-    tries = await read_records(store, keys.get(trial.id, []), FailedTry)
-    failed = [each.fault for each in sorted(tries.values(), key=lambda each: each.finished_at)]
+def _faults(run: RunResults, trial: Trial) -> dict[str, object]:
     loss = run.losses.get(trial)
-    return {"failed_tries": failed} | ({"status": "lost", "loss": loss} if loss else {})
+    return {"failed_tries": run.faults.get(trial, [])} | ({"status": "lost", "loss": loss} if loss else {})
 
 
 def steps_of(output: AgentOutput, is_conversation: bool) -> list[TrialStep]:
