@@ -35,10 +35,10 @@ class Progress:
     def __init__(self, plan: Plan, pairs: list[list[Trial]], evidence: float, payer: str | None) -> None:
         """With early stopping, a skill that helps goes on until it has this much `evidence`."""
         self.plan, self.evidence = plan, evidence
-        self.tallies: dict[Agent, Tally] = {}
-        for agent in plan.design.agents:
-            first_trials = (pair[0] for pair in pairs if pair[0].agent == agent)
-            self.tallies[agent] = Tally(plan, agent, first_trials, evidence, payer)
+        first_trials: dict[Agent, list[Trial]] = {agent: [] for agent in plan.design.agents}
+        for pair in pairs:
+            first_trials[pair[0].agent].append(pair[0])
+        self.tallies = {agent: Tally(plan, agent, own, evidence, payer) for agent, own in first_trials.items()}
         self.graded = self.lost = self.queued = 0
         self.trial_cost = MeanCost()
         self._backlog: deque[list[Trial]] = deque()  # Each entry holds what one pair still needs.
@@ -137,7 +137,7 @@ class Progress:
     def _finish(self, trial: Trial) -> None:
         self._taken.discard(trial)
         tally = self.tallies[trial.agent]
-        if self._pruned_for[trial.agent] != (tally.is_settled, tally.skipped_pairs):
+        if tally.stops_early and self._pruned_for[trial.agent] != (tally.is_settled, tally.skipped_pairs):
             self._drop_unwanted()
 
     def _drop_unwanted(self) -> None:

@@ -93,7 +93,7 @@ def with_cases(plan: Plan, cases: list[Case]) -> Plan:
     """The plan with other classes for its checks, which may change what it leaves out."""
     if cases == plan.cases:
         return plan
-    before = set(map(printable, _coverage(plan.cases, plan.design)[1]))
+    before = set(map(printable, _coverage(plan.cases, plan.design)[1])) if plan.problems else set()
     after = map(printable, _coverage(cases, plan.design)[1])
     others = [problem for problem in plan.problems if problem not in before]
     return plan.with_changes(cases=cases, problems=list(dict.fromkeys([*after, *others])))

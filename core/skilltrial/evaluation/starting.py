@@ -115,7 +115,8 @@ async def _fit_to_store(store: Store, request: RunRequest) -> tuple[Plan, Adopte
     stored_keys = set(await store.keys(folder))
     plan = await with_samples(store, plan, stored_keys)
     same_version = [entry for entry in request.history if entry.folder == folder]
-    is_known = all(_last_on_series(same_version, [plan.series(agent)], agent) for agent in plan.design.agents)
+    series = {agent: plan.series(agent) for agent in plan.design.agents}
+    is_known = all(_last_on_series(same_version, [own], agent) for agent, own in series.items())
     if not is_known:
         adopted = await adopt_trials(store, plan, request.design_v1, request.history)
     if plan.reuses_baselines:
@@ -128,7 +129,7 @@ async def _fit_to_store(store: Store, request: RunRequest) -> tuple[Plan, Adopte
     evidence = 0.0
     candidates = [entry for entry in request.history if entry.skill_digest == plan.skill.digest]
     for agent in plan.design.agents:
-        if found := _last_on_series(candidates, [plan.series(agent), *adopted.series], agent):
+        if found := _last_on_series(candidates, [series[agent], *adopted.series], agent):
             entry, samplings[agent] = found
             if samplings[agent].stops_early:
                 evidence = max(evidence, await _evidence_asked_of(store, entry))

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -22,6 +22,13 @@ from skilltrial.model.partial import Partial
 from skilltrial.model.specs import Agent
 from skilltrial.model.studies import StudyStep
 from skilltrial.util.schema import Record
+
+# A change to these fields leaves a plan's digest as it is, and a change to those of the second set its cells.
+NOT_IN_DIGEST = frozenset(
+    {"origin", "place", "commit", "made_at", "problems", "not_installed", "checks_key", "folder", "executed_in"}
+    | {"evidence", "classification_costs"}
+)
+NOT_IN_CELLS = NOT_IN_DIGEST | {"samplings", "digest_v1"}
 
 
 class Plan(Record):
@@ -57,6 +64,14 @@ class Plan(Record):
     evidence: float | None = None  # The run that it continues had raised the evidence for `helps` to this.
     classification_costs: list[ClassificationCost] = []  # These calls gave its checks their classes.
     digest_v1: str | None = None  # A plan of format 1 gets this when it is read.
+
+    def with_changes(self, **changes: object) -> Self:
+        """The cells and the digest take a pass over every case, so the copy keeps them if they still hold."""
+        plan = super().with_changes(**changes)
+        for name, unrelated in (("cells", NOT_IN_CELLS), ("digest", NOT_IN_DIGEST)):
+            if name in vars(self) and unrelated.issuperset(changes):
+                plan.__dict__[name] = vars(self)[name]
+        return plan
 
     @cached_property
     def digest(self) -> str:

@@ -20,7 +20,8 @@ from skilltrial.util.batches import in_batches
 
 async def assemble(store: Store, url: str, runs: list[RunResults], max_pairs: int | None) -> list[Evaluated]:
     """With the transcripts of at most so many pairs."""
-    chosen = {trial for _, pair in pairs_to_show(runs)[:max_pairs] for trial in pair}
+    pairs = [] if max_pairs == 0 else pairs_to_show(runs)[:max_pairs]
+    chosen = {trial for _, pair in pairs for trial in pair}
     return [await with_trials(store, url, run, chosen) for run in runs]
 
 
@@ -82,7 +83,9 @@ async def with_trials(store: Store, url: str, run: RunResults, chosen: Collectio
         losing_cases=losing if any(losing) else [],
         unscored_trials=[_unscored_entry(run, trial, transcripts.get(trial)) for trial in unscored],
     )
-    return redacted(evaluated)
+    # A trial without a transcript has no text but its case's id, which the cases have too.
+    texts = evaluated.with_changes(trials=[entry for entry in evaluated.trials if entry.transcript])
+    return evaluated if redacted(texts) is texts else redacted(evaluated)
 
 
 def _graded_entry(result: int, trial: Trial, pair: Pair, transcript: Transcript | None) -> TrialEntry:
@@ -95,7 +98,10 @@ def _graded_entry(result: int, trial: Trial, pair: Pair, transcript: Transcript 
         arm=trial.arm,
         skill_loaded=scored.loaded,
         transcript=transcript,
-        **{name: getattr(scored, name) for name in ("score", "tokens", "seconds", "cost_usd")},
+        score=scored.score,
+        tokens=scored.tokens,
+        seconds=scored.seconds,
+        cost_usd=scored.cost_usd,
     )
 
 

@@ -28,12 +28,13 @@ ByCase = dict[str, list[tuple[float, float]]]
 
 
 def details_of(pairs: Sequence[Pair], pass_threshold: float, z: float) -> Details:
+    """The pairs are all of one agent."""
     scores = paired(pairs, attrgetter("score"))
     cases: ByCase = defaultdict(list)
     for each in scores:
         cases[each.case].append((each.with_skill, each.without))
     k = min(map(len, cases.values()), default=0)
-    acting = [pair for pair in pairs if descriptor_of(pair.cell.agent.name).runs_code]
+    acting = pairs if pairs and descriptor_of(pairs[0].cell.agent.name).runs_code else []
     dimensions = Dimensions(
         correctness=compare(paired(pairs, attrgetter("correctness")), z),
         effectiveness=compare(paired(pairs, attrgetter("effectiveness")), z),

@@ -1,10 +1,9 @@
 """The figures of one graded trial, and of one pair, kept small enough for 50,000 of them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
-from skilltrial.model.cells import Arm, Cell
+from skilltrial.model.cells import ARMS, Arm, Cell
 from skilltrial.model.records import Choice, Grade
 from skilltrial.scoring import statistics
 from skilltrial.scoring.results import Comparison, Lift
@@ -64,7 +63,10 @@ class Pair(NamedTuple):
 
     @property
     def difference(self) -> float | None:
-        return next((each.with_skill - each.without for each in paired([self], attrgetter("score"))), None)
+        if len(self.arms) < len(ARMS):
+            return None
+        with_skill, without = self.arms["with"].score, self.arms["without"].score
+        return None if with_skill is None or without is None else with_skill - without
 
 
 class Paired(NamedTuple):

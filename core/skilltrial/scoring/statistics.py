@@ -7,6 +7,7 @@ Agresti-Coull interval pads a proportion. With few pairs, a paired t interval or
 often than it claims. benchmarks/trustworthiness.py measures the coverage and the rate of false verdicts.
 """
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -78,6 +79,7 @@ def look_penalty(look: int) -> int:
     return look * look
 
 
+@functools.cache
 def z_at(look: int) -> float:
     """It gives a repeated confidence interval, which holds over all looks together."""
     return Z_95 if look == 1 else NormalDist().inv_cdf(1 - ONE_SIDED_LEVEL / look_penalty(look))
@@ -115,14 +117,7 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, differences: Iterable[Observation]) -> "Sample":
         """A stratified sample, at Kish's effective size. That is the number of pairs if all cases have equally many."""
-        cases = list(_by_case(differences).values())
-        means = [weighted_mean(own) for own in cases]
-        lift = mean(means)
-        parts = (_case_sums(own, own_mean, lift, len(cases)) for own, own_mean in zip(cases, means, strict=True))
-        squared_shares, noise, spread, losses, wins = map(math.fsum, zip(*parts, strict=True))
-        size = 1 / squared_shares
-        within = (size - 1) * size * noise
-        return cls(size, size * lift, within, max(size * size * spread - within, 0), size * losses, size * wins)
+        return _stratified_sample(tuple(differences))
 
     def scaled_to(self, size: int) -> "Sample":
         """A sample of another size with the same mean and spread."""
@@ -143,6 +138,18 @@ class Sample(NamedTuple):
     def interval(self, z: float = Z_95) -> tuple[float, float]:
         centre, error = self.estimate()
         return max(centre - z * error, -1.0), min(centre + z * error, 1.0)
+
+
+@functools.lru_cache(maxsize=4)  # A result's lift, verdict, evidence and advice all ask for the same one.
+def _stratified_sample(differences: tuple[Observation, ...]) -> Sample:
+    cases = list(_by_case(differences).values())
+    means = [weighted_mean(own) for own in cases]
+    lift = mean(means)
+    parts = (_case_sums(own, own_mean, lift, len(cases)) for own, own_mean in zip(cases, means, strict=True))
+    squared_shares, noise, spread, losses, wins = map(math.fsum, zip(*parts, strict=True))
+    size = 1 / squared_shares
+    within = (size - 1) * size * noise
+    return Sample(size, size * lift, within, max(size * size * spread - within, 0), size * losses, size * wins)
 
 
 def _case_sums(own: Sequence[Observation], own_mean: float, lift: float, cases: int) -> tuple[float, ...]:
@@ -219,13 +226,19 @@ def pairs_to_settle(
     differences: Sequence[Observation], look: int = 2, max_pairs: int = 10_000
 ) -> tuple[int, Verdict] | None:
     """How many pairs in all would give a verdict at that look, and which, if they went on as these have."""
-    sample = Sample.of(differences)
-    for size in range(sum(difference.weight for difference in differences) + 1, max_pairs + 1):
+    pairs = sum(difference.weight for difference in differences)
+    return _first_verdict(Sample.of(differences), range(pairs + 1, max_pairs + 1), look)
+
+
+@functools.lru_cache(maxsize=1024)  # It may try thousands of sizes, and small skills often have the same sample.
+def _first_verdict(sample: Sample, sizes: range, look: int) -> tuple[int, Verdict] | None:
+    for size in sizes:
         if (found := _common_verdict([sample.scaled_to(size)], look)) != "inconclusive":
             return size, found
     return None
 
 
+@functools.lru_cache
 def smallest_detectable_lift(pairs: int) -> float | None:
     """The minimum detectable effect at a power of 80%, for pass-or-fail scores at their noisiest."""
     if not pairs:

@@ -149,8 +149,8 @@ class Tally:
 
     def result(self, at_rest: bool) -> Result:
         """A verdict is given only at rest: one read off a moving interval would be wrong too often."""
-        plan, design, agent = self._plan, self._plan.design, self._agent
-        scores = paired(self.pairs, attrgetter("score"))
+        plan, design, agent, pairs = self._plan, self._plan.design, self._agent, self.pairs
+        scores = paired(pairs, attrgetter("score"))
         z = max(statistics.Z_95_AFTER_STOPPING if self._rule else 0, statistics.z_at(self._look))
         headline, lost = compare(scores, z), Counter(arm for _, arm in self._lost)
         program, version = design.programs.get(agent.name), design.agent_version(agent)
@@ -176,11 +176,11 @@ class Tally:
             **self.spending.figures(agent.model),
         )
         if self._is_oracle:
-            return with_soundness(result, self.pairs, plan.pass_threshold, self._lost.values())
+            return with_soundness(result, pairs, plan.pass_threshold, self._lost.values())
         if plan.partial:  # Chosen cases say nothing of the skill as a whole, nor of a suite.
             return result.with_changes(verdict="partial", never_worked=self._shortfalls.never_worked)
         result = result.with_changes(task=self._task_figures()) if plan.is_task else result
-        return self._concluded(result, differences_of(scores), z) if at_rest else result
+        return self._concluded(result, pairs, differences_of(scores), z) if at_rest else result
 
     def _task_figures(self) -> TaskFigures:
         """Each task's bias from stopping on luck is small, but a suite's mean keeps it while its noise falls."""
@@ -189,9 +189,8 @@ class Tally:
         pairs = [self._pairs[name] for name in counted if name in self._pairs]
         return task_figures(self._plan, pairs, [self._bounds(name) for name in counted if self._is_finished(name)])
 
-    def _concluded(self, result: Result, differences: list[Observation], z: float) -> Result:
+    def _concluded(self, result: Result, pairs: list[Pair], differences: list[Observation], z: float) -> Result:
         """Adds what verdicts, rankings and gates need. That takes a pass over every pair."""
-        design, pairs = self._plan.design, self.pairs
         lifts, verdict = [case.value for case in statistics.case_means(differences)], self._verdict(differences)
         caveat = self._shortfalls.caveat(verdict, len(differences), self._plan.may_lack_packages(self._agent))
         advice: str | None
@@ -200,27 +199,26 @@ class Tally:
             advice = caveat.remedy
         else:
             advice = self._advice(differences) if verdict == "inconclusive" else None
-        blessed, model = self._plan.blessed, design.provider_name(self._agent.model)
-        blessing = blessed.of(self._agent.name, model, design.synthetic) if blessed else None
         triggers = None if self._planned_pairs else triggers_of(pairs)
         return result.with_changes(
             verdict="trigger-set" if triggers else verdict,
             triggers=triggers,
             caveat=caveat and caveat.text,
-            details=self._details(advice, z) if pairs else None,
             evidence=self._evidence(differences) if differences else None,
+            details=self._details(pairs, advice, z) if pairs else None,
             never_worked=self._shortfalls.never_worked,
             cases=len(lifts),
             case_variance=round(variance(lifts), DIGITS) if len(lifts) > 1 else None,
             cost_increase=gate_metrics.cost_increase(pairs),
             false_activations=gate_metrics.false_activations(pairs),
             recall=gate_metrics.recall(pairs),
-            **(
-                gate_metrics.against_blessing(blessing, design.judge_models, pairs, self._retests, z)
-                if blessing
-                else {}
-            ),
+            **self._against_blessing(pairs, z),
         )
+
+    def _against_blessing(self, pairs: list[Pair], z: float) -> dict[str, object]:
+        blessed, design, agent = self._plan.blessed, self._plan.design, self._agent
+        blessing = blessed.of(agent.name, design.provider_name(agent.model), design.synthetic) if blessed else None
+        return gate_metrics.against_blessing(blessing, design.judge_models, pairs, self._retests, z) if blessing else {}
 
     @property
     def _is_cut_short(self) -> bool:
@@ -251,8 +249,8 @@ class Tally:
         ranges = ((case, self._bounds(pair)) for pair, case in lost.items())
         return [(Observation(case, lowest), Observation(case, highest)) for case, (lowest, highest) in ranges]
 
-    def _details(self, advice: str | None, z: float) -> Details:
-        details = details_of(self.pairs, self._plan.pass_threshold, z)
+    def _details(self, pairs: list[Pair], advice: str | None, z: float) -> Details:
+        details = details_of(pairs, self._plan.pass_threshold, z)
         return details.with_changes(
             lift_on_similar_tasks={} if self._plan.is_task else details.lift_on_similar_tasks,
             hosts=self._hosts.most_used,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 
 from skilltrial.model import keys
 from skilltrial.model.cases import Case
@@ -22,20 +23,20 @@ class RunRef:
     plan_key: str
     plan: Plan
 
-    @property
+    @cached_property
     def home(self) -> str:
         return layout.home_of(self.plan_key)
 
-    @property
+    @cached_property
     def id(self) -> str:
         return fingerprint(self.home, self.plan.digest)[:8]
 
-    @property
+    @cached_property
     def trials(self) -> layout.TrialFolder:
         folder = self.plan.folder or self.home
         return layout.TrialFolder(folder, self.plan.executed_in or folder)
 
-    @property
+    @cached_property
     def payer(self) -> str | None:
         return layout.payer_of(layout.account_of(self.home))
 
