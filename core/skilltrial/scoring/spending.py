@@ -1,12 +1,23 @@
 """What one agent's trials have cost a run. Records that another resource paid for cost it nothing."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from skilltrial.model.cells import Trial
 from skilltrial.model.classes import ClassificationCost
-from skilltrial.model.records import NO_USAGE, PROBE_SUFFIX, Execution, FailedTry, Grade, ProbeCost, Usage
+from skilltrial.model.records import (
+    GATEWAY_RESTARTED,
+    NO_USAGE,
+    PROBE_SUFFIX,
+    Execution,
+    FailedTry,
+    Grade,
+    ProbeCost,
+    Usage,
+)
 from skilltrial.scoring.results import FailedTries, Spend
+from skilltrial.util.wording import counted
 
 
 class Spending:
@@ -87,6 +98,12 @@ class Spending:
     @property
     def judging_usd(self) -> float:
         return sum(usage.cost_usd or 0 for usage in self._judges.values())
+
+    def problems(self) -> Iterator[str]:
+        if unmetered := self.total.unmetered_calls:
+            yield f"tokens and cost leave out {counted(unmetered, 'call')} that reported no usage"
+        if cut_off := sum(count for (_, reason), count in self.failed_tries.items() if reason == GATEWAY_RESTARTED):
+            yield f"tokens and cost leave out {counted(cut_off, 'try')} that a restart of the gateway cut off"
 
     def figures(self, agent_model: str | None) -> dict[str, Any]:
         """The fields of a Result that are about spending."""

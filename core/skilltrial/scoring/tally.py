@@ -9,15 +9,16 @@ from statistics import variance
 from skilltrial.model.agents import descriptor_of
 from skilltrial.model.cells import ARMS, Arm, Trial
 from skilltrial.model.plan import Plan
-from skilltrial.model.records import GATEWAY_RESTARTED, Execution, FailedTry, Fault, Grade, Rating
+from skilltrial.model.records import Execution, FailedTry, Fault, Grade, Rating
 from skilltrial.model.specs import Agent
 from skilltrial.scoring import gate_metrics, statistics
+from skilltrial.scoring.agreement import AgreementTally
 from skilltrial.scoring.caveats import Shortfalls
 from skilltrial.scoring.details import details_of
 from skilltrial.scoring.host_use import HostTally
 from skilltrial.scoring.loss_causes import advice_on_losses, loss_causes, words_for_arms
-from skilltrial.scoring.results import Agreement, Counts, Details, Result, Scores, TaskFigures
-from skilltrial.scoring.scored import DIGITS, Pair, Scored, average, compare, differences_of, paired
+from skilltrial.scoring.results import Counts, Details, Result, Scores, TaskFigures
+from skilltrial.scoring.scored import DIGITS, Pair, Scored, compare, differences_of, paired
 from skilltrial.scoring.sequence import PairSequence
 from skilltrial.scoring.soundness import with_soundness
 from skilltrial.scoring.spending import Spending
@@ -49,9 +50,7 @@ class Tally:
         self._shortfalls = Shortfalls(plan.baseline is not None)
         self._ungraded = UngradedChecks()
         self._hosts = HostTally()
-        self._panel_agrees: list[bool] = []
-        self._people_agree: list[bool] = []
-        self._has_synthetic_rating = False
+        self._agreement = AgreementTally()
         self.spending = Spending(payer)
         if agent == plan.design.agents[0]:  # All agents share the classes, and only one result may count their cost.
             self.spending.add_classifications(plan.classification_costs)
@@ -71,13 +70,8 @@ class Tally:
         self._shortfalls.add(trial.arm, assessment)
         self._hosts.add(trial.arm, grade.connections)
         self._ungraded.add(pair, self._pairs[pair], trial.arm, assessment)
-        judged = {check.text: check for check in assessment.checks if check.votes}
-        self._panel_agrees += [len(set(check.votes)) == 1 for check in judged.values() if len(check.votes) > 1]
-        for rating in ratings:
-            agreements = [judged[check.text].score == check.score for check in rating.checks if check.text in judged]
-            self._people_agree += agreements
-            self._has_synthetic_rating |= rating.synthetic and bool(agreements)
-        self._read_on()
+        self._agreement.add(assessment, ratings)
+        self._feed_stopping_rule()
 
     def add_failed_try(self, failed: FailedTry) -> None:
         self.spending.add_failed_try(failed)
@@ -88,7 +82,7 @@ class Tally:
             return
         self._begun.add(trial.pair)
         self._lost[trial.pair, trial.arm] = self.losses[trial] = fault
-        self._read_on()
+        self._feed_stopping_rule()
 
     @property
     def pairs(self) -> list[Pair]:
@@ -121,12 +115,12 @@ class Tally:
         """Call it once it has all the stored records."""
         if self._sequence:
             self._sequence.begin(self.has_begun, self._plan.is_regrade)
-            self._read_on()
+            self._feed_stopping_rule()
 
     def may_launch(self, trial: Trial) -> bool:
         return self._sequence is None or self._sequence.may_launch(trial.pair)
 
-    def _read_on(self) -> None:
+    def _feed_stopping_rule(self) -> None:
         while self._sequence and (pair := self._sequence.next_pair) and self._is_finished(pair):
             self._sequence.read(None if self._has_nothing_graded(pair) else self._bounds(pair))
 
@@ -185,9 +179,9 @@ class Tally:
     def _task_figures(self) -> TaskFigures:
         """Each task's bias from stopping on luck is small, but a suite's mean keeps it while its noise falls."""
         planned = list(self._planned_pairs)
-        counted = planned[: pairs_before_any_stop(len(self._rule.schedule.cases))] if self._rule else planned
-        pairs = [self._pairs[name] for name in counted if name in self._pairs]
-        return task_figures(self._plan, pairs, [self._bounds(name) for name in counted if self._is_finished(name)])
+        unbiased = planned[: pairs_before_any_stop(len(self._rule.schedule.cases))] if self._rule else planned
+        pairs = [self._pairs[name] for name in unbiased if name in self._pairs]
+        return task_figures(self._plan, pairs, [self._bounds(name) for name in unbiased if self._is_finished(name)])
 
     def _concluded(self, result: Result, pairs: list[Pair], differences: list[Observation], z: float) -> Result:
         """Adds what verdicts, rankings and gates need. That takes a pass over every pair."""
@@ -254,8 +248,8 @@ class Tally:
         return details.with_changes(
             lift_on_similar_tasks={} if self._plan.is_task else details.lift_on_similar_tasks,
             hosts=self._hosts.most_used,
-            judge_agreement=_agreement(self._panel_agrees),
-            person_agreement=_agreement(self._people_agree, self._has_synthetic_rating),
+            judge_agreement=self._agreement.of_panel,
+            person_agreement=self._agreement.with_people,
             to_settle=advice,
         )
 
@@ -287,16 +281,8 @@ class Tally:
         lacking = (not (self.has_begun(pair) or self.skips(pair)) for pair in self._planned_pairs)
         if may_lack_trials and (never_run := sum(lacking)):
             problems.append(f"{counted(never_run, 'planned pair', 'has')} no stored trials to grade")
-        if unmetered := spending.total.unmetered_calls:
-            problems.append(f"tokens and cost leave out {counted(unmetered, 'call')} that reported no usage")
-        if forgotten := sum(n for (_, reason), n in spending.failed_tries.items() if reason == GATEWAY_RESTARTED):
-            tries = counted(forgotten, "try")
-            problems.append(f"tokens and cost leave out {tries} that a restart of the gateway cut off")
+        problems += spending.problems()
         if spending.copied and (self._plan.reuses_baselines or self._plan.design.reuse == "baseline"):
             copied = counted(spending.copied, "baseline trial", "is")
             problems.append(f"{copied} reused, luck and all: confirm a release with fresh ones")
         return problems
-
-
-def _agreement(agrees: list[bool], synthetic: bool = False) -> Agreement | None:
-    return Agreement(share=average(agrees) or 0, decisions=len(agrees), synthetic=synthetic) if agrees else None
