@@ -43,7 +43,7 @@ class Store(Protocol):
         """Write durably unless the key exists; False if it did."""
 
     async def replace(self, key: str, data: bytes) -> None:
-        """Write whether or not the key exists. Only leases and damaged objects are ever replaced."""
+        """Write whether or not the key exists. Most records are written once, with `create`."""
 
     async def read(self, key: str) -> bytes | None: ...
 

@@ -125,7 +125,8 @@ class Run:
 
     @property
     def is_stopped_by_others(self) -> bool:
-        return self.failure is not None and self.failure is self.group.breaker.failure is not self.breaker.failure
+        failure = self.failure
+        return failure is not None and failure is self.group.breaker.failure and failure is not self.breaker.failure
 
     @property
     def _lack_of_gpus(self) -> Fault | None:

@@ -24,11 +24,11 @@ class Side(Schema):
 class Compared(Schema):
     first: Side
     second: Side
-    differences: list[str]  # what was changed from the first to the second
-    obstacles: list[str]  # why they cannot be compared
+    differences: list[str]  # These settings were changed from the first to the second.
+    obstacles: list[str]  # These say why they cannot be compared.
     notes: list[str] = []
-    pairs: int = 0  # that both have, by case and attempt
-    score_change: Lift = Lift()  # with the skill: the second's less the first's
+    pairs: int = 0  # Both have so many, matched by case and attempt.
+    score_change: Lift = Lift()  # This is the second's score with the skill, less the first's.
     lift_change: Lift = Lift()
     verdict: str | None = None
     cases: list[ChangedCase] = []  # The worst change comes first.
@@ -57,7 +57,10 @@ def compare_runs(first: RunResults, second: RunResults) -> Compared:
     }
     sides = [Side(run=run.ref.id, skill_digest=run.ref.plan.skill.digest, result=run.results[0]) for run in runs]
     compared = Compared(
-        first=sides[0], second=sides[1], differences=changed, obstacles=[k for k, v in obstacles.items() if v]
+        first=sides[0],
+        second=sides[1],
+        differences=changed,
+        obstacles=[why for why, holds in obstacles.items() if holds],
     ).with_changes(**edits_of_cases(first, second))
     if compared.obstacles:
         return compared
@@ -94,7 +97,7 @@ def _with_figures(compared: Compared, shared: list[tuple[Pair, Pair]], stops_ear
         ]
 
     scores = changes(lambda pair: pair.arms["with"].score)
-    halved = lift_of(changes(lambda pair: (pair.difference or 0) / 2), z)  # a change of lift spans twice the range
+    halved = lift_of(changes(lambda pair: (pair.difference or 0) / 2), z)  # A change of lift spans -2 to 2.
     score_change = lift_of(scores, z)
     words = {"helps": "better", "harms": "worse", "no-effect": "no practical difference"}
     is_clear = not stops_early or not (score_change.low or 0) <= 0 <= (score_change.high or 0)

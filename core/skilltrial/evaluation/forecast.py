@@ -16,7 +16,7 @@ from skilltrial.model.plan import Plan
 from skilltrial.scoring.statistics import smallest_detectable_lift
 from skilltrial.suite import Suite
 
-FRAME_TOKENS = 3000  # instructions and templates around a request
+FRAME_TOKENS = 3000  # The instructions and templates around a request take at most so many.
 EVIDENCE_CHARACTERS = ANSWER_CHARACTERS + FILES_CHARACTERS + 2 * SECTION_CHARACTERS
 PICTURE_TOKENS = 37_000  # No provider's rule gives more for a picture of a judge's size.
 

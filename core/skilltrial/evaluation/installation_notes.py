@@ -44,7 +44,8 @@ def _on_references(skill: Skill, agent: str, installed: list[PinnedSkill]) -> It
     outside = (name for name in skill.referenced_files.files if not name.startswith(folders))
     given = [name.removeprefix(f"{AGENT_FOLDER}/") for name in outside]
     if not descriptor_of(agent).runs_code:
-        yield from [f"{agent} is shown SKILL.md alone, and not what that refers to: {some_of(given)}"] if given else []
+        if given:
+            yield f"{agent} is shown SKILL.md alone, and not what that refers to: {some_of(given)}"
         return
     if given:
         yield f"{skill.name} refers to files outside its folder, which only its arm gets: {some_of(given)}"

@@ -128,11 +128,9 @@ def _obstacles(suite: Suite, design: Design) -> Iterator[str]:
         yield "no cases: add them to evals/evals.json"
     if not (suite.skill.parts or suite.skill.plugin) and not _only_runs_solutions(design):
         yield "not run: the task has no skill in environment/skills. `--agent oracle` tests its tests"
-    if not any(descriptor_of(agent.name).runs_code for agent in design.agents) and not any(
-        c.grader for c in suite.cases
-    ):
-        return
-    yield from (f"not run: {reason}" for reason in suite.settings.unsupported)
+    agents_run_code = any(descriptor_of(agent.name).runs_code for agent in design.agents)
+    if agents_run_code or any(case.grader for case in suite.cases):
+        yield from (f"not run: {reason}" for reason in suite.settings.unsupported)
 
 
 def _coverage(cases: list[Case], design: Design) -> tuple[int, list[str]]:

@@ -15,6 +15,8 @@ from skilltrial.store.index import RunEntry, RunRef
 from skilltrial.suite import Suite
 from skilltrial.suite.certain_usage import cases_by_rules
 
+GRADING_FIELDS = ("checks", "reference", "should_load", "grader", "question")
+
 
 def plan_regrade(
     old: RunRef,
@@ -25,21 +27,12 @@ def plan_regrade(
     servers: Mapping[str, str | None],
     conditions: dict[str, str],
 ) -> Plan:
-    """A case whose task has changed has no trials that its checks apply to. `conditions` are the graders' sandbox's."""
-    plan, problems = old.plan, []
+    """`conditions` are those of the graders' sandbox."""
+    plan = old.plan
+    cases, problems = _with_todays_checks(plan.cases, suite)
     if plan.skill.digest != suite.skill.tree.digest:
-        problems.append(
-            f"these are the trials of another version of the skill: {plan.origin} on {plan.made_at:%Y-%m-%d}"
-        )
-    stored, cases = {case.id: case for case in plan.cases}, []
-    for case in cases_by_rules(suite):
-        if (ran := stored.get(case.id)) and _task(ran) == _task(case) and _has_same_image(ran, case):
-            grading = {
-                name: getattr(case, name) for name in ("checks", "reference", "should_load", "grader", "question")
-            }
-            cases.append(ran.with_changes(**grading))
-        else:
-            problems.append(f"case {case.id!r} is new or has changed, and needs `skilltrial run`")
+        version = f"{plan.origin} on {plan.made_at:%Y-%m-%d}"
+        problems.insert(0, f"these are the trials of another version of the skill: {version}")
     is_judged = any(check.is_judged for case in cases for check in case.checks)
     if is_judged and not judges and not all(descriptor_of(agent.name).grades_itself for agent in agents):
         raise InputError(
@@ -91,6 +84,18 @@ async def runs_for(store: Store, history: list[RunEntry], suite: Suite) -> list[
             best |= {agent: (shared, ref) for agent in agents if agent not in best or best[agent][0] < shared}
     refs = {ref.plan_key: ref for _, ref in best.values()}
     return [(ref, [a for a in ref.plan.design.agents if best[a][1] is ref]) for ref in refs.values()]
+
+
+def _with_todays_checks(stored_cases: list[Case], suite: Suite) -> tuple[list[Case], list[str]]:
+    """The cases to grade, and a note on each other. One whose task has changed has no trials that its checks fit."""
+    stored = {case.id: case for case in stored_cases}
+    cases, problems = [], []
+    for case in cases_by_rules(suite):
+        if (ran := stored.get(case.id)) and _task(ran) == _task(case) and _has_same_image(ran, case):
+            cases.append(ran.with_changes(**{name: getattr(case, name) for name in GRADING_FIELDS}))
+        else:
+            problems.append(f"case {case.id!r} is new or has changed, and needs `skilltrial run`")
+    return cases, problems
 
 
 def _task(case: Case) -> tuple[object, ...]:

@@ -39,6 +39,5 @@ async def request_retests(store: Store, ref: RunRef, keys: Iterable[str], retest
 
 
 async def _counts(store: Store, ref: RunRef, keys: Iterable[str]) -> dict[str, int]:
-    return dict(
-        (await read_newest(store, layout.retests_prefix(ref.home), keys, RetestCounts) or RetestCounts()).by_arm
-    )
+    newest = await read_newest(store, layout.retests_prefix(ref.home), keys, RetestCounts)
+    return dict(newest.by_arm) if newest else {}

@@ -74,9 +74,8 @@ async def resume_run(
     if ref.plan.design.judge_version != JUDGE_VERSION:
         design = ref.plan.design.with_changes(judge_version=JUDGE_VERSION)
         key = layout.numbered(layout.repinned_prefix(ref.home), JUDGE_VERSION)
-        ref = RunRef(
-            key, await write_record(store, key, ref.plan.with_changes(format=2, digest_v1=None, design=design))
-        )
+        plan = ref.plan.with_changes(format=2, digest_v1=None, design=design)
+        ref = RunRef(key, await write_record(store, key, plan))
     stored = await load_run(store, ref, "retry-lost" if retry_lost else "resume", evidence, retests=retests)
     if stored.progress.queued:  # It may have begun under format 1, or have been cut off before it was listed.
         entries = await history.runs_of(store, layout.tenant_of(ref.trials.folder), ref.plan.skill.name)
@@ -154,7 +153,7 @@ async def _evidence_asked_of(store: Store, entry: RunEntry) -> float:
     home = layout.home_of(entry.plan_key)
     keys = await store.keys(layout.states_folder(home))
     state = await read_newest(store, layout.state_prefix(home, entry.plan_digest), keys, RunState)
-    return state.evidence or 0 if state else 0
+    return (state.evidence or 0) if state else 0
 
 
 async def _pin(store: Store, plan: Plan, home: str | None, stored_keys: Collection[str]) -> RunRef:

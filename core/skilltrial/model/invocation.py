@@ -48,9 +48,8 @@ def unknown_command(case: Case, subject: PinnedSkill, agent: str) -> str | None:
 
 def _as_installed(case: Case, skill: PinnedSkill, installed: PinnedSkill | None, agent: str) -> Case:
     """Only an agent that has the plugin itself knows its skills as /plugin:name."""
-    if (installed and installed.plugin and descriptor_of(agent).loads_plugins) or ":" not in "".join(
-        case.written_messages
-    ):
+    has_plugin = installed and installed.plugin and descriptor_of(agent).loads_plugins
+    if has_plugin or ":" not in "".join(case.written_messages):
         return case
     command = re.compile(rf"{PLUGIN_PREFIX}(?=(?:{'|'.join(map(re.escape, skill.names))})(?![\w-]|:\w))")
     prompt, *turns = texts = [command.sub("/", text) for text in case.written_messages]

@@ -185,10 +185,8 @@ class Plan(Record):
 
     def runs_as_format_1(self, agent: Agent) -> bool:
         """Whether that format's trials of the agent can stand for this plan's. It gave no packages, hosts or builds."""
-        has_more = (self.environment.packages or self.design.hosts or self.containers) and descriptor_of(
-            agent.name
-        ).runs_code
-        return self.design.agent_version(agent) == 1 and not has_more
+        gives_more = self.environment.packages or self.design.hosts or self.containers
+        return self.design.agent_version(agent) == 1 and not (gives_more and descriptor_of(agent.name).runs_code)
 
     def may_lack_packages(self, agent: Agent) -> bool:
         """Whoever names an image answers for what it holds."""
@@ -293,7 +291,10 @@ class Plan(Record):
             own_grader = keys_v1.grader_key(case, self.design.with_changes(judge_version=1), needs_judge)
         cell_id = keys_v1.cell_id(case, agent, self.design, self.environment, self.baseline, own_grader)
         # An arm that gets what that format never gave has an id that none of its trials has.
-        arms = {arm: cell_id + "-new" * self._is_beyond_format_1(case, agent, arm) for arm in arms_of(case, agent)}
+        arms = {
+            arm: f"{cell_id}-new" if self._is_beyond_format_1(case, agent, arm) else cell_id
+            for arm in arms_of(case, agent)
+        }
         return Cell(case, whole_case, agent, needs_judge, cell_id, arms, grader, keys_v1.reward_key(case))
 
     def _is_beyond_format_1(self, case: Case, agent: Agent, arm: Arm) -> bool:

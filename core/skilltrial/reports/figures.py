@@ -67,12 +67,17 @@ def scores(result: Result) -> Iterator[Row]:
 
 def effort(result: Result) -> Iterator[Row]:
     """What the agent takes for one trial."""
-    kinds = {"tokens": ("Tokens", "{:,.0f}"), "calls": ("Model calls", "{:,.1f}"), "seconds": ("Time", "{:,.1f} s")}
-    for field, (name, shape) in (kinds | {"cost_usd": ("Cost", "${:,.4f}")}).items() if result.details else ():
-        assert result.details
-        means = getattr(result.details.dimensions.efficiency, field)
+    if result.details is None:
+        return
+    efficiency = result.details.dimensions.efficiency
+    for name, means, shape in (
+        ("Tokens", efficiency.tokens, "{:,.0f}"),
+        ("Model calls", efficiency.calls, "{:,.1f}"),
+        ("Time", efficiency.seconds, "{:,.1f} s"),
+        ("Cost", efficiency.cost_usd, "${:,.4f}"),
+    ):
         if means.with_ or means.without:
-            change = percent(means.with_ / means.without - 1 if means.without else None)
+            change = percent((means.with_ or 0) / means.without - 1 if means.without else None)
             yield Row(name, shape.format(means.without), shape.format(means.with_), change)
 
 

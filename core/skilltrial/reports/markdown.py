@@ -68,13 +68,16 @@ def _troubles(report: Report) -> Iterator[str]:
 
 def _study(page: StudyPage) -> Iterator[str]:
     yield from (f"## {plain(page.title)}", f"**{plain(page.headline)}**")
-    yield from ("**Gate failed.**", _bullets(page.failures)) if page.failures else ()
-    yield from [_bullets(page.remarks)] if page.remarks else []
+    if page.failures:
+        yield from ("**Gate failed.**", _bullets(page.failures))
+    if page.remarks:
+        yield _bullets(page.remarks)
     for each in page.tables:
         yield f"### {plain(each.title)}\n\n{table(each.headings, each.rows[:MAX_STUDY_ROWS])}"
         if rest := each.rows[MAX_STUDY_ROWS:]:
             yield f"{len(rest):,} more {'is' if len(rest) == 1 else 'are'} in the HTML and JSON reports."
-    yield from [f"### Patch\n\n{_fenced(page.patch)}"] if page.patch else []
+    if page.patch:
+        yield f"### Patch\n\n{_fenced(page.patch)}"
 
 
 def _suites(report: Report) -> Iterator[str]:

@@ -30,7 +30,7 @@ def _result(report: SkillReport, finding: Finding) -> Json:
     return {
         "ruleId": finding.rule,
         "level": "note" if finding.severity == "advice" else finding.severity,
-        "message": {"text": text},  # brackets would make a link
+        "message": {"text": text},  # Unescaped brackets would make a link.
         "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": finding.line}}}],
         "suppressions": [{"kind": "external", "justification": finding.suppressed}] if finding.suppressed else [],
     }

@@ -145,7 +145,8 @@ def _improvement_remarks(improvement: Improvement) -> Iterator[str]:
 def _closing(study: Study) -> Iterator[str]:
     if study.cost_usd is not None:
         yield f"It cost {dollars(study.cost_usd)}."
-    yield from [SYNTHETIC] if study.synthetic else []
+    if study.synthetic:
+        yield SYNTHETIC
     yield from (f"Note: {problem}" for problem in study.problems)
 
 

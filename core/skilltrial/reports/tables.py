@@ -65,9 +65,8 @@ def junit(report: Report) -> str:
 
     def add(group: str, name: str, kind: str, text: str) -> None:
         case = ElementTree.SubElement(suite, "testcase", classname=group, name=name)
-        ElementTree.SubElement(
-            case, kind, {} if kind == "system-out" else {"message": text.partition("\n")[0]}
-        ).text = text
+        attributes = {} if kind == "system-out" else {"message": text.partition("\n")[0]}
+        ElementTree.SubElement(case, kind, attributes).text = text
 
     kinds = {"harms": "failure", "not-run": "skipped", "inconclusive": "skipped", None: "skipped"}
     kinds |= {"unsound": "failure", "undecided": "error"}

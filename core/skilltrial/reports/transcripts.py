@@ -21,7 +21,7 @@ def transcript_of(grade: Grade | None, report: AgentOutput, is_conversation: boo
     steps += [(f"Writes {file.path[:200]}", file.text or f"({file.size:,} bytes)") for file in report.files]
     if lines := [f"{each.host}: {each.count} {each.outcome}, by the {each.by}" for each in connections]:
         steps.append(("Connections", "\n".join(lines)))
-    whole = redacted(  # before any cut, which could leave part of a secret that no rule knows
+    whole = redacted(  # This comes before any cut, which could leave part of a secret that no rule knows.
         Transcript(
             checks=assessment.checks,
             steps=_without_middle(steps),

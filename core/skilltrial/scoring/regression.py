@@ -34,10 +34,9 @@ def suspect_case(case: str, blessed: Sequence[float], today: Sequence[float], re
 
 def evidence_of_break(case: SuspectCase, more_bad_trials: int = 0) -> float:
     blessed_bad, bad = case.blessed_trials - case.blessed_good, case.trials - case.good + more_bad_trials
-    two_rates = _log_beta(1 + case.blessed_good, PRIOR_SHAPE + blessed_bad) + _log_beta(
-        PRIOR_SHAPE + case.good, 1 + bad
-    )
-    two_rates -= 2 * _log_beta(1, PRIOR_SHAPE)
+    blessed_rate = _log_beta(1 + case.blessed_good, PRIOR_SHAPE + blessed_bad)
+    todays_rate = _log_beta(PRIOR_SHAPE + case.good, 1 + bad)
+    two_rates = blessed_rate + todays_rate - 2 * _log_beta(1, PRIOR_SHAPE)
     counts = case.blessed_good + case.good, blessed_bad + bad
     one_rate = sum(count * math.log(count / sum(counts)) for count in counts)
     return math.exp(min(two_rates - one_rate, math.log(MAX_EVIDENCE)))

@@ -40,7 +40,7 @@ class Flusher:
 
 def _flush(descriptors: list[int]) -> None:
     if sys.platform == "linux":
-        for descriptor in descriptors[1:]:  # their writing begins now, so that they wait for the disk together
+        for descriptor in descriptors[1:]:  # Their writing begins now, so that they wait for the disk together.
             os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
     for descriptor in descriptors:
         os.fsync(descriptor)

@@ -45,11 +45,10 @@ async def leased(store: Store, subjects: Collection[str], on_wait: Callable[[], 
             key, lease, earlier = await _append(store, holder, subjects)
             renewal = asyncio.create_task(_renew(store, key, lease))
             try:
-                if overlapping := {
-                    k: other for k, other in earlier.items() if not set(other.subjects).isdisjoint(subjects)
-                }:
+                overlapping = [(at, other) for at, other in earlier.items() if set(other.subjects) & set(subjects)]
+                if overlapping:
                     on_wait()
-                    await asyncio.gather(*(_await_end(store, *each) for each in overlapping.items()))
+                    await asyncio.gather(*(_await_end(store, *each) for each in overlapping))
                 yield
             finally:
                 renewal.cancel()

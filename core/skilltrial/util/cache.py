@@ -16,7 +16,7 @@ def from_hugging_face(repository: str, revision: str, name: str) -> Path:
 
     try:
         return Path(hf_hub_download(repository, name, revision=revision))
-    except Exception as error:  # the hub's client raises those of its HTTP library too
+    except Exception as error:  # The hub's client raises those of its HTTP library too.
         raise Blocked(f"cannot fetch {repository}: {error}. Try again, or name a --model.") from error
 
 
