@@ -104,5 +104,5 @@ def test_only_the_baseline_of_such_a_case_has_a_new_id_and_is_not_adopted(evalua
     adoptable = [new for _, new in counterparts(plan, plan.with_changes(key_version=1), 1)]
     assert [(trial.cell.case.id, trial.arm) for trial in adoptable] == [("1", "with"), ("2", "with"), ("2", "without")]
     monkeypatch.setattr("skilltrial.model.invocation.baseline_prompt", lambda *_: None)
-    as_written = {trial.id for pair in plan.with_changes().pairs() for trial in pair}
+    as_written = {trial.id for pair in plan.with_changes(cases=plan.cases).pairs() for trial in pair}
     assert {trial for pair in plan.pairs() for trial in pair if trial.id in as_written} == set(adoptable)

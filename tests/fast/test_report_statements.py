@@ -13,11 +13,12 @@ from aiohttp import web
 import skilltrial
 from harness.in_process import command
 from harness.local import COMMAND
-from harness.skills import KNOWS_FACT, cases, manifest, write_files
+from harness.skills import KNOWS_FACT, TOKEN, cases, manifest, write_files
 from harness.tools import REPOSITORY
 from harness.viewing import StaticReport, Viewer, only_result, trial_rows
 from skilltrial.reports.model import why_unearned
 from skilltrial.scoring.results import Lift, Result
+from skilltrial.store.folder import FolderStore
 
 
 def printed(kind, *arguments):
@@ -85,6 +86,22 @@ def test_lost_trials_are_told_first_with_every_cause_their_arm_and_their_paid_an
             assert "4711" in json.dumps(trial["answer"])
     assert "bad field" not in printed("json", "--share")
     assert "bad field" in typed_elsewhere(notice["command"])
+
+
+def test_the_failed_tries_of_a_run_are_not_listed_again_for_each_lost_trial(make_skill, options, model, monkeypatch):
+    model.interfere, listed, keys = fail_with_the_skill, [], FolderStore.keys
+    skilltrial.evaluate(skill := make_skill(cases(1, "A bad field")), **options)
+    monkeypatch.setattr(FolderStore, "keys", lambda store, folder: listed.append(folder) or keys(store, folder))
+    trial = skilltrial.read_trial(skill, case="0", arm="with").trial
+    assert {fault.reason for fault in trial.failed_tries} == {"ModelRefused"}
+    assert [folder for folder in listed if folder.endswith("/faults")] == []
+
+
+def test_a_secret_in_the_id_of_a_case_is_taken_out_of_its_trials_too(make_skill, options):
+    (case,) = cases(1)
+    skilltrial.evaluate(make_skill([case | {"id": f"key {TOKEN}"}]), **options)
+    (evaluation,) = command("report", "--json", "--transcripts=0").json["evaluations"]
+    assert {trial["case"] for trial in evaluation["trials"]} == {"key [redacted]"}
 
 
 def test_a_capped_run_gives_its_cap_its_spend_and_a_cap_that_finishes_it(make_skill, options):
