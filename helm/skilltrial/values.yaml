@@ -6,7 +6,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []  # names; they must exist in the trial namespace too
 
-# Trials run in this one, built with `--target trial`, or with `--target trial-agents` for Claude Code, Codex and OpenCode.
+# Trials run in this one, built with `--target trial`, or with `--target trial-agents` for the agent CLIs.
 # If nothing is set here and the nodes cannot pull TAG-trial, trials run in the services' image.
 trialImage:
   repository: ""  # that of `image`
