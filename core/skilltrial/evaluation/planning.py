@@ -151,7 +151,11 @@ def _coverage(cases: list[Case], design: Design) -> tuple[int, list[str]]:
         if files := sum(check.file is not None for check in dropped):
             problems.append(f"{name} writes no files, so {counted(files, 'check', 'is')} not graded for it")
     without_outcome = [case.id for case in cases if all(check.usage for check in case.checks)]
-    problems += [f"case {name!r} is not run: it has no outcome to grade" for name in without_outcome if name not in run]
+    shows_loading = any(descriptor_of(agent.name).chooses_skills for agent in design.agents)
+    only_loading = {case.id for case in cases if case.should_load is not None and not shows_loading}
+    for name in (name for name in without_outcome if name not in run):
+        remedy = ". To test whether it loads the skill, use an agent such as builtin" if name in only_loading else ""
+        problems.append(f"case {name!r} is not run: it has no outcome to grade{remedy}")
     if loading_only := run.intersection(without_outcome):
         cases_have = counted(len(loading_only), "case", "has")
         problems.append(f"{cases_have} no outcome to grade, and can only show whether the skill is loaded")
