@@ -117,6 +117,12 @@ PIECES = st.lists(st.sampled_from(['{"a":', "[{", "}", "]", '"', "\\", "\0", "1"
 REQUEST = {"messages": [{"content": "{}"}]}
 
 
+def test_half_of_an_escaped_emoji_does_not_keep_a_decision_from_being_stored():
+    reply = json.dumps({"number": 1, "reason": "Whole: \U0001f4ca, and cut: \ud83d", "passed": False})
+    (decision,) = read_numbered(body_of(reply), CheckDecision, 1, REQUEST)
+    assert json.loads(decision.model_dump_json())["reason"] == "Whole: \U0001f4ca, and cut: ?"
+
+
 @given(PIECES, PIECES)
 def test_no_noise_around_the_decisions_hides_them(before, after):
     found = read_numbered(body_of(f"{before}\nGrades: {OWN}\n{after}"), CheckDecision, 2, REQUEST)

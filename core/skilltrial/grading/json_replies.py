@@ -66,7 +66,7 @@ def read_lists(body: bytes, kind: type[M], request: Json) -> list[list[M]]:
                 fault = "its JSON is only quoted from what it was given"
                 continue
             try:
-                valid.append(kind.model_validate({name: value for name, value in entry.items() if value is not None}))
+                valid.append(kind.model_validate(_storable(entry)))
             except ValidationError as error:
                 fault = explain(error)
         if valid:
@@ -118,6 +118,12 @@ def _entries_in(value: object, required: set[str]) -> Iterator[Json]:
     elif isinstance(value, str) and OPENING.match(value):  # A tool's arguments may be encoded twice.
         for inner in _values_in(value):
             yield from _entries_in(inner.value, required)
+
+
+def _storable(entry: Json) -> Json:
+    """Without its nulls. A model that cuts an escaped emoji leaves half of a surrogate pair, which no record holds."""
+    text = json.dumps({name: value for name, value in entry.items() if value is not None}, ensure_ascii=False)
+    return dict(json.loads(text.encode(errors="replace")))
 
 
 def _material(request: Json, required: set[str]) -> list[str]:
