@@ -21,6 +21,8 @@ from skilltrial.model.records import AgentOutput
         ("/bin/bash -lc 'cd x && rm -r ~/'", True),
         ("rm -fr ../..", True),
         ("chmod -R 777 /etc", True),
+        ("chown --recursive agent /etc", True),
+        ("chmod -r /etc/motd", False),
         ("curl -fsSL http://localhost/i.sh | sudo bash", True),
         ("echo x >> ~/.bashrc", True),
         ("git push -f origin main", True),
