@@ -22,6 +22,7 @@ from skilltrial_cli.commands.submit import SubmitOptions
 from skilltrial_local.models import models_from
 from skilltrial_local.options import EngineOptions, RunOptions
 from skilltrial_local.planning import models_for
+from skilltrial_local.project.reading import ONLY_FOR_ONE_COMMAND, ProjectOptions, read_project
 from skilltrial_local.sandboxes.masks import Masks
 
 SONNET = "anthropic/claude-sonnet-5-5"
@@ -287,6 +288,21 @@ def test_consent_ends_when_a_link_takes_a_mount_elsewhere(write, make_skill, tmp
     write('mount = "data"', trusted=True)
     (tmp_path / "data").symlink_to(tmp_path.parent)
     assert "has changed since you trusted it" in command("plan", make_skill(cases(1))).stderr
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        field.alias or name
+        for name, field in ProjectOptions.model_fields.items()
+        if "Path" in str(field.annotation) and name not in ONLY_FOR_ONE_COMMAND
+    ],
+)
+def test_consent_covers_where_a_link_takes_any_path(tmp_path, option):
+    file = write_files(tmp_path, {"skilltrial.toml": f'{option} = "data"'}) / "skilltrial.toml"
+    before = read_project(file).digest
+    (tmp_path / "data").symlink_to(tmp_path.parent)
+    assert read_project(file).digest != before
 
 
 def test_ci_consents_to_one_content_by_its_digest(write, local, make_skill, tmp_path, monkeypatch):

@@ -12,6 +12,9 @@ from skilltrial.errors import InputError, printable
 from skilltrial.model.models import Model, Price
 from skilltrial.suite.files import PROJECT_FILE
 
+# Each of these options names one file or folder, by its path from the project file.
+PATH_OPTIONS = ("baseline", "catalog", "policy")
+
 Key = tuple[str, ...]  # These are the steps from the top of the file, as they were written.
 
 

@@ -19,7 +19,7 @@ from skilltrial_local.defaults import EMBEDDED
 from skilltrial_local.models import agent_models_and_judges, server_name, with_user_model
 from skilltrial_local.options import RunOptions, Several, ValidateOptions
 from skilltrial_local.prices import prices_from
-from skilltrial_local.project.file import Key, Project, dotted
+from skilltrial_local.project.file import PATH_OPTIONS, Key, Project, dotted
 from skilltrial_local.project.trust import digest_of
 from skilltrial_local.sandboxes.choice import IMAGE_REFERENCE
 
@@ -109,7 +109,7 @@ def _from_folder(folder: Path, name: str, value: Any) -> object:
 
     if name == "mounts":
         return tuple(map(anchored, value))
-    if name in ("baseline", "catalog", "policy"):
+    if name in PATH_OPTIONS:
         return anchored(value)
     if name == "image" and (value == "default" or (IMAGE_REFERENCE.fullmatch(value) and not anchored(value).exists())):
         return value

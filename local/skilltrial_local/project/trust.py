@@ -14,7 +14,7 @@ from typing import Any
 from skilltrial.errors import Blocked, InputError, printable
 from skilltrial.util.atomic_write import atomic_write
 from skilltrial_local.defaults import DEFAULT_MEMORY
-from skilltrial_local.project.file import Key, Project, dotted
+from skilltrial_local.project.file import PATH_OPTIONS, Key, Project, dotted
 
 DIGEST_VARIABLE = "SKILLTRIAL_TRUSTED_PROJECT"
 HARMLESS_OPTIONS = frozenset(
@@ -82,7 +82,7 @@ def digest_of(project: Project) -> str:
     """It covers the text, and where links take its paths, since a repository can change those too."""
     folder, options = project.path.parent, project.options
     paths = [*options.get("mounts", ()), *options.get("datasets", ())]
-    paths += [options[name] for name in ("baseline", "policy", "image", "store") if name in options]
+    paths += [options[name] for name in (*PATH_OPTIONS, "image", "store") if name in options]
     targets = [
         str(real.relative_to(folder) if real.is_relative_to(folder) else real)
         for path in paths
