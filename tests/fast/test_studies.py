@@ -12,6 +12,7 @@ from harness.gateway import until
 from harness.improvable import PADDING, SimulatedStudy
 from harness.reconciling import quick_cluster, reaches
 from harness.skills import FACT, cases, skill_files, write_files
+from skilltrial.evaluation.catalog import SkillInput
 from skilltrial.grading.actions import skills_called
 from skilltrial.model.cases import Case, Check, PinnedSkill
 from skilltrial.model.trajectory import ToolCall
@@ -20,6 +21,8 @@ from skilltrial.studies.improving.copied_answers import copied_answer
 from skilltrial.studies.improving.neighbours import skills_beside
 from skilltrial.studies.improving.removals import removals_of
 from skilltrial.studies.improving.versions import Edit, Version, patch_of
+from skilltrial.studies.routing.catalog import CatalogReader
+from skilltrial.suite import read_suite
 from skilltrial.suite.files import File, Tree
 from skilltrial.suite.skills import front_matter
 from skilltrial_operator.studies import reconciler
@@ -171,6 +174,12 @@ async def test_a_failed_study_names_its_fault_and_goes_on_when_asked(cluster):
         cluster.agents.breaks = lambda _: False
         await cluster.annotate("trim", retry="1")
         assert (await reaches(cluster, "trim", "Complete"))["improvement"]["outcome"] == "trimmed"
+
+
+def test_two_copies_of_a_skill_whose_cases_differ_give_each_prompt_its_own_id(tmp_path):
+    copies = [write_files(tmp_path / word / "demo", skill_files(cases(1, word))) for word in ("tides", "roses")]
+    catalog = CatalogReader().read(SkillInput(folder, read_suite(folder, folder)) for folder in copies)
+    assert [prompt.case.id for prompt in catalog.prompts] == ["demo/0", "demo/0#2"]
 
 
 def test_the_projects_beside_a_repository_are_no_neighbours(tmp_path):

@@ -1,6 +1,7 @@
 """What routing needs of a catalog: what agents choose its skills by, and the prompts that test the choice."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Sequence
 
 from skilltrial.errors import InputError, printable
 from skilltrial.evaluation.catalog import SkillInput
@@ -70,6 +71,7 @@ class CatalogReader:
         self.inputs: dict[str, Tree] = {}  # The prompts come with these files, which are filed by digest.
         self._skills: dict[str, ListedSkill] = {}
         self._prompts: dict[str, Prompt] = {}
+        self._ids: set[str] = set()
         self._problems: list[str] = []
         self._namesakes: list[str] = []
 
@@ -106,11 +108,19 @@ class CatalogReader:
             if case.inputs_digest:
                 self.inputs[case.inputs_digest] = suite.trees[case.inputs_digest]
             sent = case.model_dump(include={"prompt", "inputs", "inputs_digest"})
-            new = Prompt(case=Case.model_validate(sent | {"id": f"{name}/{case.id}", "should_load": True}))
-            prompt = self._prompts.get(key := fingerprint(sent), new)
+            if (prompt := self._prompts.get(key := fingerprint(sent))) is None:
+                labels = {"id": self._unused_id(f"{name}/{case.id}"), "should_load": True}
+                prompt = Prompt(case=Case.model_validate(sent | labels))
             field = "wanted" if case.should_load else "unwanted"
             if name not in (*prompt.wanted, *prompt.unwanted):
                 self._prompts[key] = prompt.with_changes(**{field: [*getattr(prompt, field), name]})
+
+    def _unused_id(self, wanted: str) -> str:
+        """Two copies of a skill are listed as one, and each may have its own case of that id."""
+        numbered = (f"{wanted}#{number}" for number in itertools.count(2))
+        unused = next(name for name in itertools.chain([wanted], numbered) if name not in self._ids)
+        self._ids.add(unused)
+        return unused
 
 
 def _listed(skill: Skill) -> ListedSkill:
@@ -118,8 +128,5 @@ def _listed(skill: Skill) -> ListedSkill:
 
 
 def tree_of(skills: Sequence[ListedSkill]) -> Tree:
-    def files() -> Iterator[tuple[str, File]]:
-        for skill in skills:
-            yield from ((f"{skill.name}/{path}", File(text.encode(), False)) for path, text in skill.files.items())
-
-    return Tree(dict(files()))
+    texts = {f"{skill.name}/{path}": text for skill in skills for path, text in skill.files.items()}
+    return Tree({path: File(text.encode(), executable=False) for path, text in texts.items()})
