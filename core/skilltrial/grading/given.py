@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import contextlib
-import io
 import tarfile
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from skilltrial.model.cases import Case, PinnedSkill
 from skilltrial.model.records import AgentOutput, OutputFile
 from skilltrial.ports import Store
 from skilltrial.store.layout import archive_key
+from skilltrial.suite.files import Tree
 
 MAX_INPUT_BYTES = 16 * 2**20
 
@@ -42,18 +42,18 @@ async def read_given(store: Store, case: Case, skills: Iterable[PinnedSkill], re
     return Given(sorted(inputs, key=lambda file: file.path), sorted(skill_lines))
 
 
-async def _files_of(store: Store, digest: str) -> dict[str, bytes]:
+async def read_archive(store: Store, digest: str) -> Tree:
+    """Raises Blocked if it is lost or damaged."""
     if (archive := await store.read(archive_key(digest))) is None:
         raise Blocked(f"the store has lost {archive_key(digest)}")
     try:
-        return await asyncio.to_thread(_unpack, archive)
+        return await asyncio.to_thread(Tree.of_archive, archive)
     except tarfile.TarError as error:
         raise Blocked(f"the store's {archive_key(digest)} is damaged: {error}") from error
 
 
-def _unpack(archive: bytes) -> dict[str, bytes]:
-    with tarfile.open(fileobj=io.BytesIO(archive), mode="r:", encoding="utf-8") as members:
-        return {member.name: archive[member.offset_data : member.offset_data + member.size] for member in members}
+async def _files_of(store: Store, digest: str) -> dict[str, bytes]:
+    return {path: file.data for path, file in (await read_archive(store, digest)).files.items()}
 
 
 def _with_content(path: str, data: bytes) -> OutputFile:

@@ -3,15 +3,14 @@
 import asyncio
 import difflib
 import itertools
-import tarfile
 
 from skilltrial.checks.redaction import redacted
+from skilltrial.errors import Blocked
 from skilltrial.evaluation.comparison import compare_runs
 from skilltrial.evaluation.results import RunResults
-from skilltrial.grading.given import _unpack as unpack
+from skilltrial.grading.given import read_archive
 from skilltrial.ports import Store
 from skilltrial.reports.viewer.model import Changes, FileChange, ResultRow
-from skilltrial.store import layout
 from skilltrial.util.schema import Schema
 
 MAX_DIFFED_LINES = 5000  # The time that difflib takes can grow with the square of this.
@@ -48,9 +47,10 @@ async def changes_of(store: Store, old: RunResults, new: RunResults, rows: tuple
 
 async def _files(store: Store, digest: str) -> dict[str, bytes] | None:
     try:
-        return unpack(await store.read(layout.archive_key(digest)) or b"")
-    except tarfile.TarError:
+        tree = await read_archive(store, digest)
+    except Blocked:
         return None
+    return {path: file.data for path, file in tree.files.items()}
 
 
 def _file_changes(old: dict[str, bytes], new: dict[str, bytes]) -> list[FileChange]:

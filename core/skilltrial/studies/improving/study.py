@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from skilltrial.errors import Blocked, InputError
+from skilltrial.errors import InputError
 from skilltrial.evaluation.inspection import Checker
 from skilltrial.evaluation.planning import Provenance
+from skilltrial.grading.given import read_archive
 from skilltrial.grading.json_calls import Complete
 from skilltrial.model.cases import MANIFEST
 from skilltrial.model.findings import ValidationPolicy
@@ -25,7 +26,6 @@ from skilltrial.studies.routing.catalog import Catalog
 from skilltrial.studies.routing.trials import Router, chooses_skills
 from skilltrial.studies.stored import improvements_of, save_if_new
 from skilltrial.suite import Suite
-from skilltrial.suite.files import Tree
 from skilltrial.util.retry import retry
 from skilltrial.util.schema import Record, fingerprint
 
@@ -86,9 +86,8 @@ async def improve(
 ) -> Improvement:
     """Raises StudyStopped."""
     plan, store, settings = request.plan, measurer.store, request.settings
-    if (archive := await retry(lambda: store.read(layout.archive_key(plan.skill.digest)))) is None:
-        raise Blocked(f"the store has lost {layout.archive_key(plan.skill.digest)}")
-    original, splits = Version(plan.skill, Tree.of_archive(archive)), splits_of(plan, settings.trim)
+    original = Version(plan.skill, await retry(lambda: read_archive(store, plan.skill.digest)))
+    splits = splits_of(plan, settings.trim)
     guards: list[Guard] = [
         AnswerGuard(original, [case for case in plan.cases if case.id in splits.training]),
         ValidationGuard(original, checker, request.validation),
