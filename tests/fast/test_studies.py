@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import skilltrial
 from harness.fake_cluster import condition
 from harness.gateway import until
 from harness.improvable import PADDING, SimulatedStudy
@@ -180,6 +181,14 @@ def test_two_copies_of_a_skill_whose_cases_differ_give_each_prompt_its_own_id(tm
     copies = [write_files(tmp_path / word / "demo", skill_files(cases(1, word))) for word in ("tides", "roses")]
     catalog = CatalogReader().read(SkillInput(folder, read_suite(folder, folder)) for folder in copies)
     assert [prompt.case.id for prompt in catalog.prompts] == ["demo/0", "demo/0#2"]
+
+
+def test_a_skill_whose_lines_end_in_cr_is_refused_before_anything_is_spent(make_skill, options, model):
+    manifest = make_skill(cases(4), body=PADDED) / "SKILL.md"
+    manifest.write_bytes(manifest.read_bytes().replace(b"\n", b"\r"))
+    with pytest.raises(skilltrial.InputError, match="end in CR alone"):
+        skilltrial.improve(manifest.parent, trim=True, **{k: v for k, v in options.items() if k != "attempts"})
+    assert model.totals["calls"] == 0
 
 
 def test_the_projects_beside_a_repository_are_no_neighbours(tmp_path):

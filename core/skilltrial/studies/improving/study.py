@@ -64,10 +64,8 @@ def require_improvable(plan: Plan, suite: Suite, settings: ImproveSpec) -> None:
         raise InputError(f"{plan.origin}: is a task or a plugin; name one skill")
     if plan.skill.manifest_name != MANIFEST:
         raise InputError(f"{plan.origin}: rename {plan.skill.manifest_name} to {MANIFEST} first, or no agent finds it")
-    try:
-        suite.skill.tree.files[MANIFEST].data.decode()
-    except UnicodeDecodeError as error:
-        raise InputError(f"{plan.origin}: {MANIFEST} is not UTF-8, so no patch can be made of it") from error
+    if b"\n" not in (manifest := suite.skill.tree.files[MANIFEST].data) and b"\r" in manifest:
+        raise InputError(f"{plan.origin}: the lines of {MANIFEST} end in CR alone, which no patch takes; use LF")
     if not (settings.trim or settings.proposer):
         raise InputError("name a model that proposes edits; the embedded one is too weak. Trimming needs none")
     splits_of(plan, settings.trim)
