@@ -21,6 +21,7 @@ from skilltrial.suite.files import File
 from skilltrial.suite.needs import Software, missing_from
 from skilltrial.suite.requirements import Manifests
 from skilltrial_local.packages.indexes import npm_indexes, pip_indexes
+from skilltrial_local.packages.system import modules_in
 
 PYPROJECT = """
 [project]
@@ -188,3 +189,8 @@ def test_steps_that_run_code_get_no_credential_and_only_the_archives_of_a_folder
     }
     assert home / "key.pem" in pip_indexes().paths
     assert pip_indexes().anonymous.paths == [home / "in/a.whl"]
+
+
+def test_a_zip_file_on_the_python_path_is_passed_over(tmp_path):
+    write_files(tmp_path, {"site/tides.py": "", "bundle.zip": ""})
+    assert modules_in([tmp_path / "site", tmp_path / "bundle.zip"]) == {"tides"}

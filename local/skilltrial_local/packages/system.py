@@ -73,4 +73,5 @@ def _debian_packages(status: Path) -> set[str]:
 
 
 def modules_in(sites: Iterable[Path]) -> set[str]:
-    return {entry.name.partition(".")[0] for folder in sites for entry in folder.iterdir()}
+    """PYTHONPATH may also name a zip file, which is passed over."""
+    return {entry.name.partition(".")[0] for folder in sites for entry in folder.glob("*")}
