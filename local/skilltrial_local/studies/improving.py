@@ -81,7 +81,7 @@ async def improve_skill(options: ImproveOptions, on_event: OnEvent) -> Improveme
             opening_usd=sum(cost.usage.cost_usd or 0 for cost in classed.classification_costs),
         )
     if options.apply and improvement.is_proven:
-        await in_thread(_apply, improvement, skill.folder, skill.suite)
+        _apply(improvement, skill.folder, skill.suite)  # In a thread, Ctrl-C could leave half of the files changed.
     return improvement
 
 
