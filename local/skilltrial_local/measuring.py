@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from skilltrial.engine.preflight import Preflight
 from skilltrial.engine.progress import Progress
 from skilltrial.engine.run import Run
-from skilltrial.engine.scopes import Group
 from skilltrial.evaluation import history
 from skilltrial.evaluation.changes import describe
 from skilltrial.evaluation.loading import StoredRun, load_run
@@ -26,9 +24,9 @@ from skilltrial.store import layout
 from skilltrial.store.leases import leased
 from skilltrial.util.batches import in_batches
 from skilltrial.util.schema import fingerprint
-from skilltrial_gateway.own_calls import call_model
-from skilltrial_local.classifying import SETTLE_SECONDS, STORE_SECONDS, CommandClassifier
+from skilltrial_local.classifying import CommandClassifier
 from skilltrial_local.events import Note, OnEvent
+from skilltrial_local.local_runs import LocalRuns
 from skilltrial_local.options import EngineOptions
 from skilltrial_local.sandboxes.agent_programs import Program
 from skilltrial_local.services import Services, services_for
@@ -108,9 +106,8 @@ class _Command:
     """Drives the runs of one command under one budget, until they are at rest and need no further evidence."""
 
     def __init__(self, services: Services) -> None:
-        self._engine, self._gateway, self._sandbox = services.engine, services.gateway, services.sandbox
-        self._store, self._prices, self._observer = services.engine.store, services.prices, services.observer
-        self._group = Group(self._engine.cluster, preflight=Preflight(partial(call_model, self._gateway)))
+        self._engine, self._gateway, self._host = services.engine, services.gateway, LocalRuns(services)
+        self._store, self._observer = services.engine.store, services.observer
         self._runs: dict[int, Run] = {}
         self._results: dict[int, RunResults] = {}
 
@@ -144,27 +141,13 @@ class _Command:
         if options.release_held:
             released = await self._gateway.release_held(budget)
             self._observer.emit(Note(f"Released ${released:,.4f} that was held for calls that never settled."))
-        await self._group.scope.set_budget(self._gateway, budget)
+        await self._host.group.scope.set_budget(self._gateway, budget)
         return budget
 
     async def _drive(self, pending: dict[int, StoredRun]) -> None:
         has_news = {position for position, run in pending.items() if run.progress.queued or not run.state.results}
-        for position, stored in pending.items():
-            run = Run(
-                stored.ref,
-                stored.progress,
-                stored.batches,
-                self._sandbox,
-                self._prices,
-                self._group,
-                self._observer,
-                position,
-            )
-            self._observer.add(run, stored)
-            self._runs[position] = run
+        self._runs |= {position: self._host.start(stored, position) for position, stored in pending.items()}
         runs = [self._runs[position] for position in pending]
-        for run in runs:
-            self._engine.add(run)
         try:
             self._engine.begin()
             await self._observer.await_rest(runs)
@@ -180,11 +163,8 @@ class _Command:
         await in_batches(conclude, list(pending))
 
     async def _stop(self, runs: list[Run]) -> None:
-        """Calls in flight are paid for whatever happens now. Left unsettled, each would hold its worst case."""
-        self._group.suspended = True
         try:
-            await self._gateway.settle(SETTLE_SECONDS)
-            await self._engine.await_trials(STORE_SECONDS)
+            await self._host.settle()
         finally:
             await asyncio.gather(*map(self._engine.remove, runs))
 

@@ -32,7 +32,7 @@ from skilltrial_local.models import agent_models_and_judges, models_from, with_u
 from skilltrial_local.options import EvaluateOptions, PolicyOptions, Text
 from skilltrial_local.running import prepare, programs_of
 from skilltrial_local.services import services_for
-from skilltrial_local.studies.hosting import LocalHost
+from skilltrial_local.studies.hosting import run_study
 from skilltrial_local.studies.routing import ONLY_FOR_RUN, refuse_others
 
 
@@ -74,7 +74,9 @@ async def improve_skill(options: ImproveOptions, on_event: OnEvent) -> Improveme
         await write_archives(store, [*skill.suite.trees.values(), *reader.inputs.values()])
         policy = options.read_policy(ValidationPolicy)
         request = ImprovementRequest(plan=classed, neighbours=neighbours, settings=settings, validation=policy)
-        improvement = await LocalHost(services, options).study(
+        improvement = await run_study(
+            services,
+            options,
             request.id,
             subjects,
             lambda measurer: improve(request, measurer, LocalChecker(), services.gateway.complete),

@@ -1,5 +1,6 @@
 """`route`: from the options to a routing."""
 
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field
@@ -21,7 +22,7 @@ from skilltrial_local.options import GateOptions, Options, RunOptions, Several
 from skilltrial_local.planning import models_for
 from skilltrial_local.running import pinned_design, programs_of
 from skilltrial_local.services import services_for
-from skilltrial_local.studies.hosting import LocalHost
+from skilltrial_local.studies.hosting import run_study
 
 # A project file sets these for `run`, and a study has its own rules in their place.
 ONLY_FOR_RUN = frozenset(
@@ -38,7 +39,7 @@ class RouteOptions(RunOptions):
 
 
 def refuse_others(options: RunOptions, names: frozenset[str], command: str) -> None:
-    for name in sorted(names & options.model_fields_set):
+    if name := min(names & options.model_fields_set, default=None):
         raise InputError(f"{type(options).model_fields[name].alias or name}: is not an option of {command}")
 
 
@@ -60,5 +61,4 @@ async def route_catalog(options: RouteOptions, on_event: OnEvent) -> Routing:
     async with services_for(store, options, [plan], models, programs, on_event) as services:
         request = request.with_changes(design=services.sandbox.pinned(RunRequest(plan, [])).plan.design)
         await write_archives(store, reader.inputs.values())
-        host = LocalHost(services, options)
-        return await host.study(request.id, lease_subjects(plan), lambda measurer: route(request, measurer))
+        return await run_study(services, options, request.id, lease_subjects(plan), partial(route, request))
