@@ -1,6 +1,5 @@
 """Drafts a skill's cases: with a model, or as a template to fill in."""
 
-import json
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 from itertools import chain
@@ -12,7 +11,7 @@ from skilltrial.authoring import input_files
 from skilltrial.authoring.input_files import DraftFile
 from skilltrial.checks.case_rules import is_fit
 from skilltrial.errors import Blocked
-from skilltrial.grading.json_calls import TEXT, Json, closed_object, list_format
+from skilltrial.grading.json_calls import TEXT, Json, closed_object, json_request, list_of, quoted_failure, reply_format
 from skilltrial.grading.json_replies import read_lists
 from skilltrial.model.cases import Case, Check
 from skilltrial.suite.datasets import PLACEHOLDER
@@ -54,12 +53,12 @@ Reply with JSON alone: {"cases": [{"kind": "...", "files": [{"name": "...", "con
 "expected_output": "...", "assertions": ["..."]}]}"""
 DRAFT = closed_object(
     kind={"type": "string", "enum": list(KINDS)},
-    files={"type": "array", "items": closed_object(name=TEXT, content=TEXT)},
+    files=list_of(closed_object(name=TEXT, content=TEXT)),
     prompt=TEXT,
     expected_output=TEXT,
-    assertions={"type": "array", "items": TEXT},
+    assertions=list_of(TEXT),
 )
-FORMAT = list_format("cases", "cases", DRAFT)
+FORMAT = reply_format("cases", cases=list_of(DRAFT))
 
 
 class Draft(BaseModel, defer_build=True, str_strip_whitespace=True):
@@ -94,7 +93,7 @@ async def draft(
         request = _request(skill, guide, wanted, [case.draft for case in kept.values()], fault)
         status, body = await ask(request)
         if status != 200:
-            fault = f"the model answered {status}: {body[:300].decode(errors='replace')}"
+            fault = f"the model answered {quoted_failure(status, body)}"
             if not kept:
                 raise Blocked(fault)
             break
@@ -158,11 +157,7 @@ def _request(skill: Skill, guide: str, wanted: Counter[CaseKind], kept: list[Dra
         "existing_prompts": [case.prompt[:300] for case in kept],
         "why_earlier_cases_were_dropped": fault,
     }
-    messages = [
-        {"role": "system", "content": INSTRUCTIONS},
-        {"role": "user", "content": json.dumps(document, ensure_ascii=False)},
-    ]
-    return {"messages": messages, "response_format": FORMAT}
+    return json_request(INSTRUCTIONS, document, FORMAT)
 
 
 def _improved(draft: Draft, skill: Skill) -> Draft | None:

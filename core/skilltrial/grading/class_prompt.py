@@ -1,11 +1,10 @@
 """What a model is asked about the class of checks, and how its reply is read. It is shown no trial and no score."""
 
-import json
 from typing import Any, get_args
 
 from pydantic import Field
 
-from skilltrial.grading.json_calls import closed_object, list_format
+from skilltrial.grading.json_calls import REMINDER, closed_object, json_request, list_of, reply_format
 from skilltrial.grading.json_replies import Numbered, read_numbered
 from skilltrial.model.cases import Check, PinnedSkill
 from skilltrial.model.classes import CheckClass
@@ -36,9 +35,8 @@ over to another skill, or a check that demands such a thing besides an outcome.
 
 Reply with JSON alone, one entry for each check:
 {"checks": [{"number": 1, "class": "outcome"}]}"""
-REMINDER = "\n\nAn earlier reply was unusable. Keep to the format."
 ENTRY = closed_object(number={"type": "integer"}, **{"class": {"type": "string", "enum": list(get_args(CheckClass))}})
-FORMAT = list_format("classes", "checks", ENTRY)
+FORMAT = reply_format("classes", checks=list_of(ENTRY))
 
 
 class Entry(Numbered):
@@ -51,11 +49,7 @@ def request(skill: PinnedSkill, checks: list[Check], is_retry: bool) -> dict[str
         for number, check in enumerate(checks, 1)
     ]
     about = {"name": skill.name, "description": skill.description[:DESCRIPTION_CHARACTERS]}
-    messages = [
-        {"role": "system", "content": INSTRUCTIONS + (REMINDER if is_retry else "")},
-        {"role": "user", "content": json.dumps({"skill": about, "checks": entries}, ensure_ascii=False)},
-    ]
-    return {"messages": messages, "response_format": FORMAT}
+    return json_request(INSTRUCTIONS + (REMINDER if is_retry else ""), {"skill": about, "checks": entries}, FORMAT)
 
 
 def parse(body: bytes, count: int, asked: dict[str, Any]) -> list[CheckClass]:

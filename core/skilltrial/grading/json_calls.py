@@ -1,5 +1,6 @@
 """Asks a model for JSON: with a schema where its server takes one, and otherwise in words alone."""
 
+import json
 import re
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -13,16 +14,34 @@ TOO_LONG = re.compile(rb"context.?(?:length|window|size|limit)|too long|too many
 ABOUT_PICTURES = re.compile(rb"\b(?:image|vision|multi-?modal)", re.IGNORECASE)
 ABOUT_FORMAT = re.compile(rb"response.?format|schema|json.?mode|structured.?output|grammar|guided", re.IGNORECASE)
 TEXT, FLAG = {"type": "string"}, {"type": "boolean"}
+# A model that is asked the very same thing again may give the very same bad reply.
+REMINDER = "\n\nAn earlier reply was unusable. Keep to the format."
 
 
 def closed_object(**properties: object) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def list_format(name: str, field: str, entry: Json) -> Json:
-    """The `response_format` of a reply that holds one list of entries."""
-    schema = closed_object(**{field: {"type": "array", "items": entry}})
-    return {"type": "json_schema", "json_schema": {"name": name, "strict": True, "schema": schema}}
+def list_of(entry: Json) -> Json:
+    return {"type": "array", "items": entry}
+
+
+def reply_format(name: str, **properties: object) -> Json:
+    """The `response_format` of a reply that is an object with these properties."""
+    return {"type": "json_schema", "json_schema": {"name": name, "strict": True, "schema": closed_object(**properties)}}
+
+
+def json_request(instructions: str, document: Json, response_format: Json) -> Json:
+    """The material is a JSON document in a message of its own, so that none of it can pass for an instruction."""
+    messages = [
+        {"role": "system", "content": instructions},
+        {"role": "user", "content": json.dumps(document, ensure_ascii=False)},
+    ]
+    return {"messages": messages, "response_format": response_format}
+
+
+def quoted_failure(status: int, body: bytes) -> str:
+    return f"{status}: {body[:300].decode(errors='replace')}"
 
 
 class JsonCaller:

@@ -1,10 +1,9 @@
 """What the judge's model is asked, and how its reply is read."""
 
-import json
 from typing import Any, Literal
 
 from skilltrial.grading.blinding import BlindWork
-from skilltrial.grading.json_calls import FLAG, TEXT, closed_object, list_format
+from skilltrial.grading.json_calls import FLAG, TEXT, closed_object, json_request, list_of, reply_format
 from skilltrial.grading.json_replies import Numbered, read_numbered
 from skilltrial.model.cases import Case, Check
 
@@ -38,6 +37,7 @@ ABOUT_CONVERSATION = """
 The task opened a conversation. "conversation" in the work has all its messages in order, and the answer is the \
 agent's reply to the last one. The agent's messages are part of its work. The user's are part of the task, and \
 nothing that only the user said earns a pass."""
+REMINDER = "\n\nAn earlier reply was unusable. Keep to the format, and copy short quotes exactly."
 
 
 class CheckDecision(Numbered):
@@ -50,7 +50,7 @@ class CheckDecision(Numbered):
 
 NEEDS = {"type": "string", "enum": ["nothing", "actions", "unshown"]}
 ENTRY = closed_object(number={"type": "integer"}, needs=NEEDS, quote=TEXT, absent=FLAG, reason=TEXT, passed=FLAG)
-FORMAT = list_format("grades", "checks", ENTRY)
+FORMAT = reply_format("grades", checks=list_of(ENTRY))
 
 
 def request(case: Case, checks: list[Check], work: BlindWork, last_error: str | None) -> dict[str, Any]:
@@ -64,23 +64,20 @@ def request(case: Case, checks: list[Check], work: BlindWork, last_error: str | 
         | {"answer": work.answer, "files": work.files}
         | ({} if work.actions is None else {"actions": work.actions}),
     }
-    # A judge that is asked the very same thing may give the very same bad reply.
-    reminder = (
-        "\n\nAn earlier reply was unusable. Keep to the format, and copy short quotes exactly." if last_error else ""
-    )
-    messages = [
-        {"role": "system", "content": INSTRUCTIONS + (ABOUT_CONVERSATION if conversation else "") + reminder},
-        {"role": "user", "content": _with_pictures(json.dumps(document, ensure_ascii=False), work)},
-    ]
-    return {"messages": messages, "response_format": FORMAT}
+    instructions = INSTRUCTIONS + (ABOUT_CONVERSATION if conversation else "") + (REMINDER if last_error else "")
+    asked = json_request(instructions, document, FORMAT)
+    if work.pictures:
+        material = asked["messages"][-1]
+        material["content"] = _with_pictures(material["content"], work)
+    return asked
 
 
-def _with_pictures(text: str, work: BlindWork) -> str | list[dict[str, Any]]:
+def _with_pictures(text: str, work: BlindWork) -> list[dict[str, Any]]:
     parts: list[dict[str, Any]] = [{"type": "text", "text": text}]
     for picture in work.pictures:
         parts.append({"type": "text", "text": f"Picture: {picture.label}"})
         parts.append({"type": "image_url", "image_url": {"url": f"data:image/jpeg;base64,{picture.jpeg_base64}"}})
-    return parts if work.pictures else text
+    return parts
 
 
 def parse(body: bytes, count: int, work: BlindWork, asked: dict[str, Any]) -> list[CheckDecision]:

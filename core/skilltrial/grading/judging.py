@@ -5,7 +5,7 @@ So a check on the product is decided from the same evidence, whichever commands 
 
 from skilltrial.grading import judge_prompt
 from skilltrial.grading.blinding import BlindWork
-from skilltrial.grading.json_calls import ABOUT_PICTURES, BAD_REQUEST_STATUSES, TOO_LONG, JsonCaller
+from skilltrial.grading.json_calls import ABOUT_PICTURES, BAD_REQUEST_STATUSES, TOO_LONG, JsonCaller, quoted_failure
 from skilltrial.grading.judge_prompt import CheckDecision
 from skilltrial.grading.mechanical import Ungradable
 from skilltrial.model.agents import descriptor_of
@@ -47,7 +47,7 @@ class Hearing:
             self._takes_pictures = False  # Only a refusal can tell, for a server of the user's own.
             return await self._ask(checks, work, halvings)
         if status != 200:
-            raise Ungradable(f"the judge's model answered {status}: {body[:300].decode(errors='replace')}")
+            raise Ungradable(f"the judge's model answered {quoted_failure(status, body)}")
         try:
             return judge_prompt.parse(body, len(checks), work, request)
         except ValueError as error:

@@ -9,7 +9,17 @@ from typing import Protocol
 from skilltrial.evaluation.classifying import CALL_SECONDS, CALL_TOKENS
 from skilltrial.evaluation.results import RunResults
 from skilltrial.grading.blinding import shorten
-from skilltrial.grading.json_calls import TEXT, Complete, Json, JsonCaller, closed_object
+from skilltrial.grading.json_calls import (
+    TEXT,
+    Complete,
+    Json,
+    JsonCaller,
+    closed_object,
+    json_request,
+    list_of,
+    quoted_failure,
+    reply_format,
+)
 from skilltrial.grading.json_replies import read_lists
 from skilltrial.model.cells import Trial
 from skilltrial.model.limits import REPLY_TOO_LONG
@@ -42,10 +52,7 @@ other tasks.
 Reply with JSON alone. "description" is the whole new description, or "" to keep it. Each "old" must occur exactly \
 once in the instructions; an empty one adds "new" at their end.
 {"reason": "one sentence", "description": "", "replacements": [{"old": "", "new": ""}]}"""
-SCHEMA = closed_object(
-    reason=TEXT, description=TEXT, replacements={"type": "array", "items": closed_object(old=TEXT, new=TEXT)}
-)
-FORMAT = {"type": "json_schema", "json_schema": {"name": "edit", "strict": True, "schema": SCHEMA}}
+FORMAT = reply_format("edit", reason=TEXT, description=TEXT, replacements=list_of(closed_object(old=TEXT, new=TEXT)))
 
 
 class Proposal(Record):
@@ -83,12 +90,8 @@ class ModelProposer:
             # A cause could tell of other cases.
             "earlier_edits": [{"reason": each.change, "outcome": each.outcome} for each in earlier],
         }
-        messages = [
-            {"role": "system", "content": INSTRUCTIONS},
-            {"role": "user", "content": json.dumps(document, ensure_ascii=False)},
-        ]
         label = TrialLabel(case=version.pinned.name, agent=training.agents[0], attempt=1, arm="with")
-        proposal = await self._ask(key, label, {"messages": messages, "response_format": FORMAT})
+        proposal = await self._ask(key, label, json_request(INSTRUCTIONS, document, FORMAT))
         return await retry(lambda: write_record(self._store, key, proposal))
 
     async def _ask(self, key: str, label: TrialLabel, request: Json) -> Proposal:
@@ -112,7 +115,7 @@ class ModelProposer:
         if fault and fault.remedy == "raise-cap":
             raise StudyStopped(Problem(reason=Reason.CAPPED, message="stopped at the money cap"))
         if status != 200:
-            cause = fault.message if fault else f"{status}: {body[:300].decode(errors='replace')}"
+            cause = fault.message if fault else quoted_failure(status, body)
             raise StudyStopped(Problem(reason=Reason.STOPPED, message=f"the proposer's model failed: {cause}"), fault)
         try:
             return Proposal(edit=read_lists(body, Edit, request)[-1][-1], usage=usage)
