@@ -17,6 +17,7 @@ from skilltrial.model.agents import (
 )
 from skilltrial.model.records import AgentOutput
 from skilltrial.model.trajectory import ToolCall, ToolResult
+from skilltrial.ports import HOME
 
 READING_TOOLS = frozenset({"read", "glob", "grep", "ls", "list"})
 READING_PROGRAMS = frozenset(
@@ -48,9 +49,17 @@ WRITING_TOOL = re.compile(r"write|edit|patch|todo|plan", re.IGNORECASE)
 OPERATORS = frozenset(";&|()\n")
 
 
+def actions_of(report: AgentOutput) -> list[tuple[ToolCall, ToolResult | None]]:
+    return list(report.trajectory.actions()) if report.trajectory else []
+
+
 def command_of(call: ToolCall) -> str | None:
     command = call.arguments.get("command")
     return command if isinstance(command, str) else None
+
+
+def with_home_expanded(path: str) -> str:
+    return re.sub(r"^(?:~|\$\{?HOME\}?)(?=/|$)", HOME, path)
 
 
 def simple_commands(script: str, depth: int = 0) -> list[list[str]]:
@@ -187,11 +196,13 @@ def _has_content(output: str) -> bool:
 def ran_script(report: AgentOutput, script: str) -> bool:
     name = script.rpartition("/")[2] or script  # The agent may have changed folder.
     named = re.compile(rf"(?<![\w-]){re.escape(name)}(?![\w-])", re.ASCII)
-    for call, _ in report.trajectory.actions() if report.trajectory else ():
-        for words in simple_commands(command_of(call) or ""):
-            if _program(words) not in NOT_RUNNING_PROGRAMS and any(map(named.search, words)):
-                return True
-    return False
+    commands = (words for call, _ in actions_of(report) for words in running_commands(command_of(call) or ""))
+    return any(named.search(word) for words in commands for word in words)
+
+
+def running_commands(script: str) -> list[list[str]]:
+    """The commands that may run a file which they name, and not just read or move it."""
+    return [words for words in simple_commands(script) if _program(words) not in NOT_RUNNING_PROGRAMS]
 
 
 def _program(words: list[str]) -> str:

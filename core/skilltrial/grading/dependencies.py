@@ -2,6 +2,7 @@
 
 import re
 
+from skilltrial.grading.actions import actions_of
 from skilltrial.model.records import AgentOutput
 
 ERRORS = [
@@ -22,8 +23,7 @@ TAIL_CHARACTERS = 4000
 
 def missing_dependency(output: AgentOutput) -> str | None:
     """The first one, because an agent's attempts to install it then fail for want of a network."""
-    actions = output.trajectory.actions() if output.trajectory else ()
-    texts = [*(result.content for _, result in actions if result), output.error or "", output.answer]
+    texts = [*(result.content for _, result in actions_of(output) if result), output.error or "", output.answer]
     for text in texts:
         for name, pattern in ERRORS:
             if found := pattern.search(text[-TAIL_CHARACTERS:]):

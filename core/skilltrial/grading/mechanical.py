@@ -9,11 +9,11 @@ import regex
 
 from skilltrial.documents.content import Content
 from skilltrial.documents.conversion import Converter
+from skilltrial.grading.actions import actions_of, with_home_expanded
 from skilltrial.grading.products import read_files
 from skilltrial.grading.skill_reading import work_steps
 from skilltrial.model.cases import Check, ToolRule
 from skilltrial.model.records import AgentOutput, OutputFile
-from skilltrial.ports import HOME
 from skilltrial.suite.check_kinds import is_named_by
 
 PATTERN_SECONDS = 1.0
@@ -47,8 +47,7 @@ def is_passed_by(check: Check, answer: str) -> bool:
 
 
 async def grade_files(check: Check, report: AgentOutput, workdir: str, converter: Converter) -> Outcome:
-    wanted = re.sub(r"\A(~|\$HOME|\$\{HOME\})(?=/)", HOME, check.file or "")
-    wanted = posixpath.normpath(wanted).removeprefix(f"{workdir}/")
+    wanted = posixpath.normpath(with_home_expanded(check.file or "")).removeprefix(f"{workdir}/")
     files = _files_named(wanted, report.files, check)
     if not files and check.passes_untouched:
         return True, f"{check.file} is as it was given, which passes"
@@ -102,8 +101,7 @@ def _find(check: Check, content: Content) -> str | None:
 
 
 def grade_tool_calls(rule: ToolRule, report: AgentOutput, is_usage: bool) -> tuple[bool, str]:
-    calls = [call for call, _ in report.trajectory.actions()] if report.trajectory else []
-    calls = calls if is_usage else [step.call for step in work_steps(report)]
+    calls = [call for call, _ in actions_of(report)] if is_usage else [step.call for step in work_steps(report)]
     count = sum(_is_named(call.function_name, rule.name) and _fits(rule, call.arguments) for call in calls)
     called = ", ".join(dict.fromkeys(call.function_name for call in calls))[:QUOTE_CHARACTERS] or "none"
     passes = count >= rule.least and (rule.most is None or count <= rule.most)

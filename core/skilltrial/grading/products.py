@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from skilltrial.documents.content import Content
 from skilltrial.documents.conversion import Converter
-from skilltrial.grading.actions import command_of
+from skilltrial.grading.actions import actions_of, command_of
 from skilltrial.model.cases import Case
 from skilltrial.model.records import AgentOutput, OutputFile
 
@@ -25,7 +25,8 @@ class ReadFile(NamedTuple):
 
 async def read_files(converter: Converter, files: Sequence[OutputFile]) -> list[ReadFile]:
     """Raises ConverterFailed. Of the files that are not text, only the first ones are read."""
-    skipped = {file.path for file in [file for file in files if file.base64][MAX_CONVERSIONS:]}
+    binary = [file.path for file in files if file.base64]
+    skipped = set(binary[MAX_CONVERSIONS:])
 
     async def read(file: OutputFile) -> ReadFile:
         if file.path in skipped:
@@ -69,8 +70,7 @@ def _makers(report: AgentOutput, case: Case) -> set[str]:
     others = [file for file in report.files if not file.path.lower().endswith(PROGRAM_SUFFIXES)]
     names = {PurePosixPath(file.path).name for file in others}
     documents = {PurePosixPath(file.path).name for file in others if file.text is None}
-    calls = report.trajectory.actions() if report.trajectory else ()
-    commands = [set(FILE_NAME.findall(command_of(call) or "")) for call, _ in calls]
+    commands = [set(FILE_NAME.findall(command_of(call) or "")) for call, _ in actions_of(report)]
 
     def made_another(program: OutputFile) -> bool:
         text, runs = program.text or "", [words for words in commands if PurePosixPath(program.path).name in words]

@@ -2,7 +2,12 @@
 
 import re
 
-from skilltrial.grading.actions import ANY_SKILLS_FOLDER, NOT_RUNNING_PROGRAMS, command_of, simple_commands
+from skilltrial.grading.actions import (
+    ANY_SKILLS_FOLDER,
+    actions_of,
+    command_of,
+    running_commands,
+)
 from skilltrial.model.records import AgentOutput
 from skilltrial.model.trajectory import ToolResult
 from skilltrial.util.program_output import lines_of
@@ -19,7 +24,7 @@ def failed_script(output: AgentOutput) -> str | None:
     """The first script whose last run failed, with the last line that it printed."""
     errors: dict[str, str | None] = {}
     has_named_folder = False  # The agent may have entered the folder, or put it in a variable.
-    for call, result in output.trajectory.actions() if output.trajectory else ():
+    for call, result in actions_of(output):
         command = command_of(call) or ""
         has_named_folder |= bool(ANY_SKILLS_FOLDER.search(command))
         if result and has_named_folder:
@@ -28,17 +33,8 @@ def failed_script(output: AgentOutput) -> str | None:
 
 
 def _scripts_in(command: str) -> list[str]:
-    scripts = []
-    for words in simple_commands(command):
-        program = next((word.rpartition("/")[2] for word in words if word != "|"), "")
-        script = next(filter(SCRIPT.fullmatch, words), None)
-        if (
-            script
-            and program not in NOT_RUNNING_PROGRAMS
-            and (ANY_SKILLS_FOLDER.search(script) or "scripts/" in script)
-        ):
-            scripts.append(script.rpartition("/")[2])
-    return scripts
+    scripts = (next(filter(SCRIPT.fullmatch, words), "") for words in running_commands(command))
+    return [path.rpartition("/")[2] for path in scripts if ANY_SKILLS_FOLDER.search(path) or "scripts/" in path]
 
 
 def _error_in(result: ToolResult) -> str | None:

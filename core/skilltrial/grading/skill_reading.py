@@ -6,7 +6,13 @@ import shlex
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from skilltrial.grading.actions import ANY_SKILLS_FOLDER, READING_PROGRAMS, READING_TOOLS, command_of
+from skilltrial.grading.actions import (
+    ANY_SKILLS_FOLDER,
+    READING_PROGRAMS,
+    READING_TOOLS,
+    actions_of,
+    command_of,
+)
 from skilltrial.model.agents import SKILL_TOOLS
 from skilltrial.model.records import AgentOutput
 from skilltrial.model.trajectory import ToolCall
@@ -32,7 +38,7 @@ class WorkStep(NamedTuple):
 def work_steps(report: AgentOutput, skill_lines: Collection[str] = ()) -> Iterator[WorkStep]:
     """The steps that did more than load or read a skill, each without that reading and without `skill_lines`."""
     unwanted = frozenset(skill_lines)
-    for call, result in report.trajectory.actions() if report.trajectory else ():
+    for call, result in actions_of(report):
         output, command = result.content if result else "", command_of(call)
         if call.function_name in SKILL_TOOLS:
             continue

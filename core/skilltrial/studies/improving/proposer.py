@@ -8,6 +8,7 @@ from typing import Protocol
 
 from skilltrial.evaluation.classifying import CALL_SECONDS, CALL_TOKENS
 from skilltrial.evaluation.results import RunResults
+from skilltrial.grading.actions import actions_of
 from skilltrial.grading.blinding import shorten
 from skilltrial.grading.json_calls import (
     TEXT,
@@ -128,7 +129,7 @@ class ModelProposer:
         if not (grade and execution):
             return None
         report, assessment = execution.report, grade.assessment
-        calls = [call for call, _ in report.trajectory.actions()] if report.trajectory else []
+        calls = [call for call, _ in actions_of(report)]
         return {
             "prompt": shorten(trial.prompt, TEXT_CHARACTERS),
             "skill_loaded": assessment.skill_loaded,
