@@ -9,7 +9,6 @@ import regex
 from skilltrial.errors import InputError
 from skilltrial.model.cases import Check, ToolRule
 from skilltrial.suite.check_kinds import (
-    MAX_WEIGHT,
     Attempt,
     attempted,
     checked_pattern,
@@ -18,6 +17,7 @@ from skilltrial.suite.check_kinds import (
     phrase_check,
     phrases_check,
     sought_text,
+    weight_of,
 )
 from skilltrial.suite.fields import Fields, as_text, is_blank, plain_key
 from skilltrial.suite.omissions import NoEquivalent
@@ -181,7 +181,7 @@ def _checks(item: object, where: str, unread: list[str]) -> list[Attempt]:
         raise NoEquivalent(where, "a check on a command's exit code")
     else:
         check = _text_check(spelled, fields, text) or _judged(spelled, fields, text)
-    weight = fields.number("weight", 1e-6, MAX_WEIGHT) or 1.0
+    weight = weight_of(fields)
     check = check.with_changes(id=fields.text("id"), weight=weight, usage=check.usage or fields.flag("usage"))
     unread += [f"{key} of a check" for key in fields.unread(*CHECK_NOTES)]
     return [check]

@@ -9,11 +9,11 @@ import regex
 
 from skilltrial.errors import InputError
 from skilltrial.model.cases import Check, ToolRule
-from skilltrial.suite.fields import as_text
+from skilltrial.suite.fields import Fields, as_text
 
 MAX_PATTERN_CHARACTERS = 2_000
 MAX_REPEATS = 100_000
-MAX_WEIGHT = 1_000
+MIN_WEIGHT, MAX_WEIGHT = 1e-6, 1_000
 # Within double quotes, JSON and YAML turn \b and \f into control characters that no author means.
 AS_TYPED = str.maketrans({"\b": r"\b", "\f": r"\f"})
 WORD = "[A-Za-z0-9_]"
@@ -43,6 +43,12 @@ def attempted(items: Iterable[tuple[Item, str]], read: Callable[[Item, str], Ite
     return attempts
 
 
+def weight_of(fields: Fields, *keys: str) -> float:
+    """A check's weight, under the first of these keys that it has."""
+    weights = (fields.number(key, MIN_WEIGHT, MAX_WEIGHT) for key in keys or ["weight"])
+    return next(filter(None, weights), 1.0)
+
+
 def sharing(weight: float | None, attempts: list[Attempt]) -> list[Attempt]:
     """The parts of one grader, which together weigh as much as it does."""
     share = (1.0 if weight is None else weight) / max(len(attempts), 1)
@@ -66,7 +72,8 @@ def phrases_check(phrases: list[str], needs_all: bool, negated: bool = False, ex
     pattern = r"\A" + "".join(f"(?=.*?{each})" for each in escaped) if needs_all else "|".join(escaped)
     verb = "does not contain" if negated else "contains"
     text = f"The answer {verb} {'all' if needs_all else 'any'} of: {', '.join(phrases)}"
-    return Check(text=text, kind="contains_pattern", value=f"(?s{'i' * (not exact_case)}){pattern}", negated=negated)
+    flags = "s" if exact_case else "si"
+    return Check(text=text, kind="contains_pattern", value=f"(?{flags}){pattern}", negated=negated)
 
 
 def pattern_check(written: str, pattern: str, negated: bool = False, file: str | None = None) -> Check:
@@ -75,7 +82,7 @@ def pattern_check(written: str, pattern: str, negated: bool = False, file: str |
 
 
 def exists_check(file: str, negated: bool = False) -> Check:
-    text = f"{file} is {'not ' * negated}made"
+    text = f"{file} is not made" if negated else f"{file} is made"
     return Check(text=text, kind="file_exists", value=file, file=file, negated=negated)
 
 
@@ -91,7 +98,8 @@ def tool_check(name: str | None, least: int = 1, most: int | None = None) -> Che
 
 
 def loaded_check(negated: bool = False) -> Check:
-    return Check(text=f"The skill is {'not ' * negated}loaded", kind="skill_loaded", negated=negated, usage=True)
+    text = "The skill is not loaded" if negated else "The skill is loaded"
+    return Check(text=text, kind="skill_loaded", negated=negated, usage=True)
 
 
 def checked_pattern(written: str, where: str, flags: str = "", is_ascii: bool = False) -> str:
@@ -124,6 +132,5 @@ def _repeats(pattern: str) -> int:
 
 def is_named_by(path: str, wanted: str) -> bool:
     """Whether a check's `file` names this path: as itself, as a folder or as a glob, in which `**/` may be nothing."""
-    return (
-        f"{path}/".startswith(f"{wanted}/") or fnmatchcase(path, wanted) or fnmatchcase(path, wanted.replace("**/", ""))
-    )
+    globs = (wanted, wanted.replace("**/", ""))
+    return f"{path}/".startswith(f"{wanted}/") or any(fnmatchcase(path, glob) for glob in globs)

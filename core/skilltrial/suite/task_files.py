@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skilltrial.errors import InputError
-from skilltrial.suite.documents import errors_prefixed_with, parse_document, read_document, read_text
+from skilltrial.suite.documents import errors_prefixed_with, read_document, read_text
 from skilltrial.suite.environment_folders import EnvironmentFolder, read_environment_folder, variables_in
 from skilltrial.suite.fields import Fields
 from skilltrial.suite.files import confine
 from skilltrial.suite.hosts import read_hosts
+from skilltrial.suite.markdown_files import parse_markdown_file
 from skilltrial.suite.settings import Settings, as_workdir, read_mcp_servers
-from skilltrial.suite.skills import FRONT_MATTER
 
 SECTION = re.compile(r"^##\s+(prompt|role:[\w.-]+|scene:[\w.-]+|user-persona)\s*$", re.IGNORECASE | re.MULTILINE)
 # A benchmark marks its text so that it can be kept out of training data. Harbor shows no agent that mark.
@@ -82,16 +82,13 @@ def read_task(folder: Path, owner: Path, root: Path, settings: Settings) -> Task
 def _read_description(folder: Path, root: Path) -> tuple[Path, object, str]:
     if (source := folder / "task.toml").exists():
         return source, read_document(confine(source, root)), read_text(confine(folder / "instruction.md", root))
-    text = read_text(confine(source := folder / "task.md", root))
-    if not (opening := FRONT_MATTER.match(text)):
+    source = folder / "task.md"
+    document, text = parse_markdown_file(read_text(confine(source, root)), source)
+    if document is None:
         raise InputError(f"{source}: does not open with front matter between two '---' lines")
-    try:
-        document = parse_document(f"\n{opening[1]}", source.with_suffix(".yaml"))
-    except InputError as error:
-        raise InputError(str(error).replace(str(source.with_suffix(".yaml")), str(source))) from error
-    preamble, *rest = SECTION.split(text[opening.end() :])
+    preamble, *rest = SECTION.split(text)
     sections = {heading.lower(): body for heading, body in zip(rest[::2], rest[1::2], strict=True)}
-    return source, document or {}, sections.get("prompt", preamble).strip()
+    return source, document, sections.get("prompt", preamble).strip()
 
 
 def _hosts(*tables: Fields) -> list[str]:

@@ -7,7 +7,7 @@ from skilltrial.errors import InputError
 from skilltrial.model.cases import Check
 from skilltrial.suite import check_kinds
 from skilltrial.suite.case_fields import has_request
-from skilltrial.suite.check_kinds import MAX_WEIGHT, Attempt, attempted, checked_pattern, sought_text
+from skilltrial.suite.check_kinds import Attempt, attempted, checked_pattern, sought_text, weight_of
 from skilltrial.suite.fields import Fields, as_text
 from skilltrial.suite.omissions import NoEquivalent
 from skilltrial.suite.reading import Entry, InputEntry, Reading, name_in, setup_entry
@@ -25,10 +25,8 @@ def is_spec(document: object, path: Path) -> bool:
 
 def read(document: object, path: Path, reading: Reading) -> None:
     spec = Fields(document)
-    config, shared = (
-        spec.child("config" if "config" in spec else "defaults"),
-        _environment(spec, "environment", reading),
-    )
+    config = spec.child("config" if "config" in spec else "defaults")
+    shared = _environment(spec, "environment", reading)
     for item, where in spec.items("scenarios", "stimuli"):
         with reading.case(path, where, name_in(item)):
             reading.entries.append(_entry(Fields(item, where), config, shared, path, reading))
@@ -95,7 +93,7 @@ def _checks(item: object, where: str, is_vally: bool, reading: Reading) -> list[
         return [Check(text=as_text(item, where).strip())]
     grader = Fields(item, where)
     kind, config = grader.required_text("type"), grader.child("config") if is_vally else grader
-    weight = grader.number("weight", 1e-6, MAX_WEIGHT) or 1.0
+    weight = weight_of(grader)
     if sought := SOUGHT.fullmatch(kind.replace("-", "_")):
         checks = [_sought(sought, config, is_vally)]
     elif kind in ("exit_success", "exit-success", "completed"):

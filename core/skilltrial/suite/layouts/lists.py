@@ -60,10 +60,9 @@ def read(document: object, path: Path, reading: Reading) -> None:
 
 def read_one(document: object, path: Path, name: str, reading: Reading) -> None:
     """A case that is a file of its own, and is called after it unless it has an id."""
-    is_nameless = type(document) is dict and "id" not in map(plain_key, document)
-    reading.entries.append(
-        Entry({"id": name, **document} if is_nameless and isinstance(document, dict) else document, path, "")
-    )
+    if type(document) is dict and "id" not in map(plain_key, document):
+        document = {"id": name, **document}
+    reading.entries.append(Entry(document, path, ""))
 
 
 def _holds_several(top: Fields) -> bool:
@@ -113,10 +112,11 @@ def _cases_in(value: object, key: object, where: str, depth: int) -> Iterator[Pl
                 yield _labelled(item, label), place
             elif isinstance(item, dict):  # It may be a group of cases, with the skill that they are for.
                 for case, inner_place in _cases_in(item, "", place, depth):
-                    yield (
-                        ({"skill": item["skill"], **case} if "skill" in item and type(case) is dict else case),
-                        inner_place,
-                    )
+                    yield _with_skill_of(item, case), inner_place
+
+
+def _with_skill_of(group: dict[str, object], case: object) -> object:
+    return {"skill": group["skill"], **case} if "skill" in group and type(case) is dict else case
 
 
 def _labelled(item: object, label: re.Match[str] | None) -> object:

@@ -11,14 +11,14 @@ import regex
 from skilltrial.errors import InputError
 from skilltrial.model.cases import Check, ToolRule
 from skilltrial.suite import check_kinds
-from skilltrial.suite.check_kinds import MAX_WEIGHT, Attempt, attempted, checked_pattern
-from skilltrial.suite.documents import MAX_BYTES, parse_document
+from skilltrial.suite.check_kinds import Attempt, attempted, checked_pattern, weight_of
+from skilltrial.suite.documents import MAX_BYTES
 from skilltrial.suite.fields import Fields
 from skilltrial.suite.files import read_file
+from skilltrial.suite.markdown_files import parse_markdown_file
 from skilltrial.suite.omissions import NoEquivalent
 from skilltrial.suite.reading import SETUP_FOLDER, Entry, InputEntry, Reading, setup_entry
 
-FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 FOR_PEOPLE = ("schema_version", "name", "description", "tags", "expected_outcome", "plugins")
 
 
@@ -64,14 +64,8 @@ def read(folder: Path, name: str, reading: Reading) -> None:
 
 
 def _page(path: Path, reading: Reading) -> tuple[Fields, str]:
-    text = reading.text(path)
-    if not (found := FRONT_MATTER.match(text)):
-        return Fields({}, f"{path}: frontmatter"), text
-    try:
-        front = parse_document("\n" + found[1], path.with_suffix(".yaml"))
-    except InputError as error:
-        raise InputError(f"{path}: {str(error).partition(': ')[2]}") from error
-    return Fields(front or {}, f"{path}: frontmatter"), text[found.end() :]
+    front_matter, body = parse_markdown_file(reading.text(path), path)
+    return Fields(front_matter or {}, f"{path}: frontmatter"), body
 
 
 def _files(context: Fields, folder: Path, reading: Reading) -> tuple[InputEntry, ...]:
@@ -107,7 +101,7 @@ def _checks(grader: Fields, body: str, reading: Reading) -> list[Attempt]:
     else:
         raise NoEquivalent(grader.where, f"the grader {kind!r}")
     is_usage = check.usage or grader.text("arm") == "with-only"
-    weight = grader.number("weight", 1e-6, MAX_WEIGHT) or 1.0
+    weight = weight_of(grader)
     reading.skip(grader, "name", "arm", "description", prefix="graders.")
     if is_usage and check.kind == "prose":
         raise NoEquivalent(grader.where, "a judged grader for one arm")
@@ -125,15 +119,12 @@ def _regex(grader: Fields, body: str) -> Check:
     target, file = _target(grader, "target")
     if target not in ("last_message", "file"):
         raise NoEquivalent(grader.where, f"a pattern over {target!r}")
-    written, flags = (
-        grader.text("pattern") or body.strip() or grader.required_text("pattern"),
-        grader.text("flags") or "",
-    )
+    written = grader.text("pattern") or body.strip() or grader.required_text("pattern")
+    flags = grader.text("flags") or ""
     where, match = grader.place("pattern"), grader.text("match") or "contains"
     if match in ("contains", "not_contains", "count:0"):
-        return check_kinds.pattern_check(
-            written, checked_pattern(written, where, flags, True), match != "contains", file
-        )
+        pattern = checked_pattern(written, where, flags, is_ascii=True)
+        return check_kinds.pattern_check(written, pattern, negated=match != "contains", file=file)
     if not (count := re.fullmatch(r"count:(\d{1,3})", match)):
         raise InputError(f"{grader.place('match')}: must be contains, not_contains or count:N")
     if re.search(r"\\[1-9k]", written):

@@ -12,11 +12,10 @@ from skilltrial.suite.check_kinds import attempted
 from skilltrial.suite.documents import parse_document
 from skilltrial.suite.fields import FaultyObject, Fields, as_text, plain_key
 from skilltrial.suite.layouts import promptfoo_assertions, tables
+from skilltrial.suite.layouts.promptfoo_assertions import FILE, VARIABLE
 from skilltrial.suite.omissions import NoEquivalent, Omission
 from skilltrial.suite.reading import Entry, Reading, name_in
 
-FILE = "file://"
-VARIABLE = re.compile(r"\{\{\s*([\w-]+)\s*\}\}")
 CODE_SUFFIXES = (".js", ".cjs", ".mjs", ".ts", ".py")
 PROMPT_SUFFIXES = (".txt", ".md", ".j2", ".json", ".yaml", ".yml")
 GIVES_SKILL = re.compile(r"skill|system", re.IGNORECASE)
@@ -72,11 +71,8 @@ def _tests(item: object, where: str, path: Path, reading: Reading) -> Iterator[T
             else:
                 yield from ((test, file, place) for test, place in Fields({"": reading.document(file)}).items(""))
     except (InputError, ValueError, OSError) as error:
-        reading.left_out.append(
-            Omission.of(
-                "dataset", error if isinstance(error, InputError) else InputError(f"{where}: is no path"), path, where
-            )
-        )
+        cause = error if isinstance(error, InputError) else InputError(f"{where}: is no path")
+        reading.left_out.append(Omission.of("dataset", cause, path, where))
 
 
 def _from_row(cells: dict[str, str]) -> object:
@@ -154,7 +150,8 @@ def _users_words(prompt: object, folder: Path, reading: Reading) -> str:
     try:
         messages = Fields({"": parse_document(text, folder / "prompt.yaml")}).items("")
         said = [Fields(*message) for message in messages if Fields(*message).text("role") != "system"]
-        reading.notes += ["the system message of its prompt is not given to the agent"] * (len(said) < len(messages))
+        if len(said) < len(messages):
+            reading.notes.append("the system message of its prompt is not given to the agent")
         return said[0].required_text("content") if len(said) == 1 else ""
     except InputError:
         return ""

@@ -13,6 +13,9 @@ from skilltrial.suite.fields import Fields
 from skilltrial.suite.omissions import NoEquivalent
 from skilltrial.suite.reading import Reading
 
+FILE = "file://"
+VARIABLE = re.compile(r"\{\{\s*([\w-]+)\s*\}\}")
+MAX_VARIABLES = 49
 CONTAINS = re.compile(r"(?P<any_case>i)?contains(?:-(?P<quantifier>any|all))?")
 ROUTING_FILE = re.compile("trigger|routing")
 ROUTING_TYPES = ("equals", "not-equals")
@@ -89,27 +92,23 @@ class Context(NamedTuple):
         if contains:
             return check_kinds.phrase_check(value, negated, exact_case=not contains["any_case"])
         if kind in RUBRICS:
-            return Check(text=f"{'This does not hold: ' * negated}{RUBRICS[kind]}{value.strip()}")
+            rubric = RUBRICS[kind] + value.strip()
+            return Check(text=f"This does not hold: {rubric}" if negated else rubric)
         if kind == "skill-used":
             return check_kinds.loaded_check(negated) if value.rpartition(":")[2] in self.reading.members else None
         if kind == "regex":
             return check_kinds.pattern_check(value, checked_pattern(value, where, is_ascii=True), negated)
         pattern = rf"\A\s*{regex.escape(value.strip())}" + (r"\s*\Z" if kind == "equals" else "")
-        return Check(text=f"{'not ' * negated}{kind}: {value}", kind="contains_pattern", value=pattern, negated=negated)
+        text = f"not {kind}: {value}" if negated else f"{kind}: {value}"
+        return Check(text=text, kind="contains_pattern", value=pattern, negated=negated)
 
     def _value(self, item: object, where: str) -> str:
         text = sought_text(item, where)
-        if text.startswith("file://"):
+        if text.startswith(FILE):
             if not text.endswith((".txt", ".md")):
                 raise NoEquivalent(where, "a value that a program or a data file gives")
-            text = self.reading.text(self.folder / text.removeprefix("file://")).strip()
-        pieces = re.split(r"\{\{\s*([\w-]+)\s*\}\}", text)
-        if (
-            len(pieces) > 100
-            or any("{{" in piece or "{%" in piece for piece in pieces)
-            or not {*pieces[1::2]} <= self.variables.keys()
-        ):
+            text = self.reading.text(self.folder / text.removeprefix(FILE)).strip()
+        names, has_other_syntax = VARIABLE.findall(text), re.search(r"\{[{%]", VARIABLE.sub(" ", text))
+        if has_other_syntax or len(names) > MAX_VARIABLES or not self.variables.keys() >= set(names):
             raise NoEquivalent(where, "a template with more than the test's variables")
-        return "".join(
-            sought_text(self.variables[piece], where) if index % 2 else piece for index, piece in enumerate(pieces)
-        )
+        return VARIABLE.sub(lambda found: sought_text(self.variables[found[1]], where), text)

@@ -45,7 +45,8 @@ def _entry(case: Fields, file: Path, usual_judge: Fields, defaults: Fields, read
     files += [
         InputEntry(str(name), as_text(text, given.place(name)), str(name)) for name, text in given.written.items()
     ]
-    reading.unread += ["context.git"] * bool(context.peek("git"))
+    if context.peek("git"):
+        reading.unread.append("context.git")
     reading.skip(context, prefix="context.")
     reading.skip(limits, prefix="constraints.")
     return Entry({"id": file.stem, "timeout_seconds": seconds} | case.rest(), file, "", checks, tuple(files))
@@ -114,7 +115,8 @@ def _matched(lists: Fields) -> list[Check]:
 
 def _in_file(item: object, where: str) -> list[Check]:
     fields = Fields(item, where)
-    return [check_kinds.phrase_check(fields.required_text("content"), False, fields.required_text("path"), True)]
+    phrase, file = fields.required_text("content"), fields.required_text("path")
+    return [check_kinds.phrase_check(phrase, file=file, exact_case=True)]
 
 
 def _called(item: object, where: str) -> list[Check]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from skilltrial.model.cases import Check
-from skilltrial.suite.check_kinds import MAX_WEIGHT, attempted
+from skilltrial.suite.check_kinds import attempted, weight_of
 from skilltrial.suite.fields import Fields
 from skilltrial.suite.omissions import NoEquivalent
 from skilltrial.suite.reading import SETUP_FOLDER, Entry, InputEntry, Reading, setup_entry
@@ -35,7 +35,7 @@ def read(folder: Path, name: str, reading: Reading) -> None:
 def _checks(item: object, where: str) -> list[Check]:
     fields = Fields(item, where)
     name, description = fields.text("name"), fields.required_text("description", "name")
-    weight = fields.number("max_score", 1e-6, MAX_WEIGHT) or fields.number("weight", 1e-6, MAX_WEIGHT) or 1.0
+    weight = weight_of(fields, "max_score", "weight")
     return [Check(text=f"{name}: {description}" if name and name != description else description, weight=weight)]
 
 

@@ -1,6 +1,7 @@
 """waza's graders. One scores the share of its parts that pass, so its parts share its weight here."""
 
 import ast
+import contextlib
 from collections.abc import Iterator
 from functools import partial
 
@@ -28,7 +29,7 @@ MAX_EXPRESSION_CHARACTERS = 1_000
 def read(grader: Fields, reading: Reading) -> list[Attempt]:
     kind = grader.text("type") or "code"
     weight = grader.number("weight", 0, MAX_WEIGHT) or 1.0
-    grader.get("name"), grader.get("description")
+    _mark_as_read(grader, "name", "description")
     config = Fields(grader.child("config").written | grader.rest(), grader.place("config"))
     if kind in ("text", "regex", "keyword"):
         checks = _sought(config)
@@ -41,7 +42,7 @@ def read(grader: Fields, reading: Reading) -> list[Attempt]:
     elif kind == "behavior":
         checks = _behavior(config)
     elif kind in ("prompt", "llm") and config.text("mode") != "pairwise":
-        config.get("model"), config.get("continue_session")
+        _mark_as_read(config, "model", "continue_session")
         checks = [Check(text=config.required_text("prompt", "rubric").strip())]
     elif kind == "skill_invocation" and {*config.texts("required_skills")} == {*reading.members}:
         return [check_kinds.loaded_check()]
@@ -60,6 +61,12 @@ def read_expected(expected: Fields) -> list[Attempt]:
         if outcome.text("type") != "task_completed":  # An agent that does not finish scores 0 anyway.
             checks.append(NoEquivalent(outcome.where, f"the outcome {outcome.text('type')!r}"))
     return [*checks, *_others(expected)]
+
+
+def _mark_as_read(fields: Fields, *keys: str) -> None:
+    """Any field that stays unread is taken for a check without an equivalent."""
+    for key in keys:
+        fields.get(key)
 
 
 def _others(fields: Fields) -> list[Attempt]:
@@ -114,16 +121,11 @@ def _behavior(config: Fields) -> list[Attempt]:
 def _expression(item: object, where: str) -> list[Check]:
     """A Python expression on the answer is never run. Those of the usual forms become patterns."""
     written = as_text(item, where).strip()
-    try:
-        if len(written) > MAX_EXPRESSION_CHARACTERS:
-            raise SyntaxError
-        pattern = _lookahead(ast.parse(written, mode="eval").body)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise NoEquivalent(where, "such a Python expression") from None
-    try:
-        return [Check(text=written, kind="contains_pattern", value=checked_pattern(rf"\A{pattern}", where))]
-    except InputError:
-        raise NoEquivalent(where, "such a Python expression") from None
+    if len(written) <= MAX_EXPRESSION_CHARACTERS:
+        with contextlib.suppress(InputError, SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
+            pattern = _lookahead(ast.parse(written, mode="eval").body)
+            return [Check(text=written, kind="contains_pattern", value=checked_pattern(rf"\A{pattern}", where))]
+    raise NoEquivalent(where, "such a Python expression")
 
 
 def _lookahead(node: ast.expr) -> str:
