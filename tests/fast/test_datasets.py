@@ -116,6 +116,6 @@ def test_nothing_in_a_dataset_is_dropped_without_a_word(tmp_path):
     suite = read(tmp_path, {"evals/evals.json": {"evals": entries, "assertions": ["For all"]}})
     assert suite.cases[0].checks[0].text == "not contains: password"
     assert suite.problems == [
-        "evals.json: 1 cases name another skill, and are left out",
+        "evals.json: 1 case names another skill, and is left out",
         "evals.json: these fields are not checked or applied: contains of a check, prompt, top-level assertions",
     ]

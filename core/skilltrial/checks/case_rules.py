@@ -7,6 +7,7 @@ from skilltrial.checks.subject import Subject
 from skilltrial.grading.mechanical import is_passed_by
 from skilltrial.model.cases import Case, Check
 from skilltrial.model.findings import Finding, Severity, excerpt
+from skilltrial.util.wording import counted
 
 ENOUGH_CASES = 5
 COPIED_WORDS = 8
@@ -35,9 +36,8 @@ def validate_cases(subject: Subject) -> Iterator[Finding]:
         return Finding(rule=f"cases/{rule}", severity=severity, file=file, line=line, message=message, remedy=remedy)
 
     if unfilled := subject.unfilled_cases:
-        yield finding(
-            "unfilled", "warning", f"{unfilled} cases of the template are not filled in", "Replace each TODO."
-        )
+        message = f"{counted(unfilled, 'case')} of the template {'is' if unfilled == 1 else 'are'} not filled in"
+        yield finding("unfilled", "warning", message, "Replace each TODO.")
     elif not cases:
         yield finding("none", "warning", "it has no cases, so it cannot be measured", "Try `skilltrial generate`.")
     if not cases:
@@ -47,7 +47,8 @@ def validate_cases(subject: Subject) -> Iterator[Finding]:
         message = f"the id {excerpt(name)!r} names more than one case"
         yield finding("invalid", subject.severity_of_flaw, message, "Give each case an id of its own.", name)
     if (count := sum(not case.negative for case in cases)) < ENOUGH_CASES:
-        message = f"{count} cases use the skill, which says little about tasks like them"
+        verb, those = ("uses", "it") if count == 1 else ("use", "them")
+        message = f"{counted(count, 'case')} {verb} the skill, which says little about tasks like {those}"
         yield finding("few", "advice", message, f"Write at least {ENOUGH_CASES}; 10 or more is better.")
     if not any(case.negative for case in cases):
         remedy = "Add a near miss with `should_trigger: false`."

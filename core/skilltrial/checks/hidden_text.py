@@ -10,6 +10,7 @@ import regex
 from skilltrial.checks.context import Place
 from skilltrial.checks.subject import Subject
 from skilltrial.model.findings import MAX_IN_A_FILE, Finding, Severity, line_at
+from skilltrial.util.wording import counted
 
 MIN_PAYLOAD_RUN = 8
 MIN_SCATTERED_RUNS = 100
@@ -44,12 +45,13 @@ def validate_hidden_text(subject: Subject) -> Iterator[Finding]:
             # A lesson or a detector shows a few such characters, where a message needs many.
             is_specimen = rule != "payload" and len(run[0]) < MIN_PAYLOAD_RUN and len(runs) < MIN_SCATTERED_RUNS
             is_shown = severity == "error" and is_specimen and Place(subject, name, text, run.start()).is_about_attacks
+            in_all = f"{counted(len(runs), 'run')} of invisible characters"
             yield Finding(
                 rule=f"unicode/{rule}",
                 severity="warning" if is_shown else severity,
                 file=name,
                 line=line_at(text, run.start()),
-                message=f"{first}, in a run of {len(run[0])}; the file has {len(runs)} runs of invisible characters",
+                message=f"{first}, in a run of {len(run[0])}; the file has {in_all}",
                 remedy="Remove them, or in code write them as escapes.",
             )
 

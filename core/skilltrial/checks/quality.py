@@ -8,9 +8,10 @@ from pathlib import PurePosixPath
 from skilltrial.checks.subject import Subject
 from skilltrial.model.findings import Finding, line_at
 from skilltrial.suite.skills import front_matter
+from skilltrial.util.wording import counted, some_of
 
 MAX_POINTS_FOR_A_RULE = {"links/dead": 15}
-MAX_FILES_SOUGHT = 100
+MAX_FILES_SOUGHT, FILES_NAMED = 100, 3
 FAIR_SCORE = 70
 SAYS_WHEN = re.compile(
     r"\b(?:when\w*|use[ds]? |if|for|before|after|trigger\w*|invoke)\b|[^\x00-\u024f]{4}", re.IGNORECASE
@@ -54,7 +55,7 @@ def validate_quality(subject: Subject) -> Iterator[Finding]:
         )
 
     if len(description) < 40:
-        message = f"the description has {len(description)} characters"
+        message = f"the description has {counted(len(description), 'character')}"
         yield deduction("short-description", 10, at, message, "Say what the skill does, in the words that users use.")
     if not SAYS_WHEN.search(description):
         yield deduction("no-trigger", 10, at, "the description does not say when to use it", "Add 'Use when ...'.")
@@ -66,7 +67,7 @@ def validate_quality(subject: Subject) -> Iterator[Finding]:
         line = top + line_at(placeholder.string, placeholder.end()) - 1
         yield deduction("placeholder", 15, line, "a placeholder is left in the text", "Write that part, or remove it.")
     if (length := body.count("\n")) > 500 or len(body) > 20_000:
-        message = f"SKILL.md has {length} lines and {len(body):,} characters, all loaded on each use"
+        message = f"SKILL.md has {counted(length, 'line')} and {len(body):,} characters, all loaded on each use"
         yield deduction(
             "long", 10, top, message, "Keep it to 500 lines and 20,000 characters; move detail to references/."
         )
@@ -79,9 +80,7 @@ def validate_quality(subject: Subject) -> Iterator[Finding]:
     if path := BACKSLASH_PATH.search(manifest):
         yield deduction("backslashes", 5, line_at(manifest, path.start()), f"{path[0]} has a backslash", "Write /.")
     if unnamed := _never_named(subject):
-        message = f"no other file names {', '.join(unnamed[:3])}"
-        if len(unnamed) > 3:
-            message += f" and {len(unnamed) - 3} more"
+        message = f"no other file names {some_of(unnamed[:FILES_NAMED], len(unnamed))}"
         yield deduction("unused-files", 5, top, message, "Say in SKILL.md when to read or run them, or remove them.")
 
 

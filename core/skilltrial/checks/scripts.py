@@ -15,6 +15,7 @@ from skilltrial.checks.context import TEST_FILE
 from skilltrial.checks.subject import Subject
 from skilltrial.errors import Blocked
 from skilltrial.model.findings import Finding, Severity, excerpt
+from skilltrial.util.wording import counted
 
 TIMEOUT_SECONDS = 300
 # These Bandit rules flag what nearly every script does, such as asserting or starting a program.
@@ -87,7 +88,8 @@ LINTERS = [
 
 def validate_languages(subject: Subject) -> Iterator[Finding]:
     if unread := [name for name in subject.texts if name.endswith((".js", ".mjs", ".ts", ".ps1", ".rb"))]:
-        message = f"{len(unread)} scripts are in languages that are searched for threats, but not linted"
+        where = "is in a language that is" if len(unread) == 1 else "are in languages that are"
+        message = f"{counted(len(unread), 'script')} {where} searched for threats, but not linted"
         remedy = "Add a linter that writes SARIF, with --scanner."
         yield Finding(rule="scripts/not-linted", severity="advice", file=unread[0], message=message, remedy=remedy)
 

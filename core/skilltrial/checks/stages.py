@@ -7,6 +7,7 @@ from pydantic import Field
 from skilltrial.model.findings import Finding, Policy, SkillReport
 from skilltrial.model.phases import Problem, Reason, Refusal
 from skilltrial.util.schema import Documented, Record
+from skilltrial.util.wording import counted
 
 StageName = Literal["validation", "deduplication"]
 FINDINGS_SHOWN = 4
@@ -38,17 +39,15 @@ class Stage(Documented):
 
     @classmethod
     def of(cls, name: StageName, report: SkillReport, policy: Policy, record: str) -> "Stage":
-        counted = [finding for finding in report.findings if not finding.suppressed and finding.severity != "advice"]
-        errors = sum(finding.severity == "error" for finding in counted)
-        shown = [
-            f.with_changes(quotes=(), file=f.file[-200:], message=f.message[:300]) for f in counted[:FINDINGS_SHOWN]
-        ]
+        grave = [finding for finding in report.findings if not finding.suppressed and finding.severity != "advice"]
+        errors = sum(finding.severity == "error" for finding in grave)
+        shown = [f.with_changes(quotes=(), file=f.file[-200:], message=f.message[:300]) for f in grave[:FINDINGS_SHOWN]]
         return cls(
             name=name,
             passed=report.passed and not errors,
             blocks=not report.passed and policy.fail_on != "never",
             errors=errors,
-            warnings=len(counted) - errors,
+            warnings=len(grave) - errors,
             quality=report.quality,
             findings=shown,
             incomplete=report.incomplete[:FINDINGS_SHOWN],
@@ -56,7 +55,7 @@ class Stage(Documented):
         )
 
     def __str__(self) -> str:
-        counts = f"{self.errors} errors, {self.warnings} warnings"
+        counts = f"{counted(self.errors, 'error')}, {counted(self.warnings, 'warning')}"
         return counts if self.passed else f"{counts}; {next(iter([*self.incomplete, *self.findings]))}"
 
 

@@ -2,6 +2,7 @@
 
 from skilltrial.documents import archives, pictures
 from skilltrial.documents.content import MAX_PREVIEW_ROWS, Content
+from skilltrial.util.wording import counted
 
 
 def preview_picture(data: bytes, content: Content) -> None:
@@ -24,4 +25,4 @@ def _show_listing(content: Content) -> None:
     for line in content.outline[:MAX_PREVIEW_ROWS]:
         content.show("item", line, level=1)
     if len(content.outline) > MAX_PREVIEW_ROWS:
-        content.unshown = f"{content.unshown}, and {len(content.outline) - MAX_PREVIEW_ROWS:,} further names"
+        content.unshown = f"{content.unshown}, and {counted(len(content.outline) - MAX_PREVIEW_ROWS, 'further name')}"

@@ -43,7 +43,7 @@ def read_numbered(body: bytes, kind: type[N], count: int, request: Json) -> list
             raise ValueError("it has two entries for one check")
         latest |= numbered
     if sorted(latest) != list(range(1, count + 1)):
-        raise ValueError(f"it does not have one entry for each of the {count} checks")
+        raise ValueError("it does not have one entry for each check")
     return [latest[number] for number in sorted(latest)]
 
 

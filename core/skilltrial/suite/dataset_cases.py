@@ -17,6 +17,7 @@ from skilltrial.suite.inputs import InputReader, MissingInput
 from skilltrial.suite.omissions import NoEquivalent, Omission, shown_path
 from skilltrial.suite.reading import SETUP_COMMAND, SETUP_FOLDER, SETUP_SCRIPT, InputEntry, ScriptGrader
 from skilltrial.suite.usage import UsageRules
+from skilltrial.util.wording import counted
 
 PATTERN_SECONDS = 1.0
 
@@ -43,8 +44,9 @@ def add_cases(suite: Suite, dataset: Dataset, root: Path, grader: tuple[str, Tre
             case = graders.with_grader(case, custom, counts=mode == "custom_only", alone=mode == "custom_only")
         suite.cases.append(case)
     suite.problems += [f"{name}: {note}" for note in dict.fromkeys(reading.notes)]
-    if dataset.of_other_skills:
-        suite.problems.append(f"{name}: {dataset.of_other_skills} cases name another skill, and are left out")
+    if others := dataset.of_other_skills:
+        fate = "names another skill, and is left out" if others == 1 else "name another skill, and are left out"
+        suite.problems.append(f"{name}: {counted(others, 'case')} {fate}")
     if reading.unread and not grader:  # A grader is given every field.
         suite.problems.append(
             f"{name}: these fields are not checked or applied: {', '.join(sorted(set(reading.unread)))}"
@@ -54,10 +56,12 @@ def add_cases(suite: Suite, dataset: Dataset, root: Path, grader: tuple[str, Tre
 def _filled_in(suite: Suite, dataset: Dataset) -> list[WrittenCase]:
     name, written = dataset.path.name, [entry for entry in dataset.cases if not entry.is_unfilled]
     if unfilled := len(dataset.cases) - len(written):
-        suite.problems.append(f"{name}: {unfilled} cases of the template are not filled in, and are not run")
+        fate = "is not filled in, and is not run" if unfilled == 1 else "are not filled in, and are not run"
+        suite.problems.append(f"{name}: {counted(unfilled, 'case')} of the template {fate}")
         suite.unfilled_cases += unfilled
     if drafted := sum(entry.is_generated and entry.fields["generated"] != "template" for entry in written):
-        suite.problems.append(f"{name}: {drafted} cases are generated; remove that mark from those you review")
+        cases_are = f"{counted(drafted, 'case')} {'is' if drafted == 1 else 'are'}"
+        suite.problems.append(f"{name}: {cases_are} generated; remove that mark from those you review")
     return written
 
 

@@ -92,8 +92,8 @@ SIGNATURES = {
     "a comparison in JSON": _json(r"\{", '"first":', r"\{", f'"run": ?{TEXT},', '"skillDigest":'),
     "findings": (
         r"(?:\S.{0,100} \(.{1,500}\): (?:passed|failed|incomplete)(?:, quality \d+/100)?\n"
-        r"(?:  (?:error  |warning|advice |ignored) .+:\d+: [\w-]+/|  not run |\n\d+ of \d+ skills passed\.)"
-        r"|\d+ of \d+ skills passed\. Findings: )"
+        r"(?:  (?:error  |warning|advice |ignored) .+:\d+: [\w-]+/|  not run |\n[\d,]+ of [\d,]+ skills? passed\.)"
+        r"|[\d,]+ of [\d,]+ skills? passed\. Findings: )"
     ),
     "findings in JSON": _json(SKILL_ROW, f'"path": ?{TEXT},', '"passed": ?(?:true|false),', '"incomplete":'),
     "a list of runs": r"[0-9a-f]{6,20}  \d{4}-\d\d-\d\d \d\d:\d\d  .{1,64}@[0-9a-f]{8}  ",
@@ -111,7 +111,7 @@ SIGNATURES = {
     "the output of bless": r"Wrote .*blessed\.json; commit it\.",
     "the output of bless in JSON": _json(r"\{", '"files":', r"\[", r'"[^"\n]*blessed\.json"'),
     "the output of generate": (
-        r"\S.{0,63}: (?:wrote \d+ cases to .*\. (?:Review them|Fill them in)|EVAL\.md guides only)"
+        r"\S.{0,63}: (?:wrote \d+ cases? to .*\. (?:Review (?:it|them)|Fill (?:it|them) in)|EVAL\.md guides only)"
     ),
     "the output of generate in JSON": _json(
         SKILL_ROW, f'"path": ?{TEXT},', f'"file": ?(?:{TEXT}|null),', r'"cases": ?\d+,', '"problem":'
@@ -128,9 +128,9 @@ SIGNATURES = {
         r"|Fetching \S+ \(\d+ MB, once\) from Hugging Face"
         r"|\S+ is \S+, not \S+: `skilltrial doctor --install"
         r"|Created Skill(?:Evaluation|Sweep) \S+/\S+\.\n"
-        r"|[\d,]+ trials? (?:came from the store|were stored by an earlier release)"
+        r"|[\d,]+ trials? (?:came from the store|(?:was|were) stored by an earlier release)"
         r"|\S.{0,63}: changed since the last run: "
-        r"|\S.{0,300}: [\d,]+ prompts, with [\d,]+ skills installed\.\n"
+        r"|\S.{0,300}: [\d,]+ prompts?, with [\d,]+ skills? installed\.\n"
         r"|Cases: \d+ for training, \d+ for validation, \d+ sealed\.\n"
         r"|1\. Remove the (?:section|file) .{1,500}: (?:kept|not kept|refused), as "
         r"|Another command is measuring the same skills|Resuming the fresh trials that"

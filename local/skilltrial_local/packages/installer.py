@@ -18,6 +18,7 @@ from skilltrial.model.packages import Installation, Requirements
 from skilltrial.suite.requirements import HOST_CREDENTIALS, pip_name
 from skilltrial.util.cache import cache_folder
 from skilltrial.util.threads import in_thread
+from skilltrial.util.wording import counted
 from skilltrial_local.events import Note, OnEvent
 from skilltrial_local.options import EngineOptions
 from skilltrial_local.packages import cache
@@ -90,7 +91,7 @@ class BubblewrapInstaller:
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
         cache.record(installation := Installation(id=folder.name, versions=sorted(set(versions))))
-        say(f"installed {len(installation.versions):,} packages for both arms")
+        say(f"installed {counted(len(installation.versions), 'package')} for both arms")
         return installation
 
 

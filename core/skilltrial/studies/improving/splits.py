@@ -7,6 +7,7 @@ from skilltrial.model.cases import Case
 from skilltrial.model.plan import Plan
 from skilltrial.studies.improving.results import Splits
 from skilltrial.util.schema import fingerprint
+from skilltrial.util.wording import counted
 
 MIN_PROMPTS_IN_A_SPLIT = 4
 
@@ -20,8 +21,8 @@ def splits_of(plan: Plan, trims: bool) -> Splits:
     if len(by_prompt) < needed:
         why = "to show that its score holds" if trims else "for its training, validation and sealed splits"
         raise InputError(
-            f"{plan.origin}: has {len(by_prompt)} different cases with an outcome to grade, and needs {needed} {why};"
-            " `skilltrial generate` drafts more"
+            f"{plan.origin}: has {counted(len(by_prompt), 'different case')} with an outcome to grade,"
+            f" and needs {needed} {why}; `skilltrial generate` drafts more"
         )
     groups = [by_prompt[lot] for lot in sorted(by_prompt)]
     if trims:  # Nothing is made for a case, and any case may be the only one that needs a section.

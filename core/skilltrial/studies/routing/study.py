@@ -24,6 +24,7 @@ from skilltrial.studies.stored import save_if_new
 from skilltrial.suite.contents import some_of
 from skilltrial.util.retry import retry
 from skilltrial.util.schema import Record, fingerprint
+from skilltrial.util.wording import counted
 
 PROMPT_CHARACTERS = 200
 
@@ -105,7 +106,8 @@ class _AgentStudy:
 
     async def run(self) -> None:
         router, listed, prompts = self._router, self._catalog.skills, self._prompts_to_send()
-        router.measurer.note(f"{self._label}: {len(prompts):,} prompts, with {len(listed):,} skills installed.")
+        sizes = f"{counted(len(prompts), 'prompt')}, with {counted(len(listed), 'skill')} installed"
+        router.measurer.note(f"{self._label}: {sizes}.")
         (trials,) = await router.send([Setting(listed, prompts, self._attempts)])
         if not trials:
             message = f"{self._label} showed a choice in none of its trials; `skilltrial run --case` shows its steps"
@@ -115,7 +117,7 @@ class _AgentStudy:
         for name in self._settings.new:
             await self._gate(name, trials)
         if self._settings.new and (unsent := len(prompts) - len({trial.prompt.case.id for trial in trials})):
-            self.gate_gaps.append(f"{self._label}: no trial of {unsent:,} prompts shows a choice")
+            self.gate_gaps.append(f"{self._label}: no trial of {counted(unsent, 'prompt')} shows a choice")
         figures = {
             "agent": self._agent.name,
             "model": self._agent.model,
