@@ -10,7 +10,7 @@ from skilltrial.grading.dependencies import missing_dependency
 from skilltrial.grading.given import Given
 from skilltrial.grading.json_calls import Complete, JsonCaller
 from skilltrial.grading.judge_prompt import CheckDecision
-from skilltrial.grading.judging import Hearing
+from skilltrial.grading.judging import JudgeSession
 from skilltrial.grading.mechanical import Ungradable, grade_answer, grade_files, grade_tool_calls
 from skilltrial.grading.reasoning import without_reasoning
 from skilltrial.grading.script_failures import failed_script
@@ -61,10 +61,12 @@ class Grader:
         given = Given(submission.inputs, submission.skill_lines)
         work = await blind_work(self._converter, submission.case, submission.report, given)
         judges = zip_longest(submission.judges, submission.tokens)
-        hearings = [Hearing(self._caller, model, token, submission).decide(checks, work) for model, token in judges]
+        sessions = [JudgeSession(self._caller, model, token, submission) for model, token in judges]
         decisions_by_judge = []
         # Every call ends before a failure is raised, so that each is metered.
-        for decisions in await asyncio.gather(*hearings, return_exceptions=True):
+        for decisions in await asyncio.gather(
+            *(each.decide(checks, work) for each in sessions), return_exceptions=True
+        ):
             if isinstance(decisions, BaseException):
                 raise decisions
             decisions_by_judge.append(decisions)
@@ -87,7 +89,9 @@ class Grader:
 def _is_loaded(submission: Submission) -> bool | None:
     names = [*submission.member_names, submission.skill_name]
     findings = {actions.skill_loaded(submission.report, submission.agent, name) for name in names}
-    return True if True in findings else None if None in findings else False
+    if True in findings:
+        return True
+    return None if None in findings else False
 
 
 def _majority(check: Check, entries: list[CheckDecision]) -> CheckResult:

@@ -27,8 +27,8 @@ M = TypeVar("M", bound=BaseModel)
 N = TypeVar("N", bound=Numbered)
 
 
-class Found(NamedTuple):
-    """A JSON value in a text."""
+class JsonValue(NamedTuple):
+    """A decoded value, with the part of the text that it was read from."""
 
     value: object
     source: str
@@ -76,7 +76,7 @@ def read_lists(body: bytes, kind: type[M], request: Json) -> list[list[M]]:
     return lists
 
 
-def _values_in_reply(body: bytes) -> list[Found]:
+def _values_in_reply(body: bytes) -> list[JsonValue]:
     message = json.loads(body)["choices"][0]["message"]
     content = message.get("content") or ""
     if isinstance(content, list):
@@ -87,14 +87,14 @@ def _values_in_reply(body: bytes) -> list[Found]:
         # Under a schema a model cannot close its reasoning, so some servers file the whole reply as that.
         reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
         with contextlib.suppress(ValueError):
-            return [Found(DECODER.decode(reasoning), reasoning)]
+            return [JsonValue(DECODER.decode(reasoning), reasoning)]
     return found
 
 
-def _values_in(text: str) -> list[Found]:
+def _values_in(text: str) -> list[JsonValue]:
     """Those outside the model's reasoning. They are set aside first, because their strings may quote its markers."""
     text = text.replace("\0", "")
-    values: list[Found] = []
+    values: list[JsonValue] = []
     outline, copied_to, position, broken = [], 0, 0, 0
     while (opening := OPENING.search(text, position)) and broken < MAX_BROKEN_VALUES:
         try:
@@ -103,7 +103,7 @@ def _values_in(text: str) -> list[Found]:
             position, broken = opening.start() + 1, broken + 1
             continue
         outline += [text[copied_to : opening.start()], f"\0{len(values)}\0"]
-        values.append(Found(value, text[opening.start() : position]))
+        values.append(JsonValue(value, text[opening.start() : position]))
         copied_to = position
     answer = without_marked_reasoning("".join([*outline, text[copied_to:]]))
     return [values[int(place)] for place in PLACE.findall(answer)]

@@ -15,7 +15,7 @@ from skilltrial.ports import Submission
 MAX_HALVINGS = 3
 
 
-class Hearing:
+class JudgeSession:
     """The calls to one judge about one trial."""
 
     def __init__(self, caller: JsonCaller, model: str | None, token: str, submission: Submission) -> None:

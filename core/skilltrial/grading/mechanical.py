@@ -28,14 +28,14 @@ COULD_BE_COMPUTED = re.compile(r"\d|\\d|#")  # It would match a number, or an er
 # Curly quotes and typographic hyphens stand for plain ones. Markdown's emphasis and invisible characters are dropped.
 PLAIN_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011", "''\"\"--", "*`\u00ad\u200b")
 
-Outcome = tuple[bool | None, str]  # It says whether the check passes, if that can be known, and gives the evidence.
+Decision = tuple[bool | None, str]  # It says whether the check passes, if that can be known, and gives the evidence.
 
 
 class Ungradable(Exception):
     """The trial cannot be graded this time, through no fault of the agent."""
 
 
-def grade_answer(check: Check, answer: str) -> Outcome:
+def grade_answer(check: Check, answer: str) -> Decision:
     return _grade_contents(check, {"the answer": Content.of_text(answer)})
 
 
@@ -47,7 +47,7 @@ def is_passed_by(check: Check, answer: str) -> bool:
         return False
 
 
-async def grade_files(check: Check, report: AgentOutput, workdir: str, converter: Converter) -> Outcome:
+async def grade_files(check: Check, report: AgentOutput, workdir: str, converter: Converter) -> Decision:
     wanted = posixpath.normpath(with_home_expanded(check.file or "")).removeprefix(f"{workdir}/")
     files = _files_named(wanted, report.files, check)
     if not files and check.passes_untouched:
@@ -68,7 +68,7 @@ def _files_named(wanted: str, files: list[OutputFile], check: Check) -> list[Out
     return near if near or (check.negated and check.kind == "file_exists") else found
 
 
-def _grade_contents(check: Check, contents: dict[str, Content]) -> Outcome:
+def _grade_contents(check: Check, contents: dict[str, Content]) -> Decision:
     damaged = [f"{path} is damaged: {content.damage}" for path, content in contents.items() if content.damage]
     if len(damaged) == len(contents):
         return False, damaged[0]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Iterator
 PAUSE_SECONDS, MAX_PAUSES = 0.02, 10
 
 
-class Repeated:
+class SingleFlight:
     """Work that requests start, and share while it is under way. It outlives a request that is cut off."""
 
     def __init__(self, work: Callable[[], Coroutine[None, None, None]]) -> None:

@@ -18,20 +18,20 @@ from skilltrial.reports.model import Evaluated, Report
 from skilltrial.reports.page.encoding import encoded
 from skilltrial.reports.trial_detail import bytes_of, read_files, read_trial
 from skilltrial.reports.viewer import names
-from skilltrial.reports.viewer.background import Repeated, Requests
+from skilltrial.reports.viewer.background import Requests, SingleFlight
 from skilltrial.reports.viewer.catalog import catalog_of, history_of, rows_of
 from skilltrial.reports.viewer.changes import changes_of
 from skilltrial.reports.viewer.model import CATALOG, ResultRow
 from skilltrial.reports.viewer.previews import preview_of, with_file_documents
 from skilltrial.reports.viewer.result_detail import result_detail
-from skilltrial.reports.viewer.standing import IsShown, Skill, Standing, listing_of
+from skilltrial.reports.viewer.watcher import IsShown, StoreWatcher, WatchedSkill, listing_of
 from skilltrial.store.index import RunEntry
 from skilltrial.util.batches import in_batches
 
 OPEN_RUNS, RUNS_AT_ONCE = 8, 4
 CACHED_PREVIEW_BYTES = 16 * 2**20
 # The catalog waits so long for the list of skills, and for a few skills' results. The rest comes with later requests.
-LOOK_SECONDS, COMPUTE_SECONDS, FEW_SKILLS = 2.0, 0.5, 20
+POLL_SECONDS, COMPUTE_SECONDS, FEW_SKILLS = 2.0, 0.5, 20
 
 
 class Document(NamedTuple):
@@ -56,8 +56,8 @@ class _Rows(NamedTuple):
 class Library:
     def __init__(self, store: Store, url: str, is_shown: IsShown = lambda _tenant, _skill: True) -> None:
         self._store, self._url = store, url
-        self._standing = Standing(store, url, is_shown)
-        self._looking, self._computing = Repeated(self._standing.look), Repeated(self._compute_outdated)
+        self._watcher = StoreWatcher(store, url, is_shown)
+        self._polling, self._computing = SingleFlight(self._watcher.poll), SingleFlight(self._compute_outdated)
         self._requests = Requests()
         self._catalog: tuple[int, bytes] | None = None
         self._open: OrderedDict[str, _OpenRun] = OrderedDict()  # The least recently used comes first.
@@ -65,8 +65,8 @@ class Library:
         self._converter = Converter(CACHED_PREVIEW_BYTES)
 
     async def has_runs(self) -> bool:
-        await self._looking.run(None)
-        return bool(self._standing.skills or self._standing.unrun_tasks or self._standing.studies)
+        await self._polling.run(None)
+        return bool(self._watcher.skills or self._watcher.unrun_tasks or self._watcher.studies)
 
     async def document(self, name: str) -> Document | None:
         """None if the name is of nothing that this library shows."""
@@ -76,13 +76,13 @@ class Library:
             return await self._document(name)
 
     async def _compute_outdated(self) -> None:
-        while self._standing.outdated:
+        while self._watcher.outdated:
             await self._requests.give_way()
-            await self._standing.compute_some()
+            await self._watcher.compute_some()
 
     async def _document(self, name: str) -> Document | None:
-        if not self._standing.version:  # Later looks come with the catalog, which the page keeps asking for.
-            await self._looking.run(None)
+        if not self._watcher.version:  # Later polls come with the catalog, which the page keeps asking for.
+            await self._polling.run(None)
         if match := names.OF_TRIAL.fullmatch(name):
             return await self._of_trial(name, **match.groupdict())
         if match := names.RESULT.fullmatch(name):
@@ -94,19 +94,19 @@ class Library:
         return None if content is None else Document(content)
 
     async def _read_catalog(self) -> bytes:
-        standing = self._standing
-        if not await self._looking.run(LOOK_SECONDS) and not standing.version:
-            await self._looking.run(None)
-        await self._computing.run(COMPUTE_SECONDS if len(standing.outdated) <= FEW_SKILLS else 0)
-        if self._catalog is None or self._catalog[0] != standing.version:
-            self._catalog = standing.version, self._make_catalog()
+        watcher = self._watcher
+        if not await self._polling.run(POLL_SECONDS) and not watcher.version:
+            await self._polling.run(None)
+        await self._computing.run(COMPUTE_SECONDS if len(watcher.outdated) <= FEW_SKILLS else 0)
+        if self._catalog is None or self._catalog[0] != watcher.version:
+            self._catalog = watcher.version, self._make_catalog()
         return self._catalog[1]
 
     def _make_catalog(self) -> bytes:
-        skills, unrun = self._standing.skills.values(), self._standing.unrun_tasks
+        skills, unrun = self._watcher.skills.values(), self._watcher.unrun_tasks
         full = [(each, skill.address) for skill in skills if skill.full_runs for each in skill.evaluations]
         full += [(task, task.skill) for task in unrun]
-        report = Report.of([each for each, _ in full], []).with_studies(list(self._standing.studies.values()))
+        report = Report.of([each for each, _ in full], []).with_studies(list(self._watcher.studies.values()))
         catalog = catalog_of(report, [address for _, address in full])
         partial = [row for skill in skills if not skill.full_runs for row in _rows_of(skill)]
         unread = sum(skill.listing is None for skill in skills)
@@ -114,21 +114,21 @@ class Library:
         return encoded(catalog.model_copy(update=changes))
 
     async def _history(self, name: str) -> bytes | None:
-        if (skill := self._standing.by_document.get(name)) is None:
+        if (skill := self._watcher.by_document.get(name)) is None:
             rows = [row for _, row in self._without_runs() if row.skill_document == name]
             return encoded(history_of(rows[0].skill, None, rows)) if rows else None
-        await self._standing.check(skill)
+        await self._watcher.check(skill)
         found = list(filter(None, await in_batches(lambda e: self._rows_of_run(e, skill), skill.runs, RUNS_AT_ONCE)))
         rows = [row for run in found for row in run.rows]
         return encoded(history_of(skill.address, found[0].description if found else None, rows))
 
     def _without_runs(self) -> Iterator[tuple[Evaluated, ResultRow]]:
         """The tasks that could not be run, and the skills that cannot be read."""
-        entries = [(task, task.skill) for task in self._standing.unrun_tasks]
-        entries += [(e, s.address) for s in self._standing.skills.values() for e in s.evaluations if e.run is None]
+        entries = [(task, task.skill) for task in self._watcher.unrun_tasks]
+        entries += [(e, s.address) for s in self._watcher.skills.values() for e in s.evaluations if e.run is None]
         return ((each, rows_of(each, address)[0]) for each, address in entries)
 
-    async def _rows_of_run(self, entry: RunEntry, skill: Skill) -> _Rows | None:
+    async def _rows_of_run(self, entry: RunEntry, skill: WatchedSkill) -> _Rows | None:
         """Only a run of the newest revision is expected to go on. Another is read again when it is opened."""
         known = self._rows.get(entry.id)
         if known and known.rows[0].skill == skill.address and entry.skill_digest != skill.runs[0].skill_digest:
@@ -167,16 +167,16 @@ class Library:
     async def _opened(self, result_id: str, is_fresh: bool = True) -> tuple[_OpenRun, RunResults, int] | None:
         """The result's run, and its position there. Unless it must be fresh, an open run is not checked for news."""
         run_id, position = names.split_result_id(result_id)
-        if run_id not in self._standing.runs:
+        if run_id not in self._watcher.runs:
             return None
-        (entry, _), opened = self._standing.runs[run_id], self._keep_open(run_id)
+        (entry, _), opened = self._watcher.runs[run_id], self._keep_open(run_id)
         if is_fresh or opened.results is None:
             await self._read(entry, await listing_of(self._store, [entry]), opened)
         run = opened.results
         return (opened, run, position) if run and position < len(run.agents) else None
 
     def _address_of(self, run: RunResults) -> str:
-        found = self._standing.runs.get(run.ref.id)
+        found = self._watcher.runs.get(run.ref.id)
         return found[1].address if found else run.ref.plan.skill.name
 
     async def _result(self, result_id: str) -> bytes | None:
@@ -226,5 +226,5 @@ class Library:
         return None if content is None else Document(content, files[0].path)
 
 
-def _rows_of(skill: Skill) -> list[ResultRow]:
+def _rows_of(skill: WatchedSkill) -> list[ResultRow]:
     return [row for evaluated in skill.evaluations for row in rows_of(evaluated, skill.address)]

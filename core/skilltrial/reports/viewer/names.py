@@ -13,7 +13,6 @@ from skilltrial.store import layout
 from skilltrial.util.schema import fingerprint
 
 _RESULT = r"[0-9a-f]{8}-\d{1,4}"
-SKILL = re.compile(r"skills/[0-9a-f]{20}")
 RESULT = re.compile(rf"results/({_RESULT})")
 CHANGES = re.compile(rf"changes/({_RESULT})/({_RESULT})")
 OF_TRIAL = re.compile(

@@ -24,7 +24,7 @@ def splits_of(plan: Plan, trims: bool) -> Splits:
             f"{plan.origin}: has {counted(len(by_prompt), 'different case')} with an outcome to grade,"
             f" and needs {needed} {why}; `skilltrial generate` drafts more"
         )
-    groups = [by_prompt[lot] for lot in sorted(by_prompt)]
+    groups = [by_prompt[key] for key in sorted(by_prompt)]
     if trims:  # Nothing is made for a case, and any case may be the only one that needs a section.
         every = [case for group in groups for case in group]
         return Splits(training=[], validation=every, sealed=every)

@@ -16,7 +16,7 @@ async def recall_by_size(
     router: Router, skills: Sequence[ListedSkill], whole: Sequence[Routed], attempts: int
 ) -> list[GrowthPoint]:
     """`whole` holds the trials with all the skills."""
-    prompts = {t.prompt.wanted[0]: t.prompt for t in sorted(whole, key=_lot) if len(t.prompt.wanted) == 1}
+    prompts = {t.prompt.wanted[0]: t.prompt for t in sorted(whole, key=_shuffle_key) if len(t.prompt.wanted) == 1}
     # The sampled skills come first, so that each smaller catalog holds as many of them as it can.
     shuffled = sorted(skills, key=lambda skill: (skill.name not in prompts, fingerprint(skill.name)))
     sample = [prompts[skill.name] for skill in shuffled[:SAMPLE_SKILLS] if skill.name in prompts]
@@ -37,5 +37,5 @@ def _setting(shuffled: list[ListedSkill], sample: list[Prompt], start: int, size
     return Setting(sorted(group, key=lambda skill: skill.name), sample[start : start + size], attempts)
 
 
-def _lot(trial: Routed) -> str:
+def _shuffle_key(trial: Routed) -> str:
     return fingerprint(trial.prompt.case.prompt)

@@ -27,22 +27,22 @@ from skilltrial.store.records import read_newest, read_records
 from skilltrial.studies.stored import Study, newest_keys, read_studies, skills_of
 from skilltrial.util.batches import in_batches
 
-# Each look lists the folders of the unfinished skills that changed last, and of a few complete ones. It then goes on
+# Each poll lists the folders of the unfinished skills that changed last, and of a few complete ones. It then goes on
 # with the unfinished ones that have waited longest, for so many seconds.
-ACTIVE_PER_LOOK, COMPLETE_PER_LOOK, SECONDS_FOR_WAITING = 16, 2, 0.15
+ACTIVE_PER_POLL, COMPLETE_PER_POLL, SECONDS_FOR_WAITING = 16, 2, 0.15
 SKILLS_AT_ONCE = 2
 IsShown = Callable[[str, str], bool]  # It is given a tenant and a skill's name.
 
 
 @dataclass(eq=False)
-class Skill:
+class WatchedSkill:
     address: str
     runs: list[RunEntry] = field(default_factory=list)  # The newest comes first, and partial runs are among them.
     full_runs: list[RunEntry] = field(default_factory=list)
     evaluations: list[Evaluated] = field(default_factory=list)
     listing: int | None = None  # This is a hash of the keys that were there when the evaluations were computed.
     changed_at: float = 0
-    looked_at: float = 0
+    polled_at: float = 0
 
     @property
     def is_settled(self) -> bool:
@@ -55,44 +55,44 @@ class Skill:
         return list({e.id: e for e in {p.sampling.agent: e for e in runs for p in e.agents}.values()}.values())
 
 
-class Standing:
+class StoreWatcher:
     def __init__(self, store: Store, url: str, is_shown: IsShown) -> None:
         self._store, self._url, self._is_shown = store, url, is_shown
-        self.skills: dict[str, Skill] = {}  # These are filed by their addresses.
-        self.by_document: dict[str, Skill] = {}
-        self.runs: dict[str, tuple[RunEntry, Skill]] = {}
+        self.skills: dict[str, WatchedSkill] = {}  # These are filed by their addresses.
+        self.by_document: dict[str, WatchedSkill] = {}
+        self.runs: dict[str, tuple[RunEntry, WatchedSkill]] = {}
         self.unrun_tasks: list[Evaluated] = []
         self.studies: dict[str, Study] = {}  # These are filed by their keys.
         self._study_keys: list[str] = []
-        self.outdated: dict[Skill, None] = {}  # The last is computed first.
+        self.outdated: dict[WatchedSkill, None] = {}  # The last is computed first.
         self.version = 0  # It rises with every change.
         self._indexed: dict[str, RunEntry] = {}
         self._runs_v1: list[RunEntry] | None = None  # Only the first release adds to these.
         self._listed: list[list[str]] | None = None
 
-    async def look(self) -> None:
+    async def poll(self) -> None:
         """Finds the new runs, and the skills whose records have changed."""
         folders = (layout.INDEX, PARTIAL_INDEX, layout.UNRUN_TASKS)
         if (listed := await asyncio.gather(*map(self._store.keys, folders))) != self._listed:
             await self._read_index(listed[0], listed[1])
             self._listed = listed
-        await self._look_for_studies()
+        await self._poll_studies()
         watched = [skill for skill in self.skills.values() if skill not in self.outdated]
         unfinished = [skill for skill in watched if not skill.is_settled]
         chosen = {
-            *heapq.nlargest(ACTIVE_PER_LOOK, unfinished, key=lambda skill: skill.changed_at),
-            *heapq.nsmallest(COMPLETE_PER_LOOK, watched, key=lambda skill: skill.looked_at),
+            *heapq.nlargest(ACTIVE_PER_POLL, unfinished, key=lambda skill: skill.changed_at),
+            *heapq.nsmallest(COMPLETE_PER_POLL, watched, key=lambda skill: skill.polled_at),
         }
         await in_batches(self.check, list(chosen))
-        waiting = sorted(set(unfinished) - chosen, key=lambda skill: skill.looked_at)
+        waiting = sorted(set(unfinished) - chosen, key=lambda skill: skill.polled_at)
         deadline = time.monotonic() + SECONDS_FOR_WAITING
         while waiting and time.monotonic() < deadline:
-            batch, waiting = waiting[:ACTIVE_PER_LOOK], waiting[ACTIVE_PER_LOOK:]
+            batch, waiting = waiting[:ACTIVE_PER_POLL], waiting[ACTIVE_PER_POLL:]
             await in_batches(self.check, batch)
 
-    async def check(self, skill: Skill) -> None:
+    async def check(self, skill: WatchedSkill) -> None:
         """If it is outdated, it is the next to be computed."""
-        skill.looked_at = time.monotonic()
+        skill.polled_at = time.monotonic()
         if skill in self.outdated:
             self.outdated[skill] = self.outdated.pop(skill)
         elif await self._listing(skill) != skill.listing:
@@ -101,7 +101,7 @@ class Standing:
     async def compute_some(self) -> None:
         await asyncio.gather(*map(self._compute, list(self.outdated)[-SKILLS_AT_ONCE:]))
 
-    async def _look_for_studies(self) -> None:
+    async def _poll_studies(self) -> None:
         if (keys := await newest_keys(self._store)) == self._study_keys:
             return
         found = await read_studies(self._store, [key for key in keys if key not in self._study_keys])
@@ -113,7 +113,7 @@ class Standing:
         self.studies, self._study_keys = {k: study for k, study in self.studies.items() if k in keys} | shown, keys
         self.version += 1
 
-    def _outdate(self, skill: Skill) -> None:
+    def _outdate(self, skill: WatchedSkill) -> None:
         self.outdated.pop(skill, None)
         self.outdated[skill], skill.changed_at = None, time.monotonic()
 
@@ -135,13 +135,13 @@ class Standing:
         known = self._indexed | await read_records(self._store, new, kind)
         return {key: known[key] for key in keys if key in known}
 
-    def _group(self, entries: list[RunEntry], full: set[str]) -> list[Skill]:
+    def _group(self, entries: list[RunEntry], full: set[str]) -> list[WatchedSkill]:
         """Returns the skills whose runs have changed."""
         groups = history.by_skill(entries)
         addresses = skill_addresses([SkillKey(e.tenant, e.skill, e.place or e.origin) for e, *_ in groups])
         skills, changed = {}, []
         for address, runs in reversed(list(zip(addresses, groups, strict=True))):
-            skills[address] = skill = self.skills.get(address) or Skill(address)
+            skills[address] = skill = self.skills.get(address) or WatchedSkill(address)
             if skill.runs != runs:
                 skill.runs, skill.full_runs = runs, [entry for entry in runs if entry.id in full]
                 changed.append(skill)
@@ -152,7 +152,7 @@ class Standing:
         self.version += 1
         return changed
 
-    async def _take_stored_results(self, skill: Skill) -> None:
+    async def _take_stored_results(self, skill: WatchedSkill) -> None:
         newest = skill.newest
         agents = [part.sampling.agent for entry in newest for part in entry.agents]
         if len(set(agents)) < len(agents) or any(":" in agent.name for agent in agents):  # A script may hold a secret.
@@ -174,14 +174,14 @@ class Standing:
         frozen = Frozen(skill_digest=entry.skill_digest, planned_at=entry.started_at)
         return Evaluated(skill=entry.skill, run=entry.id, phase="Complete", frozen=frozen, results=state.results)
 
-    async def _compute(self, skill: Skill) -> None:
+    async def _compute(self, skill: WatchedSkill) -> None:
         began_with, listing = skill.changed_at, await self._listing(skill)
         skill.evaluations, skill.listing = await self._evaluations(skill), listing
         if skill.changed_at == began_with:
             self.outdated.pop(skill, None)
         self.version += 1
 
-    async def _evaluations(self, skill: Skill) -> list[Evaluated]:
+    async def _evaluations(self, skill: WatchedSkill) -> list[Evaluated]:
         """One skill's unreadable record must neither hide that skill nor keep the others from being shown."""
         problem = "its plan is damaged or gone"
         try:
@@ -191,7 +191,7 @@ class Standing:
             problem = str(error)
         return [redacted(Evaluated(skill=skill.runs[0].skill, phase="Failed", message=problem))]
 
-    async def _listing(self, skill: Skill) -> int:
+    async def _listing(self, skill: WatchedSkill) -> int:
         return await listing_of(self._store, skill.newest)
 
 
