@@ -65,8 +65,8 @@ KINDS = [
 
 
 def validate_personal_data(subject: Subject) -> Iterator[Finding]:
-    patterns = _patterns()
     """No finding repeats the value that it is about."""
+    patterns = _patterns()
     for name, text in subject.texts.items():
         # Authors name themselves in the front matter on purpose.
         start = front_matter(text).end if name == "SKILL.md" else 0

@@ -14,7 +14,7 @@ from pathlib import PurePosixPath
 from weakref import WeakValueDictionary
 
 from skilltrial.documents.content import Content, Picture
-from skilltrial.documents.formats import format_of
+from skilltrial.documents.formats import format_of, is_plain_text
 from skilltrial.documents.limits import CRASHED, OUT_OF_TIME
 from skilltrial.documents.text import read_other_encoding, read_text
 from skilltrial.errors import Blocked
@@ -52,7 +52,7 @@ class Converter:
 
     async def read(self, file: OutputFile) -> Content:
         suffix = PurePosixPath(file.path).suffix.lower()
-        if file.text is not None and not file.text.startswith("%PDF-"):  # A PDF can be all ASCII.
+        if file.text is not None and is_plain_text(file.text):
             return read_text(file.text, suffix)
         if file.text is None and file.base64 is None:
             return Content(unread="it is too large to be kept")

@@ -13,6 +13,11 @@ COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 ENCRYPTED_OFFICE = b"\xd0\xcf\x11\xe0"
 
 
+def is_plain_text(text: str) -> bool:
+    """A PDF can be all ASCII, and is then stored as text."""
+    return not text.startswith("%PDF-")
+
+
 def format_of(data: bytes, suffix: str) -> str | None:
     if data.startswith(b"%PDF-") or suffix == ".pdf":
         return "pdf"

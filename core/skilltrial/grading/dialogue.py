@@ -18,12 +18,15 @@ def messages_before_answer(case: Case, report: AgentOutput) -> list[Message]:
     The user's written turns are in the case's words, because the baseline's may differ and would tell the arm. Of the
     agent there is the message that ended each turn, which is all that the user read.
     """
+    if not (report.trajectory and case.is_conversation):
+        return []
     written = iter(case.written_messages)
     messages: list[Message] = []
     reply = ""
-    for step in report.trajectory.steps if report.trajectory and case.is_conversation else ():
+    for step in report.trajectory.steps:
         if step.source == "user":
-            messages += [Message("agent", without_reasoning(reply, case))] if messages else []
+            if messages:
+                messages.append(Message("agent", without_reasoning(reply, case)))
             messages.append(Message("user", next(written, step.message)))
             reply = ""
         elif step.source == "agent" and step.message.strip():

@@ -9,6 +9,7 @@ from skilltrial.overlap.embedding import Vectors
 
 ROWS_AT_ONCE = 512
 PARAPHRASE_MARGIN, MIN_LEAD = 0.2, 0.25
+ROUNDING = 1e-3  # Vectors are kept at half precision, so equal texts may fall just short of 1.
 
 
 class Match(NamedTuple):
@@ -40,7 +41,6 @@ def same_passages(rows: Vectors, columns: Vectors, threshold: float) -> Iterator
     """
     for best, *others in nearest(rows, columns, 2, skips_own=rows is columns):
         lead = best.similarity - (others[0].similarity if others else threshold)
-        if best.similarity >= threshold - 1e-3 or (
-            best.similarity >= threshold - PARAPHRASE_MARGIN and lead >= MIN_LEAD
-        ):
+        is_paraphrase = best.similarity >= threshold - PARAPHRASE_MARGIN and lead >= MIN_LEAD
+        if best.similarity >= threshold - ROUNDING or is_paraphrase:
             yield best

@@ -85,9 +85,8 @@ def _blocks(text: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate([*text.split("\n"), ""][skipped:], skipped + 1):
         marker, item = FENCE.match(line), ITEM.match(line)
         is_prose = not (fence or marker or NOT_PROSE.match(line) or line == "---")
-        if words and (
-            (item and len(" ".join(words)) >= MIN_PASSAGE_LENGTH) or not is_prose
-        ):  # Short list items stay together.
+        begins_passage = item and len(" ".join(words)) >= MIN_PASSAGE_LENGTH  # Short list items stay together.
+        if words and (begins_passage or not is_prose):
             yield start, " ".join(words)
             words = []
         if marker and marker[1].startswith(fence):
@@ -101,9 +100,8 @@ def _parts(block: str) -> Iterator[str]:
     """A long paragraph is cut after sentences, since a small model reads only so far."""
     start = 0
     while len(block) - start > MAX_PASSAGE_LENGTH:
-        end = (
-            block.rfind(". ", start + MIN_PASSAGE_LENGTH, start + MAX_PASSAGE_LENGTH) + 1 or start + MAX_PASSAGE_LENGTH
-        )
+        full_stop = block.rfind(". ", start + MIN_PASSAGE_LENGTH, start + MAX_PASSAGE_LENGTH)
+        end = full_stop + 1 if full_stop >= 0 else start + MAX_PASSAGE_LENGTH
         yield block[start:end].strip()
         start = end
     yield block[start:].strip()

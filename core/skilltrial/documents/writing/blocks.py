@@ -59,7 +59,8 @@ class _Reader:
             self.blocks[-1].rows[-1].append("")
         elif tag in ("Paragraph", "CodeBlock", "HtmlBlock"):
             begins_item = self.blocks and self.blocks[-1].kind in ("bullet", "number") and not self.blocks[-1].text
-            self.blocks += [] if begins_item else [Block("paragraph")]
+            if not begins_item:
+                self.blocks.append(Block("paragraph"))
 
     def _add(self, text: str) -> None:
         if (block := self.blocks[-1]).kind == "table":

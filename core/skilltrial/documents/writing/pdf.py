@@ -16,6 +16,7 @@ WIDTH, HEIGHT, MARGIN = 595, 842, 56  # This is A4, in points.
 TEXT_SIZE, HEADING_SIZES = 10, {1: 18, 2: 14}
 CHARACTER_WIDTH, LINE_HEIGHT = 0.56, 1.4  # Both are shares of a font's size.
 INDENT, PADDING = 16, 4
+DEEPEST_LEVEL = 4
 
 
 def write(source: str) -> bytes:
@@ -51,7 +52,8 @@ class _Pages:
             self._row([block.text], size=HEADING_SIZES.get(block.level, TEXT_SIZE + 2), is_bold=True)
         else:
             mark = {"bullet": "\u2022 ", "number": f"{number}. "}.get(block.kind, "")
-            self._row([mark + block.text], left=MARGIN + INDENT * min(block.level, 4) * bool(mark))
+            indent = INDENT * min(block.level, DEEPEST_LEVEL) if mark else 0
+            self._row([mark + block.text], left=MARGIN + indent)
         self._top -= TEXT_SIZE / 2
 
     def end_page(self) -> None:

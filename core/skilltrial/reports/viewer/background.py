@@ -21,7 +21,8 @@ class SingleFlight:
             task = self._task = asyncio.create_task(self._work())
         await asyncio.wait([task], timeout=seconds)
         if task.done():
-            self._task = None if self._task is task else self._task
+            if self._task is task:
+                self._task = None
             task.result()
         return task.done()
 

@@ -123,8 +123,10 @@ def _caveats(report: Report) -> Iterator[Notice]:
 
 def _troubles(report: Report, addresses: Sequence[str]) -> Iterator[Notice]:
     """Sums up what each result's own notices say in full."""
+    if len(report.evaluations) <= 1 and len(report.results) <= 1:
+        return
     noun = task_wording.subject_noun(report.results)
-    for kind, words in TROUBLES.items() if len(report.evaluations) > 1 or len(report.results) > 1 else ():
+    for kind, words in TROUBLES.items():
         found: dict[str, list[Notice]] = defaultdict(list)
         for evaluated, address in zip(report.evaluations, addresses, strict=True):
             for notice in evaluated.notices or evaluated.notices_on(None):

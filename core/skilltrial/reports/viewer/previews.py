@@ -10,7 +10,7 @@ from skilltrial.checks.redaction import redacted
 from skilltrial.checks.secret_rules import secrets_in
 from skilltrial.documents.content import MAX_PREVIEW_COLUMNS, MAX_PREVIEW_ROWS, Content
 from skilltrial.documents.conversion import Converter
-from skilltrial.documents.formats import format_of
+from skilltrial.documents.formats import format_of, is_plain_text
 from skilltrial.documents.text import read_other_encoding
 from skilltrial.model.records import OutputFile
 from skilltrial.reports.trial_detail import TrialDetail, bytes_of
@@ -35,8 +35,8 @@ def with_file_documents(detail: TrialDetail, name: str, exists: Callable[[str], 
 
 
 def converter_of(file: OutputFile) -> str | None:
-    """The kind of converter that its preview needs, if any. A PDF can be all ASCII."""
-    if file.text is not None and not file.text.startswith("%PDF-"):
+    """The kind of converter that its preview needs, if any."""
+    if file.text is not None and is_plain_text(file.text):
         return None
     return format_of(data, _suffix(file)) if (data := bytes_of(file)) else None
 

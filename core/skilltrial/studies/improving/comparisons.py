@@ -31,7 +31,8 @@ class Comparisons:
     ) -> RunResults:
         """With a `margin`, it only asks whether the new version scores less than so much below the old."""
         least = MIN_ROUNDS_FOR_A_REMOVAL * len(cases) if margin else 0
-        most = max(MAX_PAIRS, 2 * least, math.ceil(10 / margin) if margin else 0)  # Ties need about 4.3 / margin.
+        # A run of ties settles the test after about 4.3 / margin pairs. The rest is room for noise.
+        most = max(MAX_PAIRS, 2 * least, math.ceil(10 / margin) if margin else 0)
         attempts = math.ceil(most / len(cases))
         sampling = Sampling(agent=self._agent, attempts=attempts, max_pairs=most, min_pairs=least, margin=margin)
         return await self._measure(self._plan("validation", new, old, cases, sampling), new)

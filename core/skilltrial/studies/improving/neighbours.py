@@ -13,10 +13,13 @@ from skilltrial.suite.skills import manifest_of
 
 def skills_beside(folder: Path) -> list[Path]:
     """Beside a repository lie other projects, whose prompts nobody has agreed to send to a model."""
+    if (folder / ".git").exists():
+        return []
     found = []
-    for path in [] if (folder / ".git").exists() else sorted(folder.parent.glob("*")):
+    for path in sorted(folder.parent.glob("*")):
         with contextlib.suppress(OSError):  # Another user's folder cannot be read.
-            found += [path] if path.is_dir() and not path.is_symlink() and manifest_of(path) else []
+            if path.is_dir() and not path.is_symlink() and manifest_of(path):
+                found.append(path)
     return found
 
 

@@ -88,7 +88,7 @@ class ModelProposer:
         document = {
             "skill": {"description": version.pinned.description, "instructions": version.parts[1]},
             "failures": list(filter(None, failures)),
-            # A cause could tell of other cases.
+            # Their causes are left out, because one could name a case outside the training split.
             "earlier_edits": [{"reason": each.change, "outcome": each.outcome} for each in earlier],
         }
         label = TrialLabel(case=version.pinned.name, agent=training.agents[0], attempt=1, arm="with")

@@ -67,12 +67,14 @@ class Search:
         return False
 
     def _decide(self, change: str, candidate: Version, run: RunResults, against: str | None, otherwise: str) -> None:
-        self.best = self.best if against else candidate
+        if not against:
+            self.best = candidate
         outcome = "not-kept" if against else "kept"
         self._add(Round(change=change, outcome=outcome, cause=against or otherwise, pairs=run.results[0].pairs))
 
     def _add(self, new: Round) -> None:
-        self.rounds.append(new := new.with_changes(change=new.change[:CHANGE_CHARACTERS]))
+        new = new.with_changes(change=new.change[:CHANGE_CHARACTERS])
+        self.rounds.append(new)
         self._note(f"{len(self.rounds)}. {new.change}: {new.outcome.replace('-', ' ')}, as {new.cause}.")
 
 

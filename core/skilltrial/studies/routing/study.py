@@ -45,11 +45,10 @@ class RoutingRequest(Record):
             causes = "; ".join(["no skill has a case that says whether to load it", *catalog.problems[:3]])
             raise InputError(f"{source.origin}: nothing to route: {causes}")
         described = {skill.name: skill.description for skill in catalog.skills}
-        for name in (name for name in settings.new if name not in described):
-            nearest = difflib.get_close_matches(name, described, n=1)
-            raise InputError(
-                f"new: no skill is named {name!r}" + (f"; did you mean {nearest[0]!r}?" if nearest else "")
-            )
+        if unknown := [name for name in settings.new if name not in described]:
+            nearest = difflib.get_close_matches(unknown[0], described, n=1)
+            hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+            raise InputError(f"new: no skill is named {unknown[0]!r}{hint}")
         before = {name: skill.description for name, skill in older.by_name.items()} if older else described
         new = sorted({*settings.new, *(name for name in described if before.get(name) != described[name])})
         return cls(catalog=catalog, design=design, source=source, settings=settings.model_copy(update={"new": new}))
@@ -57,9 +56,9 @@ class RoutingRequest(Record):
     @property
     def plan(self) -> Plan:
         """It shows the models and the sandbox that the study needs, and is never run."""
-        return routing_plan(
-            self.design, self.source, Setting(self.catalog.skills, self.catalog.prompts[:1]), self.settings.calls
-        )[0]
+        sample = Setting(self.catalog.skills, self.catalog.prompts[:1])
+        plan, _ = routing_plan(self.design, self.source, sample, self.settings.calls)
+        return plan
 
     @property
     def id(self) -> str:
