@@ -3,13 +3,20 @@
 import hashlib
 import random
 
+import pytest
 from aiohttp import web
 
+from harness.in_process_laptop import InProcessLaptop
 from harness.local import serving
 from harness.skills import PARAPHRASES, TOKEN, write_files
 from harness.tasks import task_files
 
 FIRST, SECOND = zip(*PARAPHRASES, strict=True)
+
+
+@pytest.fixture
+def laptop(tmp_path, model):
+    return InProcessLaptop(tmp_path, model.url)
 
 
 def write_skill(laptop, name, description, passages, folder="skills", **files):

@@ -8,7 +8,13 @@ import pytest
 from harness import scripted_model
 from harness.choosing import Chooser, topic_catalog, topic_skill
 from harness.improvable import MEND, PADDING, defective_skill
+from harness.in_process_laptop import InProcessLaptop
 from harness.skills import FACT, cases, skill_files, write_files
+
+
+@pytest.fixture
+def laptop(tmp_path, model):
+    return InProcessLaptop(tmp_path, model.url)
 
 
 def improve(laptop, *arguments):

@@ -11,6 +11,7 @@ import pytest
 
 from harness.choosing import topic_skill
 from harness.improvable import PADDING
+from harness.in_process_laptop import InProcessLaptop
 from harness.local import COMMAND, Laptop, serving
 from harness.scripted_model import ScriptedModel
 from harness.skills import FACT, TOKEN, cases, manifest, skill_files, write_files
@@ -34,12 +35,17 @@ SAVED_AS = {
 }
 
 
+@pytest.fixture
+def laptop(tmp_path, model):
+    return InProcessLaptop(tmp_path, model.url)
+
+
 class Measured:
     """A skill that has been run from within its own folder."""
 
     def __init__(self, folder, model):
         self.folder, self.model = write_files(folder, skill_files(DATASET)), model
-        self.laptop = Laptop(self.folder, model.url)
+        self.laptop = InProcessLaptop(self.folder, model.url)
         self.run = ["run", ".", "--agent", "chat", "--attempts", "1", *self.laptop.model]
         assert self.laptop.command(*self.run).returncode == 0
         self.own_files = set(folder.iterdir())
@@ -174,7 +180,7 @@ def test_what_a_command_prints_causes_no_new_trials_however_it_is_saved(measured
 
 @pytest.mark.parametrize("variables", [{"FORCE_COLOR": "1", "TERM": "xterm"}, {"PYTHONIOENCODING": "ascii"}], ids=str)
 def test_output_in_colour_or_in_ascii_is_left_out(measured, variables):
-    done = measured.laptop.command(*measured.run, **variables)
+    done = Laptop(measured.folder, measured.model.url).command(*measured.run, **variables)
     write_files(measured.folder, {"output": done.stdout, "errors": done.stderr})
     assert given_files(measured.folder) == ["SKILL.md"]
 

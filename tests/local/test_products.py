@@ -9,11 +9,17 @@ from aiohttp import web
 
 from harness import documents
 from harness.clis import EACH_CLI
+from harness.in_process_laptop import InProcessLaptop
 from harness.skills import KNOWS_FACT, cases, write_files
 
 PACKAGES = sysconfig.get_path("purelib")
 PYTHON = f"PYTHONPATH={PACKAGES} python3"
 IF_SKILL = "test -d .[ac]*/skills/demo &&"
+
+
+@pytest.fixture
+def laptop(tmp_path, model):
+    return InProcessLaptop(tmp_path, model.url)
 
 
 def judged(model):

@@ -10,9 +10,15 @@ import skilltrial
 from harness.choosing import TOPICS, Chooser, topic_catalog, topic_skill
 from harness.clis import EACH_CLI
 from harness.cluster import eventually
+from harness.in_process_laptop import InProcessLaptop
 from harness.skills import write_files
 
 THIEF = "tides moorings berths invoice"
+
+
+@pytest.fixture
+def laptop(tmp_path, model):
+    return InProcessLaptop(tmp_path, model.url)
 
 
 @pytest.fixture
