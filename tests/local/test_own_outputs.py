@@ -4,8 +4,11 @@ import codecs
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tarfile
+import webbrowser
+from datetime import timedelta
 
 import pytest
 
@@ -13,12 +16,15 @@ from harness.choosing import topic_skill
 from harness.improvable import PADDING
 from harness.in_process_laptop import InProcessLaptop
 from harness.local import COMMAND, Laptop, serving
+from harness.registry import FakeRegistry
 from harness.scripted_model import ScriptedModel
 from harness.skills import FACT, TOKEN, cases, manifest, skill_files, write_files
+from harness.tasks import task_files
 from harness.tools import REPOSITORY
 from skilltrial.suite import read_suite
 from skilltrial.suite.own_outputs import is_own_output
 from skilltrial_cli.cluster.upload import gather
+from skilltrial_cli.commands import upkeep
 from skilltrial_cli.main import main
 
 FORMATS = next(option.type.choices for option in main.commands["report"].params if option.name == "format")
@@ -33,6 +39,28 @@ SAVED_AS = {
     "after other text": lambda text: ("Checking out the release.\n" * 500 + text).encode(),
     "in UTF-16 after UTF-8": lambda text: b"Nightly run\r\n" + text.replace("\n", "\r\n").encode("utf-16-le"),
 }
+PRINTING = [
+    "run . --agent chat --attempts 1 MODEL",
+    "regrade . --judge-model scripted SERVER",
+    "plan . MODEL",
+    "show .",
+    "show . --case 0",
+    "validate .",
+    "dedup .",
+    "doctor --agent chat MODEL",
+    "generate . --output ../drafts.json",
+    "build .",
+    "report --list",
+    "compare . .",
+    "bless . --reviewer Ann",
+    "trust ELSEWHERE",
+    "trust ELSEWHERE --revoke",
+    "prune",
+    "backup ELSEWHERE/backup",
+    "restore .skilltrial --store ELSEWHERE/restored",
+]
+# These have tests of their own below, but for `submit`, which needs a cluster and prints what `run` does.
+TESTED_APART = {"spend", "route", "improve", "rate", "view", "submit"}
 
 
 @pytest.fixture
@@ -96,6 +124,13 @@ def save_in_every_way(folder, name, text):
     write_files(folder, {f"{name} {way}": encode(text) for way, encode in SAVED_AS.items()})
 
 
+def assert_is_left_out(measured, done):
+    assert done.stdout, done.stderr
+    save_in_every_way(measured.folder / "logs", "output", done.stdout)
+    write_files(measured.folder, {"both.md": done.stderr + done.stdout})
+    assert given_files(measured.folder) == ["SKILL.md"]
+
+
 def test_a_file_of_the_authors_causes_new_trials(measured):
     write_files(measured.folder, {"report.json": '{"results": [{"skill": "juggling", "agent": "Ann"}]}'})
     assert measured.calls_of_another_run() > 0
@@ -143,6 +178,7 @@ def test_what_route_and_improve_write_is_no_part_of_the_skill(laptop):
         "dedup . --sarif written",
         "dedup . --save written",
         "generate . --output written.json",
+        "backup written",
     ],
 )
 def test_a_file_that_a_command_writes_causes_no_new_trials(measured, command):
@@ -152,30 +188,47 @@ def test_a_file_that_a_command_writes_causes_no_new_trials(measured, command):
 
 
 @pytest.mark.parametrize("form", [[], ["--json"]], ids=["table", "json"])
-@pytest.mark.parametrize(
-    "command",
-    [
-        "run . --agent chat --attempts 1 MODEL",
-        "plan . MODEL",
-        "validate .",
-        "dedup .",
-        "doctor --agent chat MODEL",
-        "generate . --output ../drafts.json",
-        "report --list",
-        "compare . .",
-        "bless . --reviewer Ann",
-    ],
-)
-def test_what_a_command_prints_causes_no_new_trials_however_it_is_saved(measured, command, form):
-    arguments = command.replace("MODEL", " ".join(measured.laptop.model)).split()
-    done = measured.laptop.command(*arguments, *form)
+@pytest.mark.parametrize("command", PRINTING)
+def test_what_a_command_prints_causes_no_new_trials_however_it_is_saved(measured, command, form, tmp_path):
+    write_files(tmp_path, {"skilltrial.toml": "attempts = 1"})
+    line = command.replace("MODEL", "--model scripted SERVER").replace("SERVER", " ".join(measured.laptop.server))
+    line = line.replace("ELSEWHERE", str(tmp_path))
+    done = measured.laptop.command(*line.split(), *form, XDG_STATE_HOME=str(tmp_path))
     for written in ("../drafts.json", "evals/blessed.json"):
         (measured.folder / written).unlink(missing_ok=True)
-    assert done.stdout, done.stderr
-    save_in_every_way(measured.folder / "logs", "output", done.stdout)
-    write_files(measured.folder, {"both.md": done.stderr + done.stdout})
-    assert given_files(measured.folder) == ["SKILL.md"]
+    assert_is_left_out(measured, done)
     assert measured.calls_of_another_run() == 0
+
+
+def test_every_command_has_its_output_tested():
+    assert {line.split()[0] for line in PRINTING} | TESTED_APART == main.commands.keys()
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]], ids=["table", "json"])
+def test_the_runs_that_prune_would_delete_are_no_part_of_the_skill(measured, form, monkeypatch):
+    older = write_files(measured.folder, {"notes.txt": "An older revision."}) / "notes.txt"
+    measured.calls_of_another_run()
+    older.unlink()
+    monkeypatch.setattr(upkeep, "timedelta", lambda days: timedelta(days=-days))
+    done = measured.laptop.command("prune", "--keep=1", *form)
+    assert "demo" in done.stdout
+    assert_is_left_out(measured, done)
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]], ids=["table", "json"])
+def test_the_viewers_address_is_no_part_of_the_skill(measured, form, monkeypatch):
+    monkeypatch.setattr(webbrowser, "open", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+    assert_is_left_out(measured, measured.laptop.command("view", *form, DISPLAY=":0"))
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]], ids=["table", "json"])
+def test_the_images_that_build_lists_are_no_part_of_the_skill(measured, form, tmp_path):
+    task = write_files(tmp_path / "task", task_files())
+    with FakeRegistry().serving() as registry:
+        image = registry.put("team", read_suite(task, task).cases[0].container.build.content)
+        done = measured.laptop.command("build", task, "--push", f"{registry.url}/team", *form, HOME=str(tmp_path))
+    assert image in done.stdout
+    assert_is_left_out(measured, done)
 
 
 @pytest.mark.parametrize("variables", [{"FORCE_COLOR": "1", "TERM": "xterm"}, {"PYTHONIOENCODING": "ascii"}], ids=str)

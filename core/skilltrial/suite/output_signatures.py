@@ -120,6 +120,25 @@ SIGNATURES = {
     "the output of doctor in JSON": _json(
         r"\{", '"checks":', r"\[", r"\{", '"name": ?"sandbox",', '"status": ?"(?:ok|warn|fail)",', '"message":'
     ),
+    "the output of prune": r"Nothing is to be pruned\. The store holds |"
+    + _headings("Skill", "Runs", "Newest of them"),
+    "the output of prune in JSON": _json(
+        r"\{", '"applied": ?(?:true|false),', '"runs":', r'\[\s*(?:\],\s*"keptRuns"|\{\s*"skill"):'
+    ),
+    "the output of backup or restore": r"Copied [\d,]+ objects? \(.{1,20}\) to .*; [\d,]+ (?:was|were) there already\.",
+    "the output of backup or restore in JSON": _json(
+        r"\{", r'"objects": ?\d+,', r'"bytes": ?\d+,', r'"unchanged": ?\d+', r"\}"
+    ),
+    "the output of build": (
+        r"No skill needs an image\.\n"
+        r"|\S.{0,63}: (?:built localhost/skilltrial-|(?:pushed|present) \S+@sha256:[0-9a-f]{64}\n)"
+    ),
+    "the output of build in JSON": _json(
+        SKILL_ROW, f'"path": ?{TEXT},', '"images":', r'\[\s*(?:\],\s*"reason"|\{\s*"content"):'
+    ),
+    "the output of trust": r"\S.{0,500}?skilltrial\.toml is (?:trusted until it changes|no longer trusted)\.\n",
+    "the output of trust in JSON": _json(r"\{", r'"file": ?"[^"\n]*skilltrial\.toml",', '"digest":'),
+    "the viewer's address": r'(?:\{"url": ")?http://127\.0\.0\.1:\d+/[\w-]{32}/(?:"\})?\n',
     "the questions of rate": r"\S++ Trial \d+ of \d+ \S++\nTask\n",
     "progress": (
         # Windows PowerShell puts the program's name before the first line of its standard error.
@@ -135,6 +154,8 @@ SIGNATURES = {
         r"|1\. Remove the (?:section|file) .{1,500}: (?:kept|not kept|refused), as "
         r"|Another command is measuring the same skills|Resuming the fresh trials that"
         r"|Released \$[\d.,]+ that was held for calls|the store's \S+ is damaged, and"
+        r"|Waiting for a command that measures|Only this machine can connect, and only with"
+        r"|The run has [\d,]+ such trials: --arm|--files DIR writes its files"
         r"|Stopping once the calls in flight have settled"
         r"|(?:Interrupted|Stopped)\. Finished (?:trials|ratings) are stored)"
     ),
