@@ -47,8 +47,8 @@ def validate_cases(subject: Subject) -> Iterator[Finding]:
         message = f"the id {excerpt(name)!r} names more than one case"
         yield finding("invalid", subject.severity_of_flaw, message, "Give each case an id of its own.", name)
     if (count := sum(not case.negative for case in cases)) < ENOUGH_CASES:
-        verb, those = ("uses", "it") if count == 1 else ("use", "them")
-        message = f"{counted(count, 'case')} {verb} the skill, which says little about tasks like {those}"
+        those = "it" if count == 1 else "them"
+        message = f"{counted(count, 'case', 'uses')} the skill, which says little about tasks like {those}"
         yield finding("few", "advice", message, f"Write at least {ENOUGH_CASES}; 10 or more is better.")
     if not any(case.negative for case in cases):
         remedy = "Add a near miss with `should_trigger: false`."

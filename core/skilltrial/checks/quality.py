@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from skilltrial.checks.subject import Subject
 from skilltrial.model.findings import Finding, line_at
 from skilltrial.suite.skills import front_matter
-from skilltrial.util.wording import counted, some_of
+from skilltrial.util.wording import counted, first_of
 
 MAX_POINTS_FOR_A_RULE = {"links/dead": 15}
 MAX_FILES_SOUGHT, FILES_NAMED = 100, 3
@@ -80,7 +80,7 @@ def validate_quality(subject: Subject) -> Iterator[Finding]:
     if path := BACKSLASH_PATH.search(manifest):
         yield deduction("backslashes", 5, line_at(manifest, path.start()), f"{path[0]} has a backslash", "Write /.")
     if unnamed := _never_named(subject):
-        message = f"no other file names {some_of(unnamed[:FILES_NAMED], len(unnamed))}"
+        message = f"no other file names {first_of(unnamed, FILES_NAMED)}"
         yield deduction("unused-files", 5, top, message, "Say in SKILL.md when to read or run them, or remove them.")
 
 

@@ -106,7 +106,7 @@ def grade_tool_calls(rule: ToolRule, report: AgentOutput, is_usage: bool) -> tup
     count = sum(_is_named(call.function_name, rule.name) and _fits(rule, call.arguments) for call in calls)
     called = ", ".join(dict.fromkeys(call.function_name for call in calls))[:QUOTE_CHARACTERS] or "none"
     passes = count >= rule.least and (rule.most is None or count <= rule.most)
-    return passes, f"{counted(count, 'call')} {'fits' if count == 1 else 'fit'}; tools called: {called}"
+    return passes, f"{counted(count, 'call', 'fits')}; tools called: {called}"
 
 
 def _is_named(called: str, wanted: str | None) -> bool:

@@ -60,7 +60,7 @@ def _filled_in(suite: Suite, dataset: Dataset) -> list[WrittenCase]:
         suite.problems.append(f"{name}: {counted(unfilled, 'case')} of the template {fate}")
         suite.unfilled_cases += unfilled
     if drafted := sum(entry.is_generated and entry.fields["generated"] != "template" for entry in written):
-        cases_are = f"{counted(drafted, 'case')} {'is' if drafted == 1 else 'are'}"
+        cases_are = counted(drafted, "case", "is")
         suite.problems.append(f"{name}: {cases_are} generated; remove that mark from those you review")
     return written
 
