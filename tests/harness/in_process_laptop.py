@@ -11,7 +11,7 @@ from skilltrial_cli.interrupts import restoring_signals
 
 
 class InProcessLaptop(Laptop):
-    """It saves the second that each command takes to import its libraries. `start` still gives a real process."""
+    """Even a forked command loads its scanners, schemas and models anew. `start` still gives a real process."""
 
     def command(self, *arguments, typed="", **variables):
         with (

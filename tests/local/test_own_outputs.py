@@ -263,6 +263,19 @@ def test_a_run_that_prints_into_the_skill_starts_no_new_trials(measured, redirec
     assert len(measured.model.requests) == before
 
 
+@pytest.mark.parametrize(
+    "note",
+    [
+        "Fetching the libraries for dedup into /cache/extras. This is done once.",
+        "Classing checks as usage or outcome took 1 call, and cost $0.0010.",
+        "builtin: 1 prompt, with 1 skill installed.",
+        "demo: wrote 1 case to evals/evals.json. Review them first.",
+    ],
+)
+def test_a_note_that_only_a_first_use_or_a_count_of_one_gives_is_recognised(tmp_path, note):
+    assert is_own_output(write_files(tmp_path, {"errors": f"{note}\n"}) / "errors")
+
+
 def test_a_store_under_another_name_causes_no_new_trials(measured):
     shutil.copytree(measured.laptop.store, measured.folder / "last week")
     assert given_files(measured.folder) == ["SKILL.md"]

@@ -156,6 +156,7 @@ SIGNATURES = {
         r"|Released \$[\d.,]+ that was held for calls|the store's \S+ is damaged, and"
         r"|Waiting for a command that measures|Only this machine can connect, and only with"
         r"|The run has [\d,]+ such trials: --arm|--files DIR writes its files"
+        r"|Fetching the libraries for \w+ into |Classing checks as usage or outcome took "
         r"|Stopping once the calls in flight have settled"
         r"|(?:Interrupted|Stopped)\. Finished (?:trials|ratings) are stored)"
     ),
