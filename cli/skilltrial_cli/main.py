@@ -9,7 +9,7 @@ import click
 
 from skilltrial.model.agents import AGENT_NAMES, AGENTS
 from skilltrial_cli import flags, store_commands, study_commands
-from skilltrial_cli.endings import CommandGroup
+from skilltrial_cli.errors import CommandGroup
 from skilltrial_local.defaults import DEFAULT_CASE_COUNT
 
 FORMATS = ["html", "markdown", "json", "junit", "csv", "trials-csv", "agentskills", "nvidia", "patch"]

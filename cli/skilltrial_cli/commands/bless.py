@@ -16,7 +16,7 @@ from skilltrial.scoring.gate_metrics import scores_by_question
 from skilltrial.scoring.results import Result
 from skilltrial.suite import Suite
 from skilltrial.suite.skills import child_named
-from skilltrial_cli.exit_codes import EXIT_BAD_INPUT, EXIT_BLOCKED
+from skilltrial_cli.errors import exit_code_of
 from skilltrial_cli.output.files import write_output
 from skilltrial_cli.output.terminal import note, one_line
 from skilltrial_local.discovery import LocalSource
@@ -44,7 +44,7 @@ async def _bless_all(options: BlessOptions) -> int:
             written.append(str(await _bless(finder, skill, options)))
         except (InputError, Blocked) as error:
             note(f"error: {skill.name} is not blessed: {error}")
-            codes.append(EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_BLOCKED)
+            codes.append(exit_code_of(error))
     if options.as_json:
         print(json.dumps({"files": written}))
     else:
