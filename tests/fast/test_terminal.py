@@ -2,6 +2,8 @@
 
 from harness.in_process import command
 from harness.skills import write_files
+from skilltrial.evaluation.outcomes import not_run
+from skilltrial_cli.output.display import show_results
 
 
 def test_an_error_that_names_a_skills_folder_cannot_control_the_terminal(tmp_path):
@@ -10,3 +12,8 @@ def test_an_error_that_names_a_skills_folder_cannot_control_the_terminal(tmp_pat
     done = command("rate", tmp_path, "--no-project", "--store", tmp_path / ".skilltrial")
     assert done.stderr.startswith("error: ")
     assert "a ]0;title b" in done.stderr
+
+
+def test_results_without_a_model_name_none(capsys):
+    show_results([not_run("harbour", None, [])], ranking=[], has_suite=False)
+    assert "Scores and lift are in points out of 100." in capsys.readouterr().out.splitlines()

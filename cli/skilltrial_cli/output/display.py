@@ -62,7 +62,8 @@ def show_results(results: "list[Result]", ranking: list[Ranked], has_suite: bool
             *([signed(entry.shrunk_lift), str(entry.rank)] if entry else ["", ""] if ranking else []),
             *([Text(one_line(result.caveat), "yellow")] if result.caveat and has_caveat_column else []),
         )
-    lines = ["Scores and lift are in points out of 100." + ("" if several_models else f" Model: {results[0].model}.")]
+    only_model = None if several_models else results[0].model
+    lines = ["Scores and lift are in points out of 100." + (f" Model: {only_model}." if only_model else "")]
     if ranking:
         lines.append("Ranked by shrunken lift. * It helps with false discoveries held to 5% over all these skills.")
     if has_suite:
