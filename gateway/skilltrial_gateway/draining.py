@@ -5,6 +5,7 @@ import logging
 import time
 
 from skilltrial.ports import PREEMPTED
+from skilltrial.util.wording import counted
 from skilltrial_gateway.service import GatewayService
 from skilltrial_gateway.session import Session
 
@@ -17,7 +18,7 @@ LAST_CALLS_SECONDS = 60  # The pod's grace period allows for these two.
 
 async def drain(service: GatewayService, seconds: float) -> None:
     """No new session may be opened meanwhile."""
-    log.info("stopping once %d sessions have ended", len(service.sessions))
+    log.info("stopping once %s ended", counted(len(service.sessions), "session", "has"))
     await _await_sessions(service, time.monotonic() + seconds)
     # A call that has been sent is billed, even if its session has ended. So it is read to its end, for its cost.
     await service.settle(LAST_CALLS_SECONDS)

@@ -17,3 +17,10 @@ def test_an_error_that_names_a_skills_folder_cannot_control_the_terminal(tmp_pat
 def test_results_without_a_model_name_none(capsys):
     show_results([not_run("harbour", None, [])], ranking=[], has_suite=False)
     assert "Scores and lift are in points out of 100." in capsys.readouterr().out.splitlines()
+
+
+def test_a_backup_speaks_of_one_object_in_the_singular(tmp_path):
+    write_files(tmp_path / "store", {"index/_local/harbour/run.json": "{}"})
+    backup = "backup", tmp_path / "copy", "--no-project", "--store", tmp_path / "store"
+    assert command(*backup).stdout.startswith("Copied 1 object ")
+    assert command(*backup).stdout.endswith("; 1 object was there already.\n")

@@ -144,7 +144,7 @@ async def _generate(options: GenerateOptions, folder: Path, root: Path, author: 
             details |= {"inputs": printable(inputs), "inputFiles": len(files) - 1} if len(files) > 1 else {}
             details["dataset"] = None if target == evals / "evals.json" else printable(options.output or target.name)
         if fault:
-            raise Blocked(f"the model gave {len(drafts)} fit cases of {options.count}: {fault}")
+            raise Blocked(f"the model gave {counted(len(drafts), 'fit case')} of {options.count}: {fault}")
     except (InputError, Blocked) as error:
         code = EXIT_BLOCKED if isinstance(error, Blocked) else EXIT_BAD_INPUT
         return row | {"problem": printable(error), "exitCode": code} | details

@@ -18,6 +18,7 @@ from skilltrial.store.ledger import periods
 from skilltrial.store.ledger.bills import Bill, Dimension, read_bill, sum_of, tenants_of
 from skilltrial.store.ledger.pages import SECONDS_IN_AN_HOUR, Amounts
 from skilltrial.store.ledger.periods import Days
+from skilltrial.util.wording import counted
 from skilltrial_cli.exit_codes import EXIT_BLOCKED
 from skilltrial_cli.output.layout import plain, show, table_of
 from skilltrial_local.cluster_places import store_location
@@ -138,4 +139,4 @@ def _notes(bill: Bill, total: Amounts, days: Days) -> Iterator[str]:
     if total.unpriced_calls:
         yield f"{total.unpriced_calls:,} of the calls went to models without a price."
     if bill.damaged:
-        yield f"The charges on {len(bill.damaged):,} damaged pages are missing: restore them from a backup."
+        yield f"The charges on {counted(len(bill.damaged), 'damaged page')} are missing: restore them from a backup."

@@ -6,6 +6,7 @@ from typing import Any
 import skilltrial
 from skilltrial.reports.studies import StudyPage, page_of
 from skilltrial.studies.stored import Study
+from skilltrial.util.wording import counted
 from skilltrial_cli.exit_codes import EXIT_BLOCKED, EXIT_FAILED_CHECK
 from skilltrial_cli.interrupts import run_interruptibly
 from skilltrial_cli.output.files import write_output
@@ -59,7 +60,9 @@ def _show_page(page: StudyPage) -> None:
             table.add_row(*map(plain, row))
         print(one_line(f"{section.title}:"))
         rest = len(section.rows) - ROWS_SHOWN
-        show(table, [f"{rest:,} more are in --json and in `skilltrial report`.", ""] if rest > 0 else [])
+        show(
+            table, [f"{counted(rest, 'more row', 'is')} in --json and in `skilltrial report`.", ""] if rest > 0 else []
+        )
     if page.patch:
         print(*map(one_line, page.patch.replace("\r\n", "\n").expandtabs().split("\n")), sep="\n")
     print(*map(one_line, [page.headline, *page.remarks]), sep="\n")

@@ -79,7 +79,7 @@ def _copy(source: str, target: str, as_json: bool) -> int:
         print(json.dumps(copied._asdict(), indent=2))
     else:
         done = f"{counted(copied.objects, 'object')} ({decimal(copied.bytes)})"
-        print(f"Copied {done} to {target}; {copied.unchanged:,} were there already.")
+        print(f"Copied {done} to {target}; {counted(copied.unchanged, 'object', 'was')} there already.")
     return 0
 
 

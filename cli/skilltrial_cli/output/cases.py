@@ -9,6 +9,7 @@ from skilltrial.evaluation.labels import agent_label
 from skilltrial.model.specs import Agent
 from skilltrial.reports.figures import points
 from skilltrial.scoring.case_figures import LosingCase
+from skilltrial.util.wording import counted
 from skilltrial_cli.output.layout import AGENT_CHARACTERS, plain, show, table_of
 from skilltrial_cli.output.terminal import one_line
 from skilltrial_local.evaluation import CasesOfResult, Evaluation
@@ -58,7 +59,7 @@ def show_losing_cases(evaluation: Evaluation) -> None:
         if each.total > len(shown):
             print(f"  and {each.total - len(shown):,} more")
     if len(losers) > MAX_LINES:
-        print(f"\nCases lost in {len(losers) - MAX_LINES:,} more results too.")
+        print(f"\nCases lost in {counted(len(losers) - MAX_LINES, 'more result')} too.")
 
 
 def _losers(evaluation: Evaluation) -> Iterator[Losers]:

@@ -7,7 +7,7 @@ from skilltrial.evaluation.comparison import Compared
 from skilltrial.evaluation.labels import agent_label
 from skilltrial.reports.figures import points
 from skilltrial.scoring.case_figures import CAUSE_WORDS
-from skilltrial.util.wording import counted, some_of
+from skilltrial.util.wording import counted, first_of
 from skilltrial_cli.output.display import SYNTHETIC
 from skilltrial_cli.output.layout import MAX_NAMED, plain, show, table_of
 
@@ -52,7 +52,7 @@ def _case_lines(compared: Compared) -> Iterator[str]:
         yield f"  and {len(cases) - MAX_CASES:,} more, which --json lists"
     for what, ids in (("Added", compared.added), ("Removed", compared.removed), ("Edited", compared.edited)):
         if ids:
-            yield f"{what}, and so not compared: {some_of(ids[:MAX_NAMED], len(ids))}"
+            yield f"{what}, and so not compared: {first_of(ids, MAX_NAMED)}"
 
 
 def _change(case: ChangedCase) -> str:

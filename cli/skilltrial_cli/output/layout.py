@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from skilltrial.util.wording import counted, some_of
+from skilltrial.util.wording import counted, first_of
 from skilltrial_cli.output.terminal import indented, one_line
 
 VERDICT_STYLES = {"helps": "bold green", "harms": "bold red", "inconclusive": "yellow"}
@@ -88,5 +88,5 @@ def section_lines(sections: Sequence[Section], noun: str) -> Iterator[str]:
 
 def common_lines(common: dict[str, list[str]], noun: str) -> Iterator[str]:
     for note, names in common.items():
-        named = names if len(names) <= MAX_NAMED else names[:NAMED_OF_MANY]
-        yield from ("", f"{counted(len(names), noun)} ({some_of(named, len(names))}):", *indented(note))
+        named = first_of(names, MAX_NAMED if len(names) <= MAX_NAMED else NAMED_OF_MANY)
+        yield from ("", f"{counted(len(names), noun)} ({named}):", *indented(note))

@@ -9,6 +9,7 @@ from skilltrial.model.records import CheckResult
 from skilltrial.model.specs import Agent
 from skilltrial.reports.figures import dollars, points
 from skilltrial.reports.trial_detail import TrialDetail, TrialStep
+from skilltrial.util.wording import counted
 from skilltrial_cli.output.steps import arguments_as_text, quoted
 from skilltrial_cli.output.terminal import one_line
 from skilltrial_local.stored_trials import StoredTrial
@@ -20,19 +21,15 @@ UNGRADED = {"ungraded": "It has run, and is not graded yet.", "not-run": "It has
 
 def show_trial(shown: StoredTrial, is_full: bool) -> None:
     trial = shown.trial
-    tool_lines = None if is_full else TOOL_LINES
+    tool_lines, grader_lines = (None, None) if is_full else (TOOL_LINES, GRADER_LINES)
     sections = {
         "Prompt": [] if trial.is_conversation and trial.steps else quoted(trial.prompt, None),
         "Steps": (line for number, step in enumerate(trial.steps, 1) for line in _step(number, step, tool_lines)),
         "Answer": [] if trial.is_conversation else _answer(trial.answer),
-        "Files": (
-            _line(f"{f.path} ({f.size:,} bytes{'' if f.is_kept else ', too large to keep'})") for f in trial.files
-        ),
+        "Files": _files(trial),
         "Connections": (_line(f"{c.host}: {c.count} {c.outcome}, by the {c.by}") for c in trial.connections),
         "Unsafe": map(_line, trial.unsafe),
-        "The grader's output": quoted(trial.grader_output, None if is_full else GRADER_LINES)
-        if trial.grader_output
-        else [],
+        "The grader's output": quoted(trial.grader_output, grader_lines) if trial.grader_output else [],
         "Rewards": (_line(f"{name}: {reward:g}") for name, reward in trial.rewards.items()),
         "Checks": (line for check in trial.checks for line in _check(check)),
         "Failed tries": (line for fault in trial.failed_tries for line in quoted(str(fault), tool_lines)),
@@ -57,6 +54,11 @@ def _answer(answer: str | None) -> Iterator[str]:
         yield from quoted(answer, None) if answer.strip() else [_line("It is empty.")]
 
 
+def _files(trial: TrialDetail) -> Iterator[str]:
+    for file in trial.files:
+        yield _line(f"{file.path} ({counted(file.size, 'byte')}{'' if file.is_kept else ', too large to keep'})")
+
+
 def _step(number: int, step: TrialStep, tool_lines: int | None) -> Iterator[str]:
     if step.kind != "tool":
         yield _line(f"{number}. {SPEAKERS[step.kind]}")
@@ -72,7 +74,7 @@ def _step(number: int, step: TrialStep, tool_lines: int | None) -> Iterator[str]
 def _check(check: CheckResult) -> Iterator[str]:
     marks = {None: ("ungraded", "yellow"), 0.0: ("fail", "red"), 1.0: ("pass", "green")}
     mark, colour = marks.get(check.score, (points(check.score), "yellow"))
-    yield f"  {click.style(f'{mark:8}', fg=colour)} {one_line(check.text)}{' (usage)' * check.usage}"
+    yield f"  {click.style(f'{mark:8}', fg=colour)} {one_line(check.text)}{' (usage)' if check.usage else ''}"
     votes = f"{sum(check.votes)} of {len(check.votes)} judges pass it" if len(check.votes) > 1 else None
     for name, text in (("Reason", check.reason), ("Evidence", check.evidence), ("Votes", votes)):
         if text:
@@ -93,6 +95,13 @@ def _outcome(trial: TrialDetail, why_lost: str | None) -> Iterator[str]:
     elif trial.failure:
         yield f"The agent failed: {trial.failure}"
     if trial.answer is not None:
-        used = {"{:,} tokens": trial.tokens, "{:,.1f} s": trial.seconds}
-        figures = [shape.format(amount) for shape, amount in used.items() if amount is not None]
-        yield ", ".join([*figures, *([] if trial.cost_usd is None else [dollars(trial.cost_usd)])])
+        yield ", ".join(_effort(trial))
+
+
+def _effort(trial: TrialDetail) -> Iterator[str]:
+    if trial.tokens is not None:
+        yield counted(trial.tokens, "token")
+    if trial.seconds is not None:
+        yield f"{trial.seconds:,.1f} s"
+    if trial.cost_usd is not None:
+        yield dollars(trial.cost_usd)
