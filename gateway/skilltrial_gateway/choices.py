@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from skilltrial_gateway.session import Session
 
 PAYMENT_REQUIRED = 402  # No agent tries again after this status.
+WORD = re.compile(r"[\w-]+")
 NOT_A_LETTER = re.compile(r"[\W_]+")
 
 
@@ -66,7 +67,8 @@ class ChoiceWatcher:
         text = "\n".join(strings_in(body)).replace(job.prompt, "")
         letters = _letters(text)
         cut = [(at, skill) for at, skill in enumerate(job.skills) if _letters(skill.description) not in letters]
-        unlisted = [at for at, skill in cut if not re.search(rf"{re.escape(skill.name)}(?![\w-])", text)]
+        words = set(WORD.findall(text)) if cut else set()
+        unlisted = [at for at, skill in cut if not _is_named(skill.name, text, words)]
         return Choice(
             skills=skills_invoked(job.prompt, job.agent, self._names),
             unlisted=unlisted,
@@ -96,6 +98,11 @@ def _tool_call(step: LiveStep) -> ToolCall:
         arguments = json.loads(step.text)
     given = arguments if isinstance(arguments, dict) else {"input": step.text}
     return ToolCall(tool_call_id=str(step.call_id), function_name=str(step.tool), arguments=given)
+
+
+def _is_named(name: str, text: str, words: set[str]) -> bool:
+    """A list that has `edit-pdf` does not name `pdf`. An invalid name may have several words."""
+    return words.issuperset(WORD.findall(name)) and name in text
 
 
 def _letters(text: str) -> str:
