@@ -6,20 +6,17 @@ import json
 import re
 import time
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from skilltrial.grading.actions import skills_called, skills_invoked
 from skilltrial.model.records import AgentOutput, Choice
 from skilltrial.model.trajectory import AgentDescription, Step, ToolCall, Trajectory
 from skilltrial.ports import Job
 from skilltrial.util.json_values import strings_in
-from skilltrial_gateway.exchange import Forward
 from skilltrial_gateway.live_steps import MALFORMED, LiveStep, steps_of_reply
 from skilltrial_gateway.protocols import Dialect
-from skilltrial_gateway.upstream import ModelResponse, error_response
-
-if TYPE_CHECKING:
-    from skilltrial_gateway.session import Session
+from skilltrial_gateway.session import Session
+from skilltrial_gateway.upstream import Forward, ModelResponse, Send, error_response
 
 PAYMENT_REQUIRED = 402  # No agent tries again after this status.
 WORD = re.compile(r"[\w-]+")
@@ -27,7 +24,7 @@ NOT_A_LETTER = re.compile(r"[\W_]+")
 
 
 class ChoiceWatcher:
-    def __init__(self, session: "Session", job: Job, conclude: Callable[[AgentOutput], Awaitable[None]]) -> None:
+    def __init__(self, session: Session, job: Job, conclude: Callable[[AgentOutput], Awaitable[None]]) -> None:
         self._session, self._job, self._conclude = session, job, conclude
         self._names = {skill.name for skill in job.skills}
         self._steps = [Step(step_id=1, source="user", message=job.prompt)]
@@ -38,9 +35,7 @@ class ChoiceWatcher:
         """An agent that failed before it chose might yet have done so."""
         return self._choice if report.status == "ok" else None
 
-    async def watch(
-        self, dialect: Dialect, body: Any, forward: Forward, send: Callable[[Forward], Awaitable[ModelResponse]]
-    ) -> ModelResponse:
+    async def watch(self, dialect: Dialect, body: Any, forward: Forward, send: Send) -> ModelResponse:
         """A reply is held back until it has been read, or the agent would make its next call meanwhile."""
         chunks: list[bytes] = []
 

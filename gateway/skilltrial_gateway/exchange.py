@@ -3,7 +3,7 @@
 import contextlib
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 
 from skilltrial.errors import Blocked
 from skilltrial.model.records import Usage
@@ -11,12 +11,10 @@ from skilltrial_gateway.failures import as_failure
 from skilltrial_gateway.quotas import TOO_MANY_REQUESTS
 from skilltrial_gateway.response_reader import ResponseReader
 from skilltrial_gateway.session import Session
-from skilltrial_gateway.upstream import ModelResponse
+from skilltrial_gateway.upstream import Forward, ModelResponse
 from skilltrial_gateway.wallets import Hold
 
 CONTENT_EVENT = re.compile(rb'"delta":')  # In all three protocols, a stream's content comes in such fields.
-
-Forward = Callable[[bytes], Awaitable[None]]  # hands one chunk of a stream to the caller
 
 
 class Relay:

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
-from skilltrial_gateway.exchange import Forward
+from skilltrial.model.records import AgentOutput
 from skilltrial_gateway.protocols import CHAT, MESSAGES, Dialect, Json
-from skilltrial_gateway.upstream import ModelResponse
+from skilltrial_gateway.upstream import Forward, ModelResponse, Send
 
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -27,9 +27,10 @@ class StepWatcher:
         self._on_step = on_step
         self._unanswered: dict[str | None, str | None] = {}  # These are the tools that were called, by the call's id.
 
-    async def watch(
-        self, dialect: Dialect, body: Any, forward: Forward, send: Callable[[Forward], Awaitable[ModelResponse]]
-    ) -> ModelResponse:
+    def choice(self, report: AgentOutput) -> None:
+        return None
+
+    async def watch(self, dialect: Dialect, body: Any, forward: Forward, send: Send) -> ModelResponse:
         chunks: list[bytes] = []
 
         async def keep_and_forward(chunk: bytes) -> None:

@@ -13,7 +13,7 @@ from skilltrial.model.models import Tokens
 from skilltrial_gateway.call_gate import GateClosed
 from skilltrial_gateway.conversations import conversation_of
 from skilltrial_gateway.endings import Cut, in_place_of, note_cut, note_refusal
-from skilltrial_gateway.exchange import Forward, Relay, exchange
+from skilltrial_gateway.exchange import Relay, exchange
 from skilltrial_gateway.failures import as_failure, is_transient, note_failure
 from skilltrial_gateway.protocols import Dialect
 from skilltrial_gateway.quotas import is_rate_limit, stated_delay
@@ -23,7 +23,7 @@ from skilltrial_gateway.request_policy import ModelRequest, RequestRefused, chec
 from skilltrial_gateway.response_reader import ResponseReader
 from skilltrial_gateway.session import Session
 from skilltrial_gateway.throttling import note_rate_limit
-from skilltrial_gateway.upstream import ModelResponse, Upstream, error_response
+from skilltrial_gateway.upstream import Forward, ModelResponse, Upstream, error_response
 from skilltrial_gateway.wallets import Hold
 
 MAX_SENDS = 4
@@ -56,11 +56,8 @@ async def complete(
     session: Session, dialect: Dialect, body: object, headers: Mapping[str, str], forward: Forward
 ) -> ModelResponse:
     """Make the call. A streamed response has no body, because `forward` has been given it."""
-    if session.watcher:
-        return await session.watcher.watch(
-            dialect, body, forward, functools.partial(_complete, session, dialect, body, headers)
-        )
-    return await _complete(session, dialect, body, headers, forward)
+    send = functools.partial(_complete, session, dialect, body, headers)
+    return await (session.watcher.watch(dialect, body, forward, send) if session.watcher else send(forward))
 
 
 async def _complete(

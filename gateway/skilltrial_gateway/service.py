@@ -194,7 +194,7 @@ class GatewayService:
                     changes=[digest for _, digest in sorted(session.changes.items())],
                     paid_by=payer_of(session.token_request.account),
                     connections=session.traffic.connections,
-                    choice=session.watcher.choice(scorable) if isinstance(session.watcher, ChoiceWatcher) else None,
+                    choice=session.watcher.choice(scorable) if session.watcher else None,
                     finished_at=datetime.now(UTC),
                 )
                 await self._wallets.write_charges(session.token_request)

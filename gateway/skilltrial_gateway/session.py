@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import secrets
 import time
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from skilltrial.model.agents import descriptor_of, kind_name
 from skilltrial.model.limits import DEFAULT_TRIAL_SECONDS, MAX_QUEUED_SECONDS
-from skilltrial.model.records import NO_USAGE, AgentOutput, Execution, Fault, Usage
+from skilltrial.model.records import NO_USAGE, AgentOutput, Choice, Execution, Fault, Usage
 from skilltrial.ports import TokenRequest
 from skilltrial_gateway import blame
 from skilltrial_gateway.attachment_costs import AttachmentCosts
@@ -16,15 +16,14 @@ from skilltrial_gateway.call_gate import CallGate
 from skilltrial_gateway.circuit_breaker import CircuitBreaker
 from skilltrial_gateway.clocks import Stopwatch, pause_detector
 from skilltrial_gateway.prompt_cuts import PromptCounts
+from skilltrial_gateway.protocols import Dialect
 from skilltrial_gateway.rate_limiter import RateLimiter
 from skilltrial_gateway.reasoning import ReasoningMemory
 from skilltrial_gateway.traffic import Traffic
-from skilltrial_gateway.upstream import ModelResponse, Upstream
+from skilltrial_gateway.upstream import Forward, ModelResponse, Send, Upstream
 from skilltrial_gateway.wallets import Wallets
 
 if TYPE_CHECKING:
-    from skilltrial_gateway.choices import ChoiceWatcher
-    from skilltrial_gateway.live_steps import StepWatcher
     from skilltrial_gateway.user_turns import UserTurns
 
 REPORT_GRACE_SECONDS = 120
@@ -33,6 +32,16 @@ UNATTENDED_SECONDS = 15 * 60  # an engine that waits for a trial renews its `wai
 MAX_CONCURRENT_CALLS = 16  # one trial must not be able to fill a model's queue
 
 Remedy = Literal["retry", "raise-cap", "fix"]
+
+
+class CallWatcher(Protocol):
+    """Reads one trial's model calls as they pass."""
+
+    async def watch(self, dialect: Dialect, body: object, forward: Forward, send: Send) -> ModelResponse:
+        """Make the call with `send`. The caller gets what is returned, and the chunks that `forward` is given."""
+
+    def choice(self, report: AgentOutput) -> Choice | None:
+        """The skills that the agent chose, if the trial is about that."""
 
 
 class Session:
@@ -82,7 +91,7 @@ class Session:
         self.replies: dict[str, asyncio.Task[ModelResponse]] = {}  # a judge's, by their idempotency keys
         self.reasoning = ReasoningMemory()
         self.prompt_counts = PromptCounts()
-        self.watcher: StepWatcher | ChoiceWatcher | None = None  # Watched trials and routing trials have one.
+        self.watcher: CallWatcher | None = None  # Watched trials and routing trials have one.
         self.metered = NO_USAGE
         self.tokens_charged = 0  # unlike `metered`, this includes estimates for calls that stated no usage
         self.is_out_of_tokens = False

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import time
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import NamedTuple, Protocol
 
@@ -32,6 +32,10 @@ class ModelResponse(NamedTuple):
     stream: AsyncGenerator[bytes, None] | None = None  # server-sent events, which simply end if the provider fails
     retry_after: float | None = None
     may_be_billed: bool = False  # the call failed, but the provider may have done the work
+
+
+Forward = Callable[[bytes], Awaitable[None]]  # It hands one chunk of a stream to the caller.
+Send = Callable[[Forward], Awaitable[ModelResponse]]
 
 
 class Upstream(Protocol):
