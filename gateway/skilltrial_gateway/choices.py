@@ -13,12 +13,11 @@ from skilltrial.model.records import AgentOutput, Choice
 from skilltrial.model.trajectory import AgentDescription, Step, ToolCall, Trajectory
 from skilltrial.ports import Job
 from skilltrial.util.json_values import strings_in
-from skilltrial_gateway.live_steps import MALFORMED, LiveStep, steps_of_reply
-from skilltrial_gateway.protocols import Dialect
+from skilltrial_gateway.live_steps import LiveStep, steps_of_reply
+from skilltrial_gateway.protocols import MALFORMED, Dialect
 from skilltrial_gateway.session import Session
-from skilltrial_gateway.upstream import Forward, ModelResponse, Send, error_response
+from skilltrial_gateway.upstream import PAYMENT_REQUIRED, Forward, ModelResponse, Send, error_response
 
-PAYMENT_REQUIRED = 402  # No agent tries again after this status.
 WORD = re.compile(r"[\w-]+")
 NOT_A_LETTER = re.compile(r"[\W_]+")
 

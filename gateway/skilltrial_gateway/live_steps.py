@@ -7,10 +7,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from skilltrial.model.records import AgentOutput
-from skilltrial_gateway.protocols import CHAT, MESSAGES, Dialect, Json
+from skilltrial_gateway.protocols import MALFORMED, Dialect, Json, events_in
 from skilltrial_gateway.upstream import Forward, ModelResponse, Send
-
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 class LiveStep(NamedTuple):
@@ -55,7 +53,8 @@ class StepWatcher:
             for step in steps:
                 if step.kind == "call":
                     self._unanswered[step.call_id] = step.tool
-                readable += [step] if step.text.strip() or step.kind != "message" else []
+                if step.kind != "message" or step.text.strip():
+                    readable.append(step)
         for step in readable:
             await self._on_step(step)
 
@@ -71,10 +70,8 @@ def _results_in(history: list[Json]) -> Iterator[tuple[str, object]]:
 
 
 def steps_of_reply(dialect: Dialect, body: bytes, stream: bytes) -> Iterator[LiveStep]:
-    lines = (line.removeprefix(b"data:").strip() for line in stream.split(b"\n") if line.startswith(b"data:"))
-    documents = [json.loads(line) for line in lines if line != b"[DONE]"] if stream else [json.loads(body)]
-    read = _chat_steps if dialect is CHAT else _messages_steps if dialect is MESSAGES else _responses_steps
-    yield from read(documents)
+    read = {"chat": _chat_steps, "messages": _messages_steps, "responses": _responses_steps}[dialect.name]
+    yield from read(events_in(stream) if stream else [json.loads(body)])
 
 
 def _chat_steps(documents: list[Json]) -> Iterator[LiveStep]:

@@ -23,13 +23,12 @@ from skilltrial_gateway.request_policy import ModelRequest, RequestRefused, chec
 from skilltrial_gateway.response_reader import ResponseReader
 from skilltrial_gateway.session import Session
 from skilltrial_gateway.throttling import note_rate_limit
-from skilltrial_gateway.upstream import Forward, ModelResponse, Upstream, error_response
+from skilltrial_gateway.upstream import PAYMENT_REQUIRED, Forward, ModelResponse, Upstream, error_response
 from skilltrial_gateway.wallets import Hold
 
 MAX_SENDS = 4
 FIRST_BACKOFF_SECONDS = 0.25
 MAX_BACKOFF_SECONDS = 120
-PAYMENT_REQUIRED = 402
 BYTES_PER_TOKEN = 4  # this estimate serves limits only, and never a reported figure
 
 

@@ -1,5 +1,6 @@
 """The three model protocols: what a request may hold, and how a response states its usage and its end."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from skilltrial.model.agents import Protocol
 from skilltrial.model.models import Tokens
 
 Json = dict[str, Any]
+# Reading a document that breaks its protocol raises one of these.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 # Compatible servers and litellm add reasons of their own to those of the protocols.
 LENGTH_REASONS = ("length", "model_length", "max_tokens", "max_output_tokens", "model_context_window_exceeded")
 REFUSAL_REASONS = ("content_filter", "refusal", "sensitive")
@@ -45,6 +48,12 @@ class Dialect(NamedTuple):
 
 def is_list_of_objects(value: object) -> TypeGuard[list[Json]]:
     return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def events_in(stream: bytes) -> list[Json]:
+    """The documents in a whole stream of server-sent events."""
+    data = (line.removeprefix(b"data:").strip() for line in stream.splitlines() if line.startswith(b"data:"))
+    return [json.loads(event) for event in data if event != b"[DONE]"]
 
 
 def _read_stop_reason(reason: str | None, state: ResponseState) -> None:

@@ -4,7 +4,7 @@ import json
 import re
 
 from skilltrial.model.models import Tokens
-from skilltrial_gateway.protocols import Dialect, ResponseState, is_list_of_objects
+from skilltrial_gateway.protocols import MALFORMED, Dialect, ResponseState, is_list_of_objects
 
 ERROR_EVENT = re.compile(rb'"error":\s*\{|"type":\s*"error"')
 # Only these events are parsed. The rest of a stream, nearly all of it, passes through unread.
@@ -54,7 +54,7 @@ class ResponseReader:
                 state.error = json.dumps(error).encode()
             if not is_event and not is_list_of_objects(self._dialect.parts(document)):
                 state.is_complete = False
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except MALFORMED:
             state.is_complete = False
         self.tokens = self._stated_tokens()
 

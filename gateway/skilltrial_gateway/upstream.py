@@ -24,6 +24,7 @@ PLAIN_KEY = re.compile(r"(?<![A-Z])(?:PARTITION|SORT|FOREIGN|ROW|SHARD|CACHE|OBJ
 # The gateway gives these statuses to calls that got none from the provider.
 NOT_SENT = 503
 NO_ANSWER = 504
+PAYMENT_REQUIRED = 402  # No agent tries again after this status, so it also ends a trial.
 
 
 class ModelResponse(NamedTuple):

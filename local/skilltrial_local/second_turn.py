@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 
 from skilltrial.engine.probe_requests import TOOL, Manner
-from skilltrial_gateway.protocols import DIALECTS, Json
+from skilltrial_gateway.protocols import DIALECTS, MALFORMED, Json, events_in
 
 RESULT = "An umbrella."
 ARGUMENTS = {"locker": "123"}
@@ -28,16 +28,11 @@ def second_turn(manner: Manner, request: Json, reply: bytes) -> tuple[Json, bool
         "responses": (_output_items, _answer_responses),
     }[manner.protocol]
     try:
-        own = answer(read(_events(reply) if manner.streams else [json.loads(reply)]))
-    except (ValueError, LookupError, TypeError):  # A call that is cut or garbled is the model's mistake.
+        own = answer(read(events_in(reply) if manner.streams else [json.loads(reply)]))
+    except MALFORMED:  # A call that is cut or garbled is the model's mistake.
         own = []
     field = DIALECTS[manner.protocol].history_field
     return request | {field: [*request[field], *(own or answer(MADE_UP[manner.protocol]))]}, bool(own)
-
-
-def _events(stream: bytes) -> list[Json]:
-    data = (line.removeprefix(b"data:").strip() for line in stream.splitlines() if line.startswith(b"data:"))
-    return [json.loads(event) for event in data if event != b"[DONE]"]
 
 
 def _chat_message(events: list[Json]) -> list[Json]:
