@@ -44,7 +44,8 @@ class ArchiveCache:
         if archive is None:
             raise Blocked(f"the store has lost {key}")
         is_small = len(archive) < QUICK_TO_CHECK_BYTES
-        if damage := _damage(archive, digest) if is_small else await asyncio.to_thread(_damage, archive, digest):
+        damage = _damage(archive, digest) if is_small else await asyncio.to_thread(_damage, archive, digest)
+        if damage:
             raise Blocked(f"the store's {key} is damaged: {damage}")
         return archive
 

@@ -27,10 +27,11 @@ class AttachmentCosts:
     async def added_to(self, request: ModelRequest) -> ModelRequest:
         tokens = 0
         for attachment in request.attachments:
-            if tokens < MAX_CONTEXT_TOKENS:
-                tokens += await self._tokens(attachment) + (
-                    len(attachment.data) if self._may_be_text(attachment) else 0
-                )
+            if tokens >= MAX_CONTEXT_TOKENS:
+                break
+            tokens += await self._tokens(attachment)
+            if self._may_be_text(attachment):
+                tokens += len(attachment.data)
         return request._replace(max_input_tokens=request.max_input_tokens + tokens)
 
     def note_bill(self, request: ModelRequest, input_tokens: int) -> None:

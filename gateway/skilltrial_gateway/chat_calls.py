@@ -76,9 +76,11 @@ def plain(value: Any) -> Json:
 
 def _restore_refusal(reply: Any, original: Any) -> None:
     """litellm turns a refusal of Responses into an ordinary message."""
-    RESPONSES.read(plain(original or {}), state := ResponseState())
-    for choice in getattr(reply, "choices", ()) if state.refusal else ():
-        choice.finish_reason = "content_filter"
+    state = ResponseState()
+    RESPONSES.read(plain(original or {}), state)
+    if state.refusal:
+        for choice in getattr(reply, "choices", ()):
+            choice.finish_reason = "content_filter"
 
 
 async def _all_chunks(arguments: Json) -> list[Any]:

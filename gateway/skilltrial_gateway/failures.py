@@ -7,9 +7,9 @@ from skilltrial.model.limits import REQUEST_REJECTED
 from skilltrial.ports import MODEL_OUTAGE
 from skilltrial.store import layout
 from skilltrial.util import logs
-from skilltrial_gateway.endings import note_refusal
 from skilltrial_gateway.quotas import OUT_OF_CREDIT, RATE_LIMIT_IN_STREAM, TOO_MANY_REQUESTS, is_out_of_credit
 from skilltrial_gateway.session import Session
+from skilltrial_gateway.stop_reasons import note_refusal
 from skilltrial_gateway.upstream import ModelResponse, Upstream, error_response
 
 log = logging.getLogger(__name__)

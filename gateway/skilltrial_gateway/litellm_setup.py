@@ -32,8 +32,8 @@ def share_network(provider: str, address: str | None) -> None:
     if provider.startswith(("vertex_ai", "azure")):
         os.environ.setdefault("REQUESTS_CA_BUNDLE", ca_bundle())
     proxies, url = urllib.request.getproxies_environment(), urlsplit(address or "")
-    is_next_door = url.scheme == "http" and not urllib.request.proxy_bypass(url.hostname or "")
-    if is_next_door and proxies.keys() & {"http", "all"}:
+    is_local = url.scheme == "http" and not urllib.request.proxy_bypass(url.hostname or "")
+    if is_local and proxies.keys() & {"http", "all"}:
         os.environ["no_proxy"] = ",".join(filter(None, (proxies.get("no"), url.hostname)))
 
 

@@ -12,7 +12,6 @@ from skilltrial.model.limits import REPLY_CUT, REQUEST_REJECTED, tokens_towards_
 from skilltrial.model.models import Tokens
 from skilltrial_gateway.call_gate import GateClosed
 from skilltrial_gateway.conversations import conversation_of
-from skilltrial_gateway.endings import Cut, in_place_of, note_cut, note_refusal
 from skilltrial_gateway.exchange import Relay, exchange
 from skilltrial_gateway.failures import as_failure, is_transient, note_failure
 from skilltrial_gateway.protocols import Dialect
@@ -22,6 +21,7 @@ from skilltrial_gateway.reply_limits import reply_limit_of
 from skilltrial_gateway.request_policy import ModelRequest, RequestRefused, check_request
 from skilltrial_gateway.response_reader import ResponseReader
 from skilltrial_gateway.session import Session
+from skilltrial_gateway.stop_reasons import Cut, in_place_of, note_cut, note_refusal
 from skilltrial_gateway.throttling import note_rate_limit
 from skilltrial_gateway.upstream import PAYMENT_REQUIRED, Forward, ModelResponse, Upstream, error_response
 from skilltrial_gateway.wallets import Hold

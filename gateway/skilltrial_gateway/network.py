@@ -46,7 +46,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def proxy_for(url: str) -> str | None:
-    """A proxy is for providers. A server that is reached by plain HTTP is next door."""
+    """A proxy is for providers. A server that is reached by plain HTTP is on the local network."""
     parts = urlsplit(url)
     return proxy_of("https", parts.netloc) if parts.scheme == "https" else None
 

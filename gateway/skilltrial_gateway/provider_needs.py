@@ -31,7 +31,9 @@ class ProviderNeeds:
             arguments["messages"] = _with_one_system_message(arguments["messages"], keeps_later=self._is_claude)
         if self._is_claude and b'"cache_control":' not in to_json(arguments["messages"]):
             # Trials share their instructions. The rest is worth its dearer write only if another turn may follow.
-            marked = [0] * (arguments["messages"][0].get("role") == "system") + [-1] * bool(arguments.get("tools"))
+            marked = [0] if arguments["messages"][0].get("role") == "system" else []
+            if arguments.get("tools"):
+                marked.append(-1)
             arguments["cache_control_injection_points"] = [{"location": "message", "index": index} for index in marked]
         if self._is_gemini:  # It caches by itself. A mark would make a cache that is billed outside the meter.
             arguments["messages"] = _without_cache_marks(arguments["messages"])

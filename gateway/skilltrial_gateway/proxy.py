@@ -77,10 +77,9 @@ class Proxy:
 
 
 def _password(request: web.Request) -> str:
+    _, _, credentials = request.headers.get("Proxy-Authorization", "").partition(" ")
     try:
-        return (
-            base64.b64decode(request.headers.get("Proxy-Authorization", "").partition(" ")[2]).decode().split(":")[-1]
-        )
+        return base64.b64decode(credentials).decode().split(":")[-1]
     except ValueError:
         return ""
 

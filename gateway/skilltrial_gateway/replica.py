@@ -33,23 +33,23 @@ class Replica:
         await self._require(model)
         return await self.service.server(model)
 
-    async def open(self, grant: TokenRequest, identities: Mapping[str, str]) -> str | None:
-        """`identities` are those of the grant's models, as the operator knows them."""
-        if self.service.sessions.by_key(grant.key):
-            return await self.service.open(grant)
-        for model in grant.models:
+    async def open(self, request: TokenRequest, identities: Mapping[str, str]) -> str | None:
+        """`identities` are those of the request's models, as the operator knows them."""
+        if self.service.sessions.by_key(request.key):
+            return await self.service.open(request)
+        for model in request.models:
             await self._require(model, identities.get(model))
             self._apply_share(model)
-        self._require_admissible(grant, identities)
+        self._require_admissible(request, identities)
         try:
-            token = await self.service.open(grant)
+            token = await self.service.open(request)
         except Blocked:
-            self._require_admissible(grant, identities)
+            self._require_admissible(request, identities)
             raise
         try:  # A drain or a reload may have come while the store was read.
-            self._require_admissible(grant, identities)
+            self._require_admissible(request, identities)
         except Unavailable:
-            await self.service.close(grant.key, None)
+            await self.service.close(request.key, None)
             raise
         return token
 
@@ -77,10 +77,10 @@ class Replica:
         if cause := self._why_unusable(model, identity):
             raise Unavailable(cause)
 
-    def _require_admissible(self, grant: TokenRequest, identities: Mapping[str, str]) -> None:
+    def _require_admissible(self, request: TokenRequest, identities: Mapping[str, str]) -> None:
         if self._is_draining:
             raise Unavailable("the gateway's replica is about to stop")
-        for model in grant.models:
+        for model in request.models:
             if cause := self._why_unusable(model, identities.get(model)):
                 raise Unavailable(cause)
 
@@ -121,5 +121,6 @@ class Replica:
         for route in self.models.routes.values():
             identity, breaker = model_identity(route.model), self.service.breakers[route]
             breaker.has_answered |= identity in elsewhere
-            answered += [identity] if breaker.has_answered else []
+            if breaker.has_answered:
+                answered.append(identity)
         return answered

@@ -66,7 +66,8 @@ class UserTurns:
         except Exception as error:  # The agent would otherwise be scored on half a conversation.
             self._trial.fail_for_good("GatewayFailed", f"the gateway failed in a user's turn: {type(error).__name__}")
             raise
-        self._messages += [Message("user", message)] if message else []
+        if message:
+            self._messages.append(Message("user", message))
         return message
 
     async def _simulate(self, user: SimulatedUser) -> str | None:
