@@ -1,6 +1,5 @@
 """The `build` command."""
 
-import json
 from typing import Any
 
 from skilltrial.cluster.registry import Repository
@@ -8,6 +7,7 @@ from skilltrial.errors import InputError
 from skilltrial.model.phases import Reason
 from skilltrial.util import event_loop
 from skilltrial_cli.exit_codes import EXIT_BAD_INPUT, EXIT_BLOCKED
+from skilltrial_cli.output.json_output import print_json
 from skilltrial_cli.output.progress import showing_progress
 from skilltrial_cli.output.terminal import one_line
 from skilltrial_local.discovery import LocalSource
@@ -30,7 +30,7 @@ def build_command(as_json: bool, **given: Any) -> int:
     with showing_progress() as on_event:
         skills = event_loop.run(build_images(planned(source, options.baseline), repository, on_event))
     if as_json:
-        print(json.dumps({"skills": [skill.model_dump(mode="json") for skill in skills]}, indent=2))
+        print_json({"skills": skills})
     else:
         print("\n".join(one_line(line) for skill in skills for line in _lines(skill)) or "No skill needs an image.")
     reasons = {skill.reason for skill in skills}

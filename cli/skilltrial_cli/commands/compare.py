@@ -1,11 +1,11 @@
 """The `compare` command."""
 
 import asyncio
-import json
 from typing import Any
 
 from skilltrial_cli.exit_codes import EXIT_BLOCKED
 from skilltrial_cli.output.comparisons import show_comparison
+from skilltrial_cli.output.json_output import print_json
 from skilltrial_local.comparing import compare
 from skilltrial_local.options import ReadOptions
 
@@ -13,7 +13,7 @@ from skilltrial_local.options import ReadOptions
 def compare_command(as_json: bool, **given: Any) -> int:
     compared = asyncio.run(compare(ReadOptions.of(**given)))
     if as_json:
-        print(json.dumps(compared.model_dump(mode="json"), indent=2))
+        print_json(compared)
     else:
         show_comparison(compared)
     return EXIT_BLOCKED if compared.obstacles else 0

@@ -24,6 +24,7 @@ from skilltrial.suite.files import confine
 from skilltrial.suite.skills import Skill, child_named, distinct_skills, read_skill
 from skilltrial.util.wording import counted
 from skilltrial_cli.exit_codes import EXIT_BAD_INPUT, EXIT_BLOCKED
+from skilltrial_cli.output.json_output import print_json
 from skilltrial_cli.output.terminal import note, one_line
 from skilltrial_gateway.service import GatewayService
 from skilltrial_local.defaults import DEFAULT_CASE_COUNT
@@ -76,7 +77,7 @@ def generate_command(**given: Any) -> int:
         raise InputError("--output: must end in .json")
     rows, usage = asyncio.run(_generate_all(options, folders, models))
     if options.as_json:
-        print(json.dumps({"skills": rows, "tokens": usage.tokens, "costUsd": usage.dollars}, indent=2))
+        print_json({"skills": rows, "tokens": usage.tokens, "costUsd": usage.dollars})
     for row in rows:
         if row["file"] and not options.as_json:
             advice = (

@@ -1,6 +1,5 @@
 """The `plan` command."""
 
-import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import skilltrial
 from skilltrial.model.phases import Reason
 from skilltrial_cli.exit_codes import EXIT_BAD_INPUT
+from skilltrial_cli.output.json_output import print_json
 from skilltrial_local.models import agent_models_and_judges
 from skilltrial_local.options import RunOptions
 from skilltrial_local.planning import agents_from, models_for, retirements
@@ -20,7 +20,7 @@ def plan_command(paths: tuple[Path, ...], as_json: bool, show_checks: bool, **gi
         print(retired, file=sys.stderr)
     if as_json:
         rows = [skill.model_dump(mode="json", exclude=None if show_checks else {"checks"}) for skill in skills]
-        print(json.dumps({"skills": rows}, indent=2))
+        print_json({"skills": rows})
     else:
         from skilltrial_cli.output.plans import show_plan  # JSON does not need rich, which is slow to import.
 

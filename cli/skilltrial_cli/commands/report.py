@@ -1,7 +1,6 @@
 """The `report` command."""
 
 import itertools
-import json
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -29,6 +28,7 @@ from skilltrial.studies.improving.results import Improvement
 from skilltrial.studies.stored import Study
 from skilltrial.util import event_loop
 from skilltrial_cli.output.files import write_output
+from skilltrial_cli.output.json_output import print_json
 from skilltrial_cli.output.produced_files import write_files
 from skilltrial_cli.output.results import GAPS_SHOWN, gate_exit_code, show_gate
 from skilltrial_cli.output.terminal import note, one_line
@@ -175,7 +175,7 @@ async def _write_workspace(path: Path, report: Report, store: Store, runs: list[
 async def _list(options: ReportOptions) -> int:
     runs = await list_runs(await open_finder(options))
     if options.as_json:
-        print(json.dumps({"runs": [run.model_dump(mode="json") for run in runs]}, indent=2))
+        print_json({"runs": runs})
         return 0
     rows = [row for run in runs for row in _listed(run)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -1,16 +1,14 @@
 """The `show` command."""
 
 import asyncio
-import json
 from pathlib import Path
 from typing import Any
-
-from pydantic_core import to_jsonable_python
 
 from skilltrial.errors import InputError
 from skilltrial_cli.exit_codes import EXIT_BLOCKED
 from skilltrial_cli.output import produced_files
 from skilltrial_cli.output.cases import show_cases
+from skilltrial_cli.output.json_output import print_json
 from skilltrial_cli.output.terminal import note
 from skilltrial_cli.output.trials import show_trial
 from skilltrial_local.evaluation import cases_of
@@ -27,7 +25,7 @@ def show_command(as_json: bool, files: Path | None, full: bool, **given: Any) ->
         produced_files.require_unused(files)
     shown = asyncio.run(find_trial(TrialOptions.of(**given)))
     if as_json:
-        print(json.dumps(shown.model_dump(mode="json"), indent=2))
+        print_json(shown)
     else:
         show_trial(shown, full)
     if shown.is_outdated:
@@ -43,7 +41,7 @@ def _list_cases(options: ReadOptions, as_json: bool) -> int:
     runs = asyncio.run(newest_runs(options))
     results = [own for run in runs for own in cases_of(run)]
     if as_json:
-        print(json.dumps({"cases": to_jsonable_python(results)}, indent=2))
+        print_json({"cases": results})
     else:
         is_graded = any(own.scores for own in results)
         show_cases(results, ["Scores are in points out of 100. --case ID shows a trial."] if is_graded else [])

@@ -1,7 +1,6 @@
 """The `spend` command."""
 
 import asyncio
-import json
 import sys
 from collections.abc import Iterator
 from datetime import date, datetime
@@ -20,6 +19,7 @@ from skilltrial.store.ledger.pages import SECONDS_IN_AN_HOUR, Amounts
 from skilltrial.store.ledger.periods import Days
 from skilltrial.util.wording import counted
 from skilltrial_cli.exit_codes import EXIT_BLOCKED
+from skilltrial_cli.output.json_output import print_json
 from skilltrial_cli.output.layout import plain, show, table_of
 from skilltrial_local.cluster_places import store_location
 from skilltrial_local.options import ClusterOptions
@@ -52,7 +52,7 @@ def spend_command(
     options = ClusterOptions.of(**given)
     bill = asyncio.run(_read(store_location(options, options.store, namespace), namespace, days))
     if as_json:
-        print(json.dumps(_document(bill, dimensions, days), indent=2))
+        print_json(_document(bill, dimensions, days))
     elif as_csv:
         sys.stdout.write(_csv(bill, dimensions, days))
     else:

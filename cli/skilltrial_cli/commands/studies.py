@@ -10,6 +10,7 @@ from skilltrial.util.wording import counted
 from skilltrial_cli.exit_codes import EXIT_BLOCKED, EXIT_FAILED_CHECK
 from skilltrial_cli.interrupts import run_interruptibly
 from skilltrial_cli.output.files import write_output
+from skilltrial_cli.output.json_output import print_json
 from skilltrial_cli.output.layout import plain, show, table_of
 from skilltrial_cli.output.progress import showing_progress
 from skilltrial_cli.output.terminal import note, one_line
@@ -48,7 +49,7 @@ def improve_command(path: Path, output: Path | None, as_json: bool, **given: Any
 
 def _show(study: Study, as_json: bool) -> None:
     if as_json:
-        print(study.model_dump_json(indent=2))
+        print_json(study)
     else:
         _show_page(page_of(study))
 

@@ -1,10 +1,10 @@
 """The `trust` command."""
 
-import json
 from pathlib import Path
 
 from skilltrial.errors import InputError, printable
 from skilltrial.suite.files import PROJECT_FILE
+from skilltrial_cli.output.json_output import print_json
 from skilltrial_cli.output.terminal import one_line
 from skilltrial_local.project import trust
 from skilltrial_local.project.file import find_project_file
@@ -28,7 +28,7 @@ def trust_command(named: Path | None, revoke: bool, as_json: bool) -> int:
             f"To trust just this content in CI, set {trust.DIGEST_VARIABLE}={digest}",
         ]
     if as_json:
-        print(json.dumps({"file": printable(path), "digest": digest, "allowed": allowed}, indent=2))
+        print_json({"file": printable(path), "digest": digest, "allowed": allowed})
     else:
         print("\n".join(map(one_line, lines)))
     return 0

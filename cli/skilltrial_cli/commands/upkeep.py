@@ -1,7 +1,6 @@
 """The `prune`, `backup` and `restore` commands."""
 
 import asyncio
-import json
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -16,6 +15,7 @@ from skilltrial.store import layout, open_store
 from skilltrial.store.copying import Copied, copy_store
 from skilltrial.store.objects import WholeStore
 from skilltrial.util.wording import counted
+from skilltrial_cli.output.json_output import print_json
 from skilltrial_cli.output.layout import plain, show, table_of
 from skilltrial_cli.output.terminal import note
 from skilltrial_local.options import StoreOptions
@@ -28,7 +28,7 @@ def prune_command(older_than: int, keep: int, applies: bool, as_json: bool, **gi
     if as_json:
         runs = [{"skill": run.skill, "plan": run.plan_key, "madeAt": run.made_at.isoformat()} for run in pruning.runs]
         sizes = {"objects": len(pruning.objects), "bytes": size, "keptBytes": pruning.kept_bytes}
-        print(json.dumps({"applied": applies, "runs": runs, "keptRuns": pruning.kept_runs, **sizes}, indent=2))
+        print_json({"applied": applies, "runs": runs, "keptRuns": pruning.kept_runs, **sizes})
         return 0
     gone = f"{counted(len(pruning.runs), 'run')} and {counted(len(pruning.objects), 'object')} ({decimal(size)})"
     staying = f"{counted(pruning.kept_runs, 'run')} ({decimal(pruning.kept_bytes)})"
@@ -76,7 +76,7 @@ def _copy(source: str, target: str, as_json: bool) -> int:
 
     copied = asyncio.run(copy())
     if as_json:
-        print(json.dumps(copied._asdict(), indent=2))
+        print_json(copied._asdict())
     else:
         done = f"{counted(copied.objects, 'object')} ({decimal(copied.bytes)})"
         print(f"Copied {done} to {target}; {counted(copied.unchanged, 'object', 'was')} there already.")

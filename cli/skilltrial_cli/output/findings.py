@@ -5,12 +5,12 @@ from collections import Counter
 from pathlib import Path
 
 import click
-from pydantic_core import to_jsonable_python
 
 from skilltrial.model.findings import SEVERITIES, Finding, Policy, SkillReport
 from skilltrial.reports.sarif import sarif
 from skilltrial_cli.exit_codes import EXIT_BLOCKED, EXIT_FAILED_CHECK
 from skilltrial_cli.output.files import write_output
+from skilltrial_cli.output.json_output import print_json
 from skilltrial_cli.output.terminal import one_line
 
 COLOURS = {"error": "red", "warning": "yellow", "advice": None}
@@ -22,7 +22,7 @@ def show_findings(
     if sarif_file:
         write_output(sarif_file, json.dumps(sarif(reports), indent=1).encode())
     if as_json:
-        print(json.dumps({"skills": to_jsonable_python(reports)}, indent=2))
+        print_json({"skills": reports})
     else:
         _show(reports, with_advice=advice or len(reports) == 1)
     if any(policy.blocks(finding) for skill in reports for finding in skill.findings):

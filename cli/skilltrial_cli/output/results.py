@@ -1,9 +1,6 @@
 """Prints an evaluation, and chooses the exit code."""
 
-import json
 from collections.abc import Iterable
-
-from pydantic_core import to_jsonable_python
 
 from skilltrial.evaluation.gate import GateDecision
 from skilltrial.evaluation.oracle import SoundnessCounts
@@ -13,6 +10,7 @@ from skilltrial.scoring.results import Result, total_cost
 from skilltrial.util.wording import counted
 from skilltrial_cli.exit_codes import EXIT_BAD_INPUT, EXIT_BLOCKED, EXIT_FAILED_CHECK
 from skilltrial_cli.output import cases, display, tasks
+from skilltrial_cli.output.json_output import print_json
 from skilltrial_cli.output.layout import Section, section_lines, short
 from skilltrial_cli.output.terminal import long_note, note
 from skilltrial_local.evaluation import Evaluation, TrialCounts
@@ -30,7 +28,7 @@ def show_evaluation(evaluation: Evaluation, as_json: bool, next_commands: Iterab
         of_tasks = {"suites": evaluation.suites, "soundness": evaluation.soundness}
         optional = of_tasks | {"cases": evaluation.cases if evaluation.is_partial else None}
         present = {name: figures for name, figures in optional.items() if figures}
-        print(json.dumps(to_jsonable_python(document | present), indent=2))
+        print_json(document | present)
         for problem in evaluation.problems:
             if problem.reason not in (Reason.NOTHING_TO_GRADE, Reason.NOT_RUN):
                 long_note(f"error: {problem.message}")
