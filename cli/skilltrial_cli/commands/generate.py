@@ -22,8 +22,9 @@ from skilltrial.suite.dataset_files import find_datasets, likely_datasets
 from skilltrial.suite.documents import read_text
 from skilltrial.suite.files import confine
 from skilltrial.suite.skills import Skill, child_named, distinct_skills, read_skill
+from skilltrial.util.schema import Schema
 from skilltrial.util.wording import counted
-from skilltrial_cli.exit_codes import EXIT_BAD_INPUT, EXIT_BLOCKED
+from skilltrial_cli.errors import exit_code_of
 from skilltrial_cli.output.json_output import print_json
 from skilltrial_cli.output.terminal import note, one_line
 from skilltrial_gateway.service import GatewayService
@@ -40,6 +41,20 @@ class GenerateOptions(SkillOptions, ModelOptions, BudgetOptions):
     as_json: bool
     count: int = DEFAULT_CASE_COUNT
     output: Path | None
+
+
+class GeneratedCases(Schema):
+    """What was written for one skill. It has the fields of `generate --json`."""
+
+    name: str
+    path: str
+    file: str | None = None
+    cases: int = 0
+    problem: str | None = None
+    exit_code: int = 0
+    inputs: str | None = None  # This is the folder of the cases' input files.
+    input_files: int = 0
+    dataset: str | None = None  # The cases are used only if --dataset names this.
 
 
 class Author:
@@ -71,34 +86,38 @@ def generate_command(**given: Any) -> int:
     options = GenerateOptions.of(**given)
     names = options.models[:1] if options.is_from_project("models") else options.models
     folders, models = distinct_skills(options.paths), models_from(options, list(names), [])
-    if len(models) > 1 or (options.output and len(folders) > 1):
-        raise InputError("--model: name one model" if len(models) > 1 else "--output: is for one skill")
+    if len(models) > 1:
+        raise InputError("--model: name one model")
+    if options.output and len(folders) > 1:
+        raise InputError("--output: is for one skill")
     if options.output and options.output.suffix.lower() != ".json":
         raise InputError("--output: must end in .json")
     rows, usage = asyncio.run(_generate_all(options, folders, models))
     if options.as_json:
         print_json({"skills": rows, "tokens": usage.tokens, "costUsd": usage.dollars})
     for row in rows:
-        if row["file"] and not options.as_json:
-            advice = (
-                "Review them before you trust a result." if models else "Fill them in; until then they are not run."
-            )
-            print(one_line(f"{row['name']}: wrote {counted(row['cases'], 'case')} to {row['file']}. {advice}"))
-            if row["inputFiles"]:
-                print(one_line(f"Their {counted(row['inputFiles'], 'input file')} went to {row['inputs']}."))
-            if row["dataset"]:
-                print(f"Use them with --dataset {one_line(shlex.quote(row['dataset']))}.")
-        if row["problem"]:
-            note(f"error: {row['name']}: {row['problem']}")
+        if row.file and not options.as_json:
+            _show_written(row, is_template=not models)
+        if row.problem:
+            note(f"error: {row.name}: {row.problem}")
     if usage.calls and not options.as_json:
         cost = "an unknown amount" if usage.dollars is None else f"${usage.dollars:.4f}"
         print(f"{counted(usage.calls, 'call')} to the model cost {cost}.")
-    return min((code for row in rows if (code := row["exitCode"])), default=0)
+    return min((row.exit_code for row in rows if row.exit_code), default=0)
+
+
+def _show_written(row: GeneratedCases, is_template: bool) -> None:
+    advice = "Fill them in; until then they are not run." if is_template else "Review them before you trust a result."
+    print(one_line(f"{row.name}: wrote {counted(row.cases, 'case')} to {row.file}. {advice}"))
+    if row.input_files:
+        print(one_line(f"Their {counted(row.input_files, 'input file')} went to {row.inputs}."))
+    if row.dataset:
+        print(f"Use them with --dataset {one_line(shlex.quote(row.dataset))}.")
 
 
 async def _generate_all(
     options: GenerateOptions, folders: list[tuple[Path, Path]], models: dict[str, Model]
-) -> tuple[list[dict[str, Any]], Usage]:
+) -> tuple[list[GeneratedCases], Usage]:
     async with _author(models, options.max_cost) as author:
         rows = await asyncio.gather(*(_generate(options, folder, root.resolve(), author) for folder, root in folders))
         return rows, author.usage if author else NO_USAGE
@@ -116,14 +135,12 @@ async def _author(models: dict[str, Model], cap: float | None) -> AsyncIterator[
             await gateway.shut_down()
 
 
-async def _generate(options: GenerateOptions, folder: Path, root: Path, author: Author | None) -> dict[str, Any]:
-    row: dict[str, Any] = {"name": printable(folder.name), "path": printable(folder), "file": None, "cases": 0}
-    details: dict[str, Any] = {"inputs": None, "inputFiles": 0, "dataset": None}
+async def _generate(options: GenerateOptions, folder: Path, root: Path, author: Author | None) -> GeneratedCases:
+    row = GeneratedCases(name=printable(folder.name), path=printable(folder))
     try:
         skill, evals = read_skill(folder, root), child_named(folder, "evals") or folder / "evals"
         confine(evals, root)
-        has_dataset = find_datasets(folder.resolve(), Path(root.anchor), [])[0]  # also in an evals folder above
-        has_dataset = has_dataset or likely_datasets(skill, folder.resolve(), root.resolve(), depth=2)
+        has_dataset = _has_dataset(skill, folder.resolve(), root)
         target = options.output or evals / ("generated.json" if has_dataset else "evals.json")
         # It is not evals/files, because other cases get all of that folder unless they name their own files.
         inputs = target.with_name(f"{target.stem.replace('evals', 'case')}-inputs")
@@ -133,23 +150,32 @@ async def _generate(options: GenerateOptions, folder: Path, root: Path, author: 
         guides = filter(None, (child_named(evals, "EVAL.md"), child_named(folder, "EVAL.md")))
         guide = next((read_text(confine(path, root)) for path in guides), "")
         drafts, fault = drafting.template(options.count), None
-        if guide and not author:
-            note(f"{skill.name}: EVAL.md guides only a --model; the template does not follow it")
         if author:
             drafts, fault = await author.draft(printable(folder), skill, guide, options.count)
+        elif guide:
+            note(f"{skill.name}: EVAL.md guides only a --model; the template does not follow it")
         if drafts:
             document, files = drafting.dataset(skill, drafts, author.name if author else "template", inputs.name)
-            files[target.name] = (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode(errors="replace")
-            _create(target.parent, files)
-            row |= {"name": skill.name, "file": printable(target), "cases": len(drafts)}
-            details |= {"inputs": printable(inputs), "inputFiles": len(files) - 1} if len(files) > 1 else {}
-            details["dataset"] = None if target == evals / "evals.json" else printable(options.output or target.name)
+            dataset = (json.dumps(document, indent=2, ensure_ascii=False) + "\n").encode(errors="replace")
+            _create(target.parent, files | {target.name: dataset})
+            row = row.with_changes(
+                name=skill.name,
+                file=printable(target),
+                cases=len(drafts),
+                inputs=printable(inputs) if files else None,
+                input_files=len(files),
+                dataset=None if target == evals / "evals.json" else printable(options.output or target.name),
+            )
         if fault:
             raise Blocked(f"the model gave {counted(len(drafts), 'fit case')} of {options.count}: {fault}")
     except (InputError, Blocked) as error:
-        code = EXIT_BLOCKED if isinstance(error, Blocked) else EXIT_BAD_INPUT
-        return row | {"problem": printable(error), "exitCode": code} | details
-    return row | {"problem": None, "exitCode": 0} | details
+        return row.with_changes(problem=printable(error), exit_code=exit_code_of(error))
+    return row
+
+
+def _has_dataset(skill: Skill, folder: Path, root: Path) -> bool:
+    """One in an evals folder above the skill counts too."""
+    return bool(find_datasets(folder, Path(root.anchor), [])[0] or likely_datasets(skill, folder, root, depth=2))
 
 
 def _create(folder: Path, files: dict[str, bytes]) -> None:
