@@ -43,8 +43,6 @@ class CommandWithHeadings(click.Command):
 
 
 class GroupWithHeadings(click.Group):
-    command_class = CommandWithHeadings
-
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         def row(name: str) -> tuple[str, str]:
             return name, self.commands[name].get_short_help_str(limit=200)
