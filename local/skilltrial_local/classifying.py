@@ -17,6 +17,7 @@ from skilltrial.util.batches import in_batches
 from skilltrial.util.schema import fingerprint
 from skilltrial.util.wording import counted
 from skilltrial_gateway.service import GatewayService
+from skilltrial_local.evaluation import CAP_ADVICE
 from skilltrial_local.events import Note, OnEvent
 from skilltrial_local.options import EngineOptions
 
@@ -70,7 +71,7 @@ class CommandClassifier:
             try:
                 plan = await self._classifier.classified(request.plan, budgets)
             except Refusal as refusal:
-                advice = "; raise --max-cost and run again to go on" if refusal.reason is Reason.CAPPED else ""
+                advice = CAP_ADVICE if refusal.reason is Reason.CAPPED else ""
                 problem = Problem(reason=refusal.reason, message=f"{refusal}{advice}")
                 if refusal.reason is Reason.STOPPED:
                     self._failures.append(problem)

@@ -10,7 +10,7 @@ from skilltrial.evaluation.selection import Selector
 from skilltrial.store.index import RunEntry
 from skilltrial_local.histories import every_run, runs_named
 from skilltrial_local.options import ReadOptions
-from skilltrial_local.run_refs import is_folder_of_skills, open_finder, select
+from skilltrial_local.run_refs import NO_SUCH_RUN, is_folder_of_skills, open_finder, select
 
 CHOICES_SHOWN = 4
 
@@ -74,7 +74,7 @@ def _only(name: str, runs: list[RunResults]) -> RunResults:
     for run in runs:
         choices.setdefault((run.ref.trials.folder, run.agents[0]), run)
     if not choices:
-        raise InputError("--agent, --model: no such run is among those named")
+        raise InputError(NO_SUCH_RUN)
     if len(choices) > 1:
         names = [f"{run.ref.plan.skill.name} with {agent_label(run.agents[0])}" for run in choices.values()]
         listed = "; ".join(names[:CHOICES_SHOWN])

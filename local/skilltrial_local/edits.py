@@ -53,7 +53,8 @@ class Edits:
 
     def _files(self) -> Iterator[Path]:
         for place in self._places:
-            yield from [] if place.is_dir() else [place]
+            if not place.is_dir():
+                yield place
             for folder, folders, names in os.walk(place):
                 folders[:] = [name for name in folders if name not in SKIPPED and Path(folder, name) != self._store]
                 yield from (Path(folder, name) for name in names if not name.endswith(EDITORS_SUFFIXES))

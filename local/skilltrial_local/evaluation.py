@@ -22,6 +22,7 @@ from skilltrial.suite.task_folders import is_task
 from skilltrial.util.schema import Documented, fingerprint
 
 __all__ = [
+    "CAP_ADVICE",
     "CasesOfResult",
     "Evaluation",
     "TrialCounts",
@@ -32,6 +33,7 @@ __all__ = [
     "unrun_task",
     "with_cap_advice",
 ]
+CAP_ADVICE = "; raise --max-cost and run again to go on"
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ def unrun_task(skill: SkillInput, agents: Sequence[Agent | None]) -> list[Result
 def with_cap_advice(run: RunResults, held_usd: float) -> RunResults:
     if run.problem is None or run.problem.reason is not Reason.CAPPED:
         return run
-    message = f"{run.problem.message}; raise --max-cost and run again to go on"
+    message = run.problem.message + CAP_ADVICE
     if held_usd:
         message += f". ${held_usd:,.4f} of the cap is held for calls that never settled: --release-held frees it"
     return replace(run, problem=run.problem.with_changes(message=message))

@@ -20,6 +20,8 @@ from skilltrial_local.discovery import LocalSource
 from skilltrial_local.evaluation import Evaluation, annotated, cases_of, evaluation_of, not_run
 from skilltrial_local.options import ReadOptions
 
+NO_SUCH_RUN = "--agent, --model: no such run is among those named"
+
 
 async def open_finder(options: ReadOptions) -> RunFinder:
     """A place that a status gives names its store too."""
@@ -40,7 +42,7 @@ async def select(finder: RunFinder, options: ReadOptions) -> Selection:
         is_folder = is_folder_of_skills(finder, name)
         selection += await _of_folder(finder, Path(name), options) if is_folder else await named_runs(finder, name)
     if not selection.runs:
-        raise InputError("--agent, --model: no such run is among those named")
+        raise InputError(NO_SUCH_RUN)
     selection.runs.sort(key=lambda run: run.ref.plan.skill.name)
     return selection
 
@@ -106,11 +108,14 @@ async def _of_folder(finder: RunFinder, path: Path, options: ReadOptions) -> Sel
     runs, unmeasured, stale, has_any = [], [], [], False
     for skill in LocalSource((path,), options.datasets, options.store).skills():
         if (suite := skill.suite) is None:
-            unmeasured += (unrun := await finder.unrun_tasks([], skill.name))
-            stale += [] if unrun else [skill.name]
+            unrun = await finder.unrun_tasks([], skill.name)
+            unmeasured += unrun
+            if not unrun:
+                stale.append(skill.name)
             continue
         own, is_current = await finder.of_suite(suite)
-        unmeasured += (unrun := await finder.unrun_tasks(own, skill.name))
+        unrun = await finder.unrun_tasks(own, skill.name)
+        unmeasured += unrun
         if options.no_regression and own:
             is_current &= own[0].ref.plan.blessed == suite.blessed
         if not is_current and (own or (suite.can_run and not unrun)):

@@ -73,9 +73,9 @@ async def prepare(options: EvaluateOptions, models: Mapping[str, Model], on_even
     design = await pinned_design(options, models)
     source = await in_thread(LocalSource, options.paths, options.datasets, options.store)
     skills = await in_thread(plan_skills, options, source, design)
-    skills = await in_thread(
-        with_commits, await chosen_parts(skills, options, on_event) if options.is_partial else skills
-    )
+    if options.is_partial:
+        skills = await chosen_parts(skills, options, on_event)
+    skills = await in_thread(with_commits, skills)
     for note in retirements(models):
         on_event(Note(note))
     planned, programs = design, dict[str, Program]()
@@ -135,8 +135,10 @@ async def regrade(options: EngineOptions, on_event: OnEvent) -> Evaluation:
         if suite := skill.suite:
             for old, agents in await runs_for(store, history_of(skill, source, histories), suite):
                 plan = plan_regrade(old, agents, suite, dataset_names(source, skill), judges, servers, conditions)
-                plan = plan.with_changes(design=plan.design.with_changes(synthetic=True)) if options.synthetic else plan
-                plan = plan.with_changes(design=plan.design.with_changes(grader_hosts=options.grader_hosts))
+                synthetic = plan.design.synthetic or options.synthetic
+                plan = plan.with_changes(
+                    design=plan.design.with_changes(synthetic=synthetic, grader_hosts=options.grader_hosts)
+                )
                 ready = await _ready_to_regrade(await provided(replace(skill, plan=plan), installer), options, on_event)
                 if ready.plan is None:
                     refused = ready

@@ -22,7 +22,7 @@ from skilltrial.util.schema import Documented
 from skilltrial_local.discovery import LocalSource
 from skilltrial_local.histories import runs_named
 from skilltrial_local.options import ReadOptions, TrialOptions
-from skilltrial_local.run_refs import open_finder
+from skilltrial_local.run_refs import NO_SUCH_RUN, open_finder
 
 
 class StoredTrial(Documented):
@@ -52,8 +52,10 @@ async def find_trial(options: TrialOptions) -> StoredTrial:
     trial, plan = _most_telling(run, trials), run.ref.plan
     pair = next((pair for _, graded, pair in run.trials() if graded == trial and trial.arm == "with"), None)
     shortfall, why = shortfall_of(pair, plan.pass_threshold) if pair else None, None
-    if shortfall:  # A prompt as the detail would only repeat the trial's own.
-        why = CAUSE_WORDS[shortfall.cause] + (f": {shortfall.detail}" * (shortfall.detail != trial.cell.case.prompt))
+    if shortfall:
+        why = CAUSE_WORDS[shortfall.cause]
+        if shortfall.detail != trial.cell.case.prompt:  # The trial shows its prompt already.
+            why += f": {shortfall.detail}"
     return StoredTrial(
         run=run.ref.id,
         skill=plan.skill.name,
@@ -89,7 +91,7 @@ async def _history(options: ReadOptions) -> tuple[Store, Selector, list[RunEntry
     selector = Selector(finder.store, options.agents, options.models)
     entries = [entry for entry in await runs_named(finder, options.runs[0], options) if selector.agents_of([entry])]
     if not entries:
-        raise InputError("--agent, --model: no such run is among those named")
+        raise InputError(NO_SUCH_RUN)
     return finder.store, selector, entries
 
 

@@ -34,7 +34,9 @@ def build_command(as_json: bool, **given: Any) -> int:
     else:
         print("\n".join(one_line(line) for skill in skills for line in _lines(skill)) or "No skill needs an image.")
     reasons = {skill.reason for skill in skills}
-    return EXIT_BAD_INPUT if Reason.INVALID_INPUT in reasons else EXIT_BLOCKED if Reason.NOT_BUILT in reasons else 0
+    if Reason.INVALID_INPUT in reasons:
+        return EXIT_BAD_INPUT
+    return EXIT_BLOCKED if Reason.NOT_BUILT in reasons else 0
 
 
 def _lines(skill: BuiltSkill) -> list[str]:

@@ -18,7 +18,8 @@ from skilltrial_local.stored_trials import StoredTrial, find_trial, newest_runs
 
 def show_command(as_json: bool, files: Path | None, full: bool, **given: Any) -> int:
     if given["case"] is None:
-        if any([*(given.pop(name) for name in ("case", "arm", "attempt")), files]):
+        _, arm, attempt = given.pop("case"), given.pop("arm"), given.pop("attempt")
+        if arm or attempt or files:
             raise InputError("--arm, --attempt and --files are about one trial: name its --case")
         return _list_cases(ReadOptions.of(**given), as_json)
     if files:

@@ -109,13 +109,16 @@ def _evaluation(
     """Both are by the path of a skill."""
     results, outcomes, notes = [], [], []
     for path, status in statuses.items():
-        outcomes.append(outcome := status.outcome(name := path.rpartition("/")[2]))
+        name = path.rpartition("/")[2]
+        outcomes.append(outcome := status.outcome(name))
         causes = [outcome.problem.message] if outcome.problem else []
         for result in status.results or [not_run(name, None, [])]:
             results.append(result.with_changes(problems=[*status.problems, *result.problems, *causes]))
-        notes += [f"{name}: {describe(status.changes)}"] if status.changes else []
+        if status.changes:
+            notes.append(f"{name}: {describe(status.changes)}")
     for path, error in unreadable.items():
-        results.append(not_run(name := path.rpartition("/")[2], None, [error]))
+        name = path.rpartition("/")[2]
+        results.append(not_run(name, None, [error]))
         outcomes.append(SkillOutcome(name, problem=Problem(reason=Reason.INVALID_INPUT, message=error)))
     counts = [status.trials for status in statuses.values()]
     ran = sum(trials.graded - trials.stored + trials.lost for trials in counts)
@@ -202,8 +205,10 @@ class SubmittedResource:
             if is_current and status.phase in AT_REST:
                 return dict(resource["status"])
             message = status.message if is_current else "waiting for the operator"
-            if shown != (shown := " ".join(filter(None, (status.phase, status.summary.progress, message)))):
-                terminal.note(shown)
+            line = " ".join(filter(None, (status.phase, status.summary.progress, message)))
+            if line != shown:
+                terminal.note(line)
+                shown = line
             time.sleep(POLL_SECONDS)
 
     def statuses(self, own: Json) -> dict[str, EvaluationStatus]:

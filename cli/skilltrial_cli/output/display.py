@@ -52,7 +52,7 @@ def show_results(results: "list[Result]", ranking: list[Ranked], has_suite: bool
         entry, verdict = ranked.get(ranking_key(result)), result.verdict or "unfinished"
         table.add_row(
             plain(result.skill),
-            plain(short(result.agent) + (f" on {result.model}" if several_models and result.model else "")),
+            plain(agent_label(result, AGENT_CHARACTERS) if several_models else short(result.agent)),
             Text(verdict + ("*" if entry and entry.confirmed else ""), VERDICT_STYLES.get(verdict, "")),
             plain(str(result.lift)),
             *map(points, (result.score.with_, result.score.without)),

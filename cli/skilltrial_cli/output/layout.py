@@ -49,7 +49,8 @@ def _rows(table: Table) -> Iterator[Text]:
     for row, text in zip(table.rows, rows, strict=True):
         text.rstrip()  # Spaces at its end could make it wrap.
         yield text
-        yield from [Text()] * row.end_section
+        if row.end_section:
+            yield Text()
 
 
 def _aligned(column: Column) -> list[Text]:

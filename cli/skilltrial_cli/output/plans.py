@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rich.table import Table
 
+from skilltrial.evaluation.labels import agent_label
 from skilltrial.model.agents import descriptor_of
 from skilltrial.model.specs import Agent
 from skilltrial.reports.figures import dollars, points
@@ -12,7 +13,7 @@ from skilltrial.scoring.results import total_cost
 from skilltrial.scoring.statistics import smallest_detectable_lift
 from skilltrial.suite.task_folders import is_task
 from skilltrial.util.wording import counted
-from skilltrial_cli.output.layout import common_lines, common_notes, plain, short, show, table_of
+from skilltrial_cli.output.layout import AGENT_CHARACTERS, common_lines, common_notes, plain, show, table_of
 from skilltrial_cli.output.terminal import indented
 from skilltrial_local.planning import PlannedSkill
 
@@ -25,7 +26,7 @@ DETECTS = "Detects: the least lift, in points, that shows four times in five."
 def show_plan(skills: list[PlannedSkill], agents: list[Agent], judges: list[str], with_checks: bool) -> None:
     noun = "task" if all(is_task(Path(skill.path)) for skill in skills) else "skill"
     real_agents = sum(not descriptor_of(agent.name).runs_solution for agent in agents)
-    named = ", ".join(short(agent.name) + (f" on {agent.model}" if agent.model else "") for agent in agents)
+    named = ", ".join(agent_label(agent, AGENT_CHARACTERS) for agent in agents)
     forecast = [
         f"Forecast: the trials that are not stored, at what like ones have cost, if no {noun} stops early.",
         "It is unknown until some have run, or without a price. Worst case: every trial at all its limits.",
@@ -72,10 +73,12 @@ def _notes(skills: list[PlannedSkill], noun: str, with_checks: bool) -> Iterator
     """What many have in common comes first. What will not run comes last, where it is seen."""
     common = common_notes((skill.name, skill.problems) for skill in skills)
     yield from common_lines(common, noun)
-    yield from [""] if common else ()
+    if common:
+        yield ""
     for skill in sorted(skills, key=lambda skill: skill.reason is not None):
         for problem in skill.problems:
-            yield from indented(f"{skill.name}: {problem}", margin="") if problem not in common else ()
+            if problem not in common:
+                yield from indented(f"{skill.name}: {problem}", margin="")
         for check in skill.checks if with_checks else ():
             yield f"{skill.name}: {check.case}: {CLASS_WORDS[check.usage]:7} {check.text}"
     if len(skills) > 1 and (idle := sum(skill.reason is not None for skill in skills)):

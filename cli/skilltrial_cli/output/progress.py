@@ -49,8 +49,10 @@ def showing_steps(labels: steps.TrialLabels) -> Iterator[OnEvent]:
             note(steps.finished_line(event, labels))
         elif isinstance(event, Note):
             note(event.message)
-        elif waiting != (waiting := event.waiting) and waiting:
-            note(f"Waiting: {waiting}")
+        else:
+            if event.waiting and event.waiting != waiting:
+                note(f"Waiting: {event.waiting}")
+            waiting = event.waiting
 
     yield show
 

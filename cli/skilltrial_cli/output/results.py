@@ -77,9 +77,11 @@ def _show_partial(evaluation: Evaluation) -> None:
 
 
 def show_gate(decision: GateDecision | None) -> None:
-    for failure in decision.failures if decision else ():
+    if decision is None:
+        return
+    for failure in decision.failures:
         note(f"gate failed: {failure}")
-    for gap in decision.gaps[:GAPS_SHOWN] if decision else ():
+    for gap in decision.gaps[:GAPS_SHOWN]:
         note(f"error: the gate cannot be decided: {gap}")
 
 

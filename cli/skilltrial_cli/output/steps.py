@@ -27,7 +27,9 @@ class TrialLabels(NamedTuple):
     def of(self, event: AgentStep | TrialFinished) -> str:
         agent = agent_label(Agent.model_construct(name=event.agent, model=event.model), AGENT_CHARACTERS)
         arm = names_of_arms(event.agent == "oracle", self.has_baseline)["with" if event.arm == "with" else "without"]
-        whose = [*[event.skill] * self.has_several_skills, *[agent] * self.has_several_agents]
+        whose = [event.skill] if self.has_several_skills else []
+        if self.has_several_agents:
+            whose.append(agent)
         return f"[{', '.join([*whose, f'{event.case} #{event.attempt}', arm.lower()])}]"
 
 
