@@ -24,6 +24,7 @@ from skilltrial.store import layout
 from skilltrial.store.leases import leased
 from skilltrial.util.batches import in_batches
 from skilltrial.util.schema import fingerprint
+from skilltrial.util.wording import counted
 from skilltrial_local.classifying import CommandClassifier
 from skilltrial_local.events import Note, OnEvent
 from skilltrial_local.local_runs import LocalRuns
@@ -34,7 +35,7 @@ from skilltrial_local.services import Services, services_for
 WAITING = Note("Another command is measuring the same skills on this store. Waiting for its trials.")
 SKILLS_AT_ONCE = 32  # Their records share the flushes to the disk.
 ADOPTED = (
-    "were stored by an earlier release, which did not record mounts, the values of variables, or a server that the"
+    "stored by an earlier release, which did not record mounts, the values of variables, or a server that the"
     " environment names. If one of those has changed, ask for --fresh trials."
 )
 
@@ -98,7 +99,7 @@ async def _start(store: Store, requests: list[RunRequest], on_event: OnEvent) ->
         if run.changes:
             on_event(Note(f"{run.stored.ref.plan.skill.name}: {describe(run.changes)}"))
     if adopted := sum(run.adopted for run in started):
-        on_event(Note(f"{adopted:,} trials {ADOPTED}"))
+        on_event(Note(f"{counted(adopted, 'trial', 'was')} {ADOPTED}"))
     return started
 
 

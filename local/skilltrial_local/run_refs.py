@@ -37,10 +37,11 @@ def _store_named_by(name: str) -> str | None:
 
 async def select(finder: RunFinder, options: ReadOptions) -> Selection:
     """The runs that the options name, or else those that stand for every skill, by the skills' names."""
-    selection = Selection() if options.runs else await finder.everything()
+    parts = [] if options.runs else [await finder.everything()]
     for name in options.runs:
         is_folder = is_folder_of_skills(finder, name)
-        selection += await _of_folder(finder, Path(name), options) if is_folder else await named_runs(finder, name)
+        parts.append(await _of_folder(finder, Path(name), options) if is_folder else await named_runs(finder, name))
+    selection = Selection.joined(parts)
     if not selection.runs:
         raise InputError(NO_SUCH_RUN)
     selection.runs.sort(key=lambda run: run.ref.plan.skill.name)

@@ -87,15 +87,18 @@ class GatewayConnection:
                 time.sleep(0.25)
 
 
+def copy_stream(source: socket.socket, target: socket.socket) -> None:
+    """The target learns of the source's end, however that came."""
+    with contextlib.suppress(OSError):
+        while data := source.recv(2**16):
+            target.sendall(data)
+    with contextlib.suppress(OSError):
+        target.shutdown(socket.SHUT_WR)
+
+
 def forward_from_loopback(socket_path: str) -> str:
     """Serve a Unix socket on a port, for a sandbox with no network. Agents know only URLs."""
     listener = socket.create_server(("127.0.0.1", 0))
-
-    def copy(source: socket.socket, target: socket.socket) -> None:
-        with contextlib.suppress(OSError):
-            while data := source.recv(2**16):
-                target.sendall(data)
-            target.shutdown(socket.SHUT_WR)
 
     def accept() -> None:
         while True:
@@ -103,7 +106,7 @@ def forward_from_loopback(socket_path: str) -> str:
             near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             far.connect(socket_path)
             for ends in ((near, far), (far, near)):
-                threading.Thread(target=copy, args=ends, daemon=True).start()
+                threading.Thread(target=copy_stream, args=ends, daemon=True).start()
 
     threading.Thread(target=accept, daemon=True).start()
     return f"http://127.0.0.1:{listener.getsockname()[1]}"

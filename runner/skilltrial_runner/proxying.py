@@ -8,7 +8,7 @@ import socket
 import threading
 from pathlib import Path
 
-from skilltrial_runner.gateway import GatewayConnection
+from skilltrial_runner.gateway import GatewayConnection, copy_stream
 from skilltrial_runner.trial import CannotStart
 
 LOOPBACK_GRANT = re.compile(r"(?:localhost|(127(?:\.\d+){3})|\[(::1)\]):(\d+)")
@@ -80,15 +80,7 @@ def _tunnel(near: socket.socket, gateway: GatewayConnection, grant: str) -> None
         while not head.endswith(b"\r\n\r\n") and (byte := far.recv(1)):  # What follows is the server's.
             head += byte
         if head.split()[1:2] == [b"200"]:
-            sending = threading.Thread(target=_copy, args=(near, far), daemon=True)
+            sending = threading.Thread(target=copy_stream, args=(near, far), daemon=True)
             sending.start()
-            _copy(far, near)
+            copy_stream(far, near)
             sending.join()
-
-
-def _copy(source: socket.socket, target: socket.socket) -> None:
-    with contextlib.suppress(OSError):
-        while data := source.recv(2**16):
-            target.sendall(data)
-    with contextlib.suppress(OSError):
-        target.shutdown(socket.SHUT_WR)

@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib.util
-import json
 import sys
 import tempfile
 import uuid
@@ -17,6 +16,7 @@ from skilltrial.store import open_store
 from skilltrial_cli.cluster.diagnosing import examine_records, examine_release
 from skilltrial_cli.exit_codes import EXIT_FAILED_CHECK
 from skilltrial_cli.output import terminal
+from skilltrial_cli.output.json_output import print_json
 from skilltrial_local.defaults import EMBEDDED
 from skilltrial_local.diagnosing import Diagnosis, diagnose
 from skilltrial_local.events import Event, Note
@@ -47,7 +47,7 @@ def doctor_command(**given: Any) -> int:
         if not options.as_json:
             print(f"{finding.status:<5} {finding.name:<12} {terminal.one_line(finding.message)}", flush=True)
     if options.as_json:
-        print(json.dumps({"checks": [finding._asdict() for finding in findings]}, indent=2))
+        print_json({"checks": [finding._asdict() for finding in findings]})
     return EXIT_FAILED_CHECK if any(finding.status == "fail" for finding in findings) else 0
 
 

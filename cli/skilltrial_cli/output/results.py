@@ -67,7 +67,7 @@ def _show_partial(evaluation: Evaluation) -> None:
         return
     cost = total_cost(result.cost_usd for result in results)
     lines = [
-        "Scores are in points out of 100." + ("" if cost is None else f" These trials cost {dollars(cost)}."),
+        "Scores are in points out of 100." + ("" if cost is None else f" This result cost {dollars(cost)}."),
         PARTIAL,
     ]
     lines += [display.SYNTHETIC] if any(result.synthetic for result in results) else []

@@ -1,7 +1,5 @@
 """Names what has changed since a skill's last run, and so why its trials are run or graded again."""
 
-import hashlib
-import io
 import tarfile
 from collections.abc import Iterator, Mapping
 
@@ -12,6 +10,7 @@ from skilltrial.model.plan import Plan
 from skilltrial.model.specs import Agent
 from skilltrial.ports import Store
 from skilltrial.store import layout
+from skilltrial.suite.files import Tree
 from skilltrial.util.wording import first_of
 
 NAMES_SHOWN = 8
@@ -88,13 +87,6 @@ async def _listing(store: Store, digest: str | None) -> dict[str, object] | None
         return {}
     data = await store.read(layout.archive_key(digest)) or b""
     try:
-        with tarfile.open(fileobj=io.BytesIO(data), mode="r:", encoding="utf-8") as archive:
-            return {
-                member.name: (
-                    hashlib.sha256(data[member.offset_data : member.offset_data + member.size]).digest(),
-                    member.mode,
-                )
-                for member in archive
-            }
+        return dict(Tree.of_archive(data).files)
     except tarfile.TarError:
         return None

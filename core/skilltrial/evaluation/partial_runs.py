@@ -28,8 +28,6 @@ from skilltrial.store.index import RunEntry, RunRef, add_to_index, read_index
 from skilltrial.store.records import write_archives, write_record
 from skilltrial.suite.contents import some_of
 
-PARTIAL_INDEX = layout.PARTIAL_INDEX
-
 
 class PartialEntry(RunEntry):
     """Its type tells a partial run from a full one in a history that has both."""
@@ -37,7 +35,7 @@ class PartialEntry(RunEntry):
 
 async def partial_runs(store: Store, skill_name: str | None = None) -> list[RunEntry]:
     """Those of all skills, or of all that have this name. The newest comes first."""
-    folder = PARTIAL_INDEX if skill_name is None else layout.partial_index_folder(skill_name)
+    folder = layout.PARTIAL_INDEX if skill_name is None else layout.partial_index_folder(skill_name)
     entries = await read_index(store, folder, PartialEntry)
     return history.merged([entry for entry in entries if skill_name in (None, entry.skill)])
 

@@ -27,7 +27,6 @@ from skilltrial.util.wording import counted
 
 MAX_TRIALS = 1_000_000
 DEFAULT_ATTEMPTS = 3
-DEFAULT_TIMEOUT_SECONDS = DEFAULT_TRIAL_SECONDS  # The gateway knows a default limit only by its value.
 
 
 class Provenance(NamedTuple):
@@ -48,7 +47,7 @@ def make_plan(suite: Suite, design: Design, source: Provenance, datasets: list[s
         for part in baseline.parts:
             suite.require_packages_of(part)
     obstacles = list(_obstacles(suite, design))
-    usual_seconds = math.ceil(DEFAULT_TIMEOUT_SECONDS * settings.timeout_multiplier)
+    usual_seconds = math.ceil(DEFAULT_TRIAL_SECONDS * settings.timeout_multiplier)
     cases = [
         case.with_changes(timeout_seconds=design.limits.timeout_seconds or case.timeout_seconds or usual_seconds)
         for case in ([] if obstacles else cases_by_rules(suite))

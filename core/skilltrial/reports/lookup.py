@@ -28,9 +28,13 @@ class Selection:
     unmeasured: list[SkillOutcome] = field(default_factory=list)  # These skills or tasks have no run.
     missing: list[str] = field(default_factory=list)
 
-    def __add__(self, other: "Selection") -> "Selection":
-        runs = regrouped([*self.runs, *other.runs])
-        return Selection(runs, [*self.unmeasured, *other.unmeasured], [*self.missing, *other.missing])
+    @classmethod
+    def joined(cls, parts: Sequence["Selection"]) -> "Selection":
+        return cls(
+            regrouped([run for part in parts for run in part.runs]),
+            [skill for part in parts for skill in part.unmeasured],
+            [gap for part in parts for gap in part.missing],
+        )
 
 
 class RunFinder:
@@ -55,7 +59,7 @@ class RunFinder:
 
     async def everything(self) -> Selection:
         selection = await self._standing(await self.entries())
-        return selection + Selection(unmeasured=await self.unrun_tasks(selection.runs))
+        return Selection.joined([selection, Selection(unmeasured=await self.unrun_tasks(selection.runs))])
 
     async def unrun_tasks(self, runs: Sequence[RunResults], name: str | None = None) -> list[SkillOutcome]:
         """The tasks, or the one of this name, that could not be run for an agent that has none of these runs."""

@@ -48,7 +48,11 @@ def install(agent: str, version: str | None = None) -> None:
             wanted = node_programs.unpack(next(Path(partial).glob("*.tgz")), new, package, package.script)
         if wanted:
             _npm(package, "install", "--prefix", str(new), "--no-audit", "--no-fund", *wanted)
-        new.rename(folder)
+        try:
+            new.rename(folder)
+        except OSError:
+            if not folder.exists():  # Another command may have installed it meanwhile.
+                raise
 
 
 def _npm(package: CliPackage, *arguments: str) -> None:

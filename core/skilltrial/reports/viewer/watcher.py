@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from skilltrial.checks.redaction import redacted
 from skilltrial.errors import Blocked
 from skilltrial.evaluation import format_v1, history
-from skilltrial.evaluation.partial_runs import PARTIAL_INDEX, PartialEntry
+from skilltrial.evaluation.partial_runs import PartialEntry
 from skilltrial.evaluation.selection import Selector
 from skilltrial.evaluation.states import RunState
 from skilltrial.ports import Store
@@ -72,7 +72,7 @@ class StoreWatcher:
 
     async def poll(self) -> None:
         """Finds the new runs, and the skills whose records have changed."""
-        folders = (layout.INDEX, PARTIAL_INDEX, layout.UNRUN_TASKS)
+        folders = (layout.INDEX, layout.PARTIAL_INDEX, layout.UNRUN_TASKS)
         if (listed := await asyncio.gather(*map(self._store.keys, folders))) != self._listed:
             await self._read_index(listed[0], listed[1])
             self._listed = listed

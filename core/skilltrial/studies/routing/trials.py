@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from skilltrial.errors import InputError
-from skilltrial.evaluation.planning import DEFAULT_TIMEOUT_SECONDS, MAX_TRIALS, Provenance
+from skilltrial.evaluation.planning import MAX_TRIALS, Provenance
 from skilltrial.model.agents import AGENTS, kind_name
 from skilltrial.model.cases import Environment, PinnedSkill
 from skilltrial.model.design import Design
+from skilltrial.model.limits import DEFAULT_TRIAL_SECONDS
 from skilltrial.model.plan import Plan
 from skilltrial.model.records import Choice
 from skilltrial.model.studies import StudyStep
@@ -64,7 +65,7 @@ def routing_plan(design: Design, source: Provenance, setting: Setting, calls: in
         for skill in setting.skills
     ]
     catalog = PinnedSkill(name=CATALOG, description="", digest=tree.digest, members=members, shared_digest=tree.digest)
-    seconds = design.limits.timeout_seconds or DEFAULT_TIMEOUT_SECONDS
+    seconds = design.limits.timeout_seconds or DEFAULT_TRIAL_SECONDS
     plan = Plan(
         key_version=2,
         skill=catalog,

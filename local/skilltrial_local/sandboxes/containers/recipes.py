@@ -12,6 +12,7 @@ from pathlib import Path
 from skilltrial.model import packages
 from skilltrial.model.agents import CLI_PACKAGES
 from skilltrial.util.schema import fingerprint
+from skilltrial_local.sandboxes.containers.build_network import PRIVATE_KEY
 from skilltrial_local.sandboxes.containers.building import Image, Recipe
 
 DEFAULT_IMAGE, NODE_IMAGE = packages.DEFAULT_IMAGE, packages.NODE_IMAGE
@@ -63,7 +64,7 @@ def with_users_network(recipe: Recipe) -> Recipe:
         registry = subprocess.run(asked, capture_output=True, text=True, check=False).stdout.strip()
     certificates = b""
     with contextlib.suppress(KeyError, OSError):
-        certificates = Path(os.environ["NODE_EXTRA_CA_CERTS"]).read_bytes()
+        certificates = PRIVATE_KEY.sub(b"", Path(os.environ["NODE_EXTRA_CA_CERTS"]).read_bytes())
     arguments |= {"npm_config_registry": registry} if registry else {}
     unnamed = {**recipe.unnamed_files, "certificates.pem": certificates}
     return recipe._replace(network_arguments=arguments, unnamed_files=unnamed)
