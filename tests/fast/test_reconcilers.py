@@ -15,6 +15,7 @@ from skilltrial.evaluation import designs, starting
 from skilltrial.grading import grader
 from skilltrial.model import keys_v1
 from skilltrial.suite import read_suite
+from skilltrial_operator.kube.fence import Fence
 from skilltrial_operator.reconciling import reconciler
 
 BUILTIN = [{"name": "builtin", "model": "scripted"}]
@@ -205,6 +206,23 @@ async def test_a_reconciler_that_fails_unexpectedly_is_logged_and_started_again(
         assert condition(await cluster.at_rest("demo"), "GatePassed")["status"] == "True"
     assert "reconciling failed, and starts again" in caplog.text
     assert "ZeroDivisionError" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["evaluate", "sweep"])
+async def test_a_lapse_of_the_lease_is_not_reported_once_it_is_over(cluster, kind):
+    calls = []
+
+    async def fenced_and_then_slow(model):
+        calls.append(model)
+        if len(calls) == 1:
+            Fence().require_open()
+        await asyncio.Event().wait()
+
+    cluster.gateway.server = fenced_and_then_slow
+    async with cluster.operator():
+        await getattr(cluster, kind)("demo")
+        await until(lambda: len(calls) == 2)
+        assert cluster.status("demo").get("message") is None
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Several replicas of the gateway behind the operator's client: routing, drains, kills and shared limits."""
 
 import asyncio
+import math
 import time
 
 import pytest
@@ -16,6 +17,7 @@ from skilltrial.ports import Budget
 from skilltrial.util.retry import retry
 from skilltrial_gateway import draining
 from skilltrial_operator.clients.shares import share_of
+from skilltrial_operator.kube import fence
 
 
 @pytest.fixture
@@ -43,6 +45,30 @@ async def test_sessions_are_spread_evenly_and_a_new_operator_finds_them(cluster,
         for key in ("j2", "t2", "t1", "j1"):
             assert await cluster.open(key, is_judge=key.startswith("j")) == tokens[key]
             assert (await cluster.gateway.close(key, None)).usage.calls == 1
+
+
+async def test_a_trial_that_works_through_a_lapse_of_the_lease_is_not_said_to_wait(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(fence, "RETRY_SECONDS", 0.01)
+    reasons = []
+    async with cluster.running(tmp_path, replicas=1):
+        token = await cluster.open("trial")
+        cluster.fence.open_until(0)
+        reported = asyncio.create_task(retry(lambda: cluster.gateway.wait("trial"), reasons.append))
+        await asyncio.sleep(0.03)
+        cluster.fence.open_until(math.inf)
+        assert not reported.done()
+        await cluster.send(token, "PUT /trial/report", {"status": "ok"})
+        await reported
+    assert reasons == []
+
+
+async def test_a_replica_is_not_given_up_because_the_operator_could_not_ask_it(cluster, tmp_path):
+    async with cluster.running(tmp_path, replicas=1):
+        await cluster.open("trial")
+        cluster.fence.open_until(0)
+        cluster.pods[0].report(is_ready=False)  # Kubernetes says so of working pods after an outage of its API.
+        await asyncio.sleep(0.1)
+        assert [replica.keys for replica in cluster.replicas.live] == [{"trial"}]
 
 
 async def test_a_draining_replica_takes_nothing_new_and_lives_until_its_trial_and_its_judge_have_ended(

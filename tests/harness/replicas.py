@@ -123,8 +123,9 @@ class ReplicaCluster:
 
     async def restart_operator(self):
         await self._operator.aclose()
-        (fence := Fence()).open_until(math.inf)
-        service = Service("gateway", None, "secret", 90, fence)
+        self.fence = Fence()
+        self.fence.open_until(math.inf)
+        service = Service("gateway", None, "secret", 90, self.fence)
         self._operator.push_async_callback(service.close)
         self.replicas, self.events = Replicas(service, self, "release/operator", STORE_URL), asyncio.Queue()
         self.gateway = RemoteGateway(self.replicas, self._models_of_operator)

@@ -13,6 +13,7 @@ from skilltrial.model.models import Model, Price
 from skilltrial.ports import Budget, SandboxExit, SessionResult, TokenRequest
 from skilltrial_operator.clients.replicas import Replica, Replicas
 from skilltrial_operator.clients.services import Declined
+from skilltrial_operator.kube.fence import retry_while_fenced
 from skilltrial_operator.pods.sandbox import Pods
 from skilltrial_operator.pods.spec import KEY, token_of
 
@@ -77,8 +78,11 @@ class RemoteGateway:
         raise refusal
 
     async def wait(self, key: str) -> None:
-        if home := await self._home_of(key):
-            await home.call("wait", key=key)
+        async def once() -> None:
+            if home := await self._home_of(key):
+                await home.call("wait", key=key)
+
+        await retry_while_fenced(once)
 
     async def close(self, key: str, ending: SandboxExit | None) -> SessionResult:
         """If the session's replica is lost, any other can tell whether its execution was stored."""

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.ports import Judgement, Submission
 from skilltrial_operator.clients.services import Crashed, Service
+from skilltrial_operator.kube.fence import retry_while_fenced
 
 Waiting = tuple[Submission, asyncio.Future[Judgement | None]]
 
@@ -71,7 +72,7 @@ class RayJudge:
 
     async def _ask_alone(self, submission: Submission) -> Judgement:
         try:
-            return Judgement.model_validate_json(await self._service.post("/", submission))
+            return Judgement.model_validate_json(await retry_while_fenced(lambda: self._service.post("/", submission)))
         except Crashed as error:
             return Judgement(error=str(error))
         except Blocked as error:

@@ -16,6 +16,7 @@ from skilltrial.util.retry import retry
 from skilltrial_operator.clients.services import Declined, Service
 from skilltrial_operator.clients.shares import share_of
 from skilltrial_operator.kube.api import Json, Kube
+from skilltrial_operator.kube.fence import FenceClosed
 
 log = logging.getLogger(__name__)
 INSTANCE = "app.kubernetes.io/instance"
@@ -151,6 +152,8 @@ class Replicas:
         try:
             async with asyncio.timeout(SYNC_TIMEOUT_SECONDS):
                 await self._sync(replica)
+        except FenceClosed:  # The replica was not asked, so it must not count as silent.
+            return replica.problem
         except (Unavailable, Blocked, InputError, ValidationError) as error:
             return error
         except TimeoutError:

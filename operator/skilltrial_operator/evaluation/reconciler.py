@@ -30,6 +30,7 @@ from skilltrial_operator.evaluation.membership import Membership, Parent
 from skilltrial_operator.evaluation.planning import Address
 from skilltrial_operator.evaluation.status import status_of_run
 from skilltrial_operator.kube.api import Json
+from skilltrial_operator.kube.fence import FenceClosed
 from skilltrial_operator.reconciling.conditions import (
     NEXT_RUN_WAITS,
     acknowledged,
@@ -212,6 +213,8 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
                 await self._wait_out(pause)
             except ImagesAwaited as images:
                 await self._wait_for(images)
+            except FenceClosed:
+                await asyncio.sleep(RETRY_SECONDS)
             except Unavailable as error:
                 with contextlib.suppress(StatusRefused):
                     await self._write(interrupted(self.status, self._applied, str(error)))

@@ -23,6 +23,7 @@ from skilltrial_operator.context import Context
 from skilltrial_operator.evaluation.membership import Membership
 from skilltrial_operator.evaluation.reconciler import EvaluationReconciler
 from skilltrial_operator.kube.api import Json
+from skilltrial_operator.kube.fence import FenceClosed
 from skilltrial_operator.reconciling.conditions import MAX_CHARACTERS, NEXT_RUN_WAITS, interrupted, timestamp, with_gate
 from skilltrial_operator.reconciling.reconciler import RETRY_SECONDS, Reconciler, StatusRefused, as_fault
 from skilltrial_operator.reconciling.retries import PASSING_REASONS
@@ -81,7 +82,7 @@ class SweepReconciler(Reconciler[SweepStatus]):
             try:
                 again, self._has_own_failure = await self._reconcile(), False
             except Unavailable as error:
-                if self.status.phase not in AT_REST:
+                if self.status.phase not in AT_REST and not isinstance(error, FenceClosed):
                     await self._write(self.status.with_changes(message=str(error)[:MAX_CHARACTERS]))
                 again = _after(RETRY_SECONDS)
             except StatusRefused:
