@@ -2,7 +2,9 @@
 
 import asyncio
 import copy
+import gc
 import json
+import weakref
 
 import pytest
 
@@ -223,6 +225,21 @@ async def test_a_lapse_of_the_lease_is_not_reported_once_it_is_over(cluster, kin
         await getattr(cluster, kind)("demo")
         await until(lambda: len(calls) == 2)
         assert cluster.status("demo").get("message") is None
+
+
+async def test_a_finished_run_is_freed_without_the_garbage_collector(cluster):
+    cluster.agents.may_finish.clear()
+    async with cluster.operator():
+        await cluster.sweep("demo")
+        await until(lambda: cluster.agents.working == 8)
+        runs = [weakref.ref(each.run) for each in cluster.controller.evaluations.values() if each.run]
+        gc.disable()
+        try:
+            cluster.agents.may_finish.set()
+            await cluster.at_rest("demo")
+            assert [run() for run in runs] == [None, None]
+        finally:
+            gc.enable()
 
 
 @pytest.fixture

@@ -64,5 +64,5 @@ class Loader:
         require_prices(group.namespace.cap, prices, "the namespace's cap")
         gpus = sandbox.gpus if plan.runs_code or not plan.is_regrade else 0
         run = Run(stored.ref, stored.progress, stored.batches, sandbox, prices, group, self._waker, position, gpus)
-        run.require_allowed = functools.partial(permit.require, run, sandbox)
+        permit.guard(run, sandbox)
         return Loaded(run, stages, changes)

@@ -1,5 +1,8 @@
 """Holds a loaded run to the settings, which may change under it."""
 
+import functools
+import weakref
+
 from skilltrial.cluster.installation import Installation
 from skilltrial.engine.run import Run
 from skilltrial.errors import Blocked, InputError
@@ -17,7 +20,11 @@ class Permit:
         self._checked: Installation = context.settings.current
         self._digest = context.settings.digest(namespace, method)
 
-    async def require(self, run: Run, sandbox: PodSandbox) -> None:
+    def guard(self, run: Run, sandbox: PodSandbox) -> None:
+        """The run is referred to weakly. In a cycle it would stay in memory until a full collection, which is rare."""
+        run.require_allowed = functools.partial(self._require, weakref.proxy(run), sandbox)
+
+    async def _require(self, run: Run, sandbox: PodSandbox) -> None:
         """Raises Blocked if the run's next call would go to a model, or its next pod to a profile, that it lacks."""
         settings = self._context.settings
         while self._checked is not (current := settings.current):

@@ -1,7 +1,6 @@
 """Runs a study's plans in pods."""
 
 import asyncio
-import functools
 from collections.abc import Collection
 
 from skilltrial.cluster.status import TrialCounts
@@ -56,7 +55,7 @@ class ClusterHost(RunObserver):
         run = Run(
             stored.ref, stored.progress, stored.batches, sandbox, self.prices, self.group, self, position, sandbox.gpus
         )
-        run.require_allowed = functools.partial(self._permit.require, run, sandbox)
+        self._permit.guard(run, sandbox)
         self._runs.append(run)
         self._engine.add(run, self._survivors)
         return run
