@@ -5,7 +5,6 @@ import contextlib
 import os
 
 import prometheus_client
-from kubernetes.aio import client, config
 
 from skilltrial.cluster.installation import CONTEXT_PORT, load_installation, run_service
 from skilltrial.engine.scheduler import Engine
@@ -21,7 +20,7 @@ from skilltrial_operator.clients.replicas import Replicas
 from skilltrial_operator.clients.services import Service
 from skilltrial_operator.context import Context
 from skilltrial_operator.controller import Controller
-from skilltrial_operator.kube.api import Kube
+from skilltrial_operator.kube.api import Kube, in_cluster_client
 from skilltrial_operator.kube.fence import Fence
 from skilltrial_operator.kube.lease import CALL_SECONDS, Lease
 from skilltrial_operator.metrics import Metrics
@@ -35,16 +34,15 @@ JUDGING_SECONDS = 15  # An operator that is told to stop waits so long for the j
 
 async def operate() -> None:
     installation = load_installation()
-    config.load_incluster_config()
     store = await retry(lambda: open_store(installation.store))
     fence = Fence()
     control = Service("gateway", None, os.environ["SKILLTRIAL_SECRET"], 90, fence)
     judge = Service("judge", installation.judge_url, os.environ["SKILLTRIAL_JUDGE_SECRET"], 3600, fence)
-    async with client.ApiClient() as api, contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
+    async with in_cluster_client() as api, contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
         stack.push_async_callback(control.close)
         stack.push_async_callback(judge.close)
         pods = Pods(Kube(api, installation.watch_namespaces, fence), installation)
-        lease_api = await stack.enter_async_context(client.ApiClient())
+        lease_api = await stack.enter_async_context(in_cluster_client())
         lease = Lease(Kube(lease_api, [], None, CALL_SECONDS), pods.namespace, fence)
         stack.push_async_callback(lease.hand_over)
         replicas = Replicas(control, pods.kube, os.environ["SKILLTRIAL_POD"], installation.store)

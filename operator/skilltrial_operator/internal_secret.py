@@ -7,11 +7,9 @@ import base64
 import secrets
 import sys
 
-from kubernetes.aio import client, config
-
 from skilltrial.cluster.installation import run_service
 from skilltrial.util.retry import retry
-from skilltrial_operator.kube.api import Kube
+from skilltrial_operator.kube.api import Kube, in_cluster_client
 
 RANDOM_BYTES = 20  # S3 servers take keys of up to 40 characters.
 
@@ -31,8 +29,7 @@ def _random_value() -> str:
 
 
 async def main(namespace: str, name: str, *keys: str) -> None:
-    config.load_incluster_config()
-    async with client.ApiClient() as api:
+    async with in_cluster_client() as api:
         await retry(lambda: Secrets(api, [], None).fill(namespace, name, list(keys)))
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 import aiohttp
+from kubernetes.aio import client, config
 from pydantic_core import from_json
 
 from skilltrial.cluster.kinds import API_VERSION, ResourceKind
@@ -32,6 +33,13 @@ class Identity(NamedTuple):
     @property
     def path(self) -> str:
         return f"/apis/{API_VERSION}/namespaces/{self.namespace}/{self.kind.plural}/{self.name}"
+
+
+def in_cluster_client() -> Any:
+    """Like kopf's, it uses no proxy. aiohttp would look for one, and for ~/.netrc, in two threads for each request."""
+    configuration = client.Configuration(client_session_kwargs={"trust_env": False})
+    config.load_incluster_config(configuration)
+    return client.ApiClient(configuration)
 
 
 class Kube:
