@@ -50,6 +50,7 @@ class Bookkeeper(Collector):
         self._remembered = self._saved = Remembered()
         self._bills: dict[str, TeamBill] = {}
         self._sizes: list[Sample] = []
+        self._tenants: list[str] | None = None  # These had spent money at the last survey.
         self._day, self._started_at = periods.now().date(), time.monotonic()
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
@@ -85,6 +86,7 @@ class Bookkeeper(Collector):
                 self._saved = remembered
 
     async def survey_store(self) -> None:
+        self._tenants = None
         count = size = 0
         # Trials are most of the store. Listed a skill at a time, they need not all be in memory at once.
         tenants = await self._store.folders(layout.TRIALS)
@@ -100,7 +102,10 @@ class Bookkeeper(Collector):
                 bill.forget_pages()
 
     async def _namespaces(self) -> list[str]:
-        known = {*await tenants_of(self._store), *self._context.namespaces.scopes, *self._remembered.teams}
+        """Whoever begins to spend through this operator has a scope, so the store need not be listed each time."""
+        if self._tenants is None:
+            self._tenants = await tenants_of(self._store)
+        known = {*self._tenants, *self._context.namespaces.scopes, *self._remembered.teams}
         return sorted(known - {layout.LOCAL_TENANT})
 
     async def _update_teams(self) -> None:
