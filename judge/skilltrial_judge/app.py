@@ -15,7 +15,7 @@ from ray import serve
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from skilltrial.cluster import tls
+from skilltrial.cluster.model_calls import post_to_gateway
 from skilltrial.cluster.tokens import gateway_url_of
 from skilltrial.grading.grader import Grader
 from skilltrial.ports import Submission
@@ -75,12 +75,7 @@ class JudgeReplica:
             timeout=aiohttp.ClientTimeout(total=GATEWAY_TIMEOUT_SECONDS, sock_connect=10),
         )
         url = f"{gateway_url_of(token) or self._gateway_url}/v1/chat/completions"
-        headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": fingerprint(body)}
-        try:
-            async with self._http.post(url, json=body, headers=headers, **tls.client_options()) as response:
-                return response.status, await response.read()
-        except (aiohttp.ClientError, TimeoutError) as error:
-            return 503, f"the gateway did not answer: {error}".encode()
+        return await post_to_gateway(self._http, url, token, body, idempotency_key=fingerprint(body))
 
 
 def build(arguments: dict[str, Any]) -> Any:

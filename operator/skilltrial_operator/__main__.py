@@ -13,7 +13,7 @@ from skilltrial.util.retry import retry
 from skilltrial_operator.bookkeeping.bookkeeper import Bookkeeper
 from skilltrial_operator.builds.contexts import ContextServer
 from skilltrial_operator.builds.jobs import BuildJobs
-from skilltrial_operator.clients.completions import RemoteCompletions
+from skilltrial_operator.clients.completions import call_model
 from skilltrial_operator.clients.gateway import RemoteGateway
 from skilltrial_operator.clients.ray_judge import RayJudge
 from skilltrial_operator.clients.replicas import Replicas
@@ -48,14 +48,13 @@ async def operate() -> None:
         replicas = Replicas(control, pods.kube, os.environ["SKILLTRIAL_POD"], installation.store)
         gateway, ray_judge = RemoteGateway(replicas, lambda: context.settings.current.models), RayJudge(judge)
         engine = Engine(store, gateway, ray_judge, installation.concurrency)
-        completions = RemoteCompletions()
         jobs = None
         if builds := installation.builds:
             contexts = ContextServer(store, builds.context_url, os.environ["SKILLTRIAL_SECRET"])
             await stack.enter_async_context(contexts.serving(None, CONTEXT_PORT))
             jobs = BuildJobs(pods.kube, builds, contexts)
         own_pod, config_map = os.environ["SKILLTRIAL_POD"], os.environ["SKILLTRIAL_SETTINGS"]
-        context: Context = Context.of(installation, engine, pods, judge, completions.call, own_pod, jobs, config_map)
+        context: Context = Context.of(installation, engine, pods, judge, call_model, own_pod, jobs, config_map)
         stack.push_async_callback(context.namespaces.ledgers.close)
         controller, bookkeeper = Controller(context), Bookkeeper(context, os.environ.get("SKILLTRIAL_STORE_CAPACITY"))
 

@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import logging
 
+from skilltrial.cluster.kubernetes_api import condition_of
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial_operator.kube.api import Kube
 
@@ -20,10 +21,7 @@ async def remove_while_unavailable(kube: Kube, name: str | None) -> None:
     while name:
         await asyncio.sleep(LOOK_SECONDS)
         with contextlib.suppress(Blocked, Unavailable):
-            conditions = ((await kube.read_api_service(name)) or {}).get("status", {}).get("conditions", ())
-            cause = next(
-                (each for each in conditions if (each["type"], each["status"]) == ("Available", "False")), None
-            )
+            cause = condition_of(await kube.read_api_service(name) or {}, "Available", "False")
             failed_looks = failed_looks + 1 if cause else 0
             if cause and failed_looks >= LOOKS:
                 await kube.delete_api_service(name)

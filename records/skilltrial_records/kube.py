@@ -4,15 +4,14 @@ import json
 import os
 import ssl
 from pathlib import Path
-from typing import Any
 
 import aiohttp
 from yarl import URL
 
+from skilltrial.cluster.kubernetes_api import Json, is_transient
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.store.cluster.protocol import REQUEST_SECONDS
 
-Json = dict[str, Any]
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 CALL_SECONDS = 10
 
@@ -31,10 +30,11 @@ class Kube:
             document: Json = json.loads(content)
         except ValueError as error:
             raise Unavailable(f"the Kubernetes API is unavailable: it answered {status}") from error
-        if status < 300 or status == 404:
-            return document if status < 300 else {}
-        will_pass = status in (401, 409, 429) or status >= 500
-        raise (Unavailable if will_pass else Blocked)(str(document.get("message", status)))
+        if status < 300:
+            return document
+        if status == 404:
+            return {}
+        raise (Unavailable if is_transient(status) else Blocked)(str(document.get("message", status)))
 
     async def get(self, path: str) -> tuple[int, bytes]:
         return await self._request("GET", path, None, REQUEST_SECONDS)

@@ -8,10 +8,11 @@ import logging
 import time
 from urllib.parse import urlencode
 
+from skilltrial.cluster.kubernetes_api import Json, condition_of
 from skilltrial.errors import Blocked
 from skilltrial.store.cluster.protocol import API_VERSION
 from skilltrial_records.certificate import Certificate
-from skilltrial_records.kube import Json, Kube
+from skilltrial_records.kube import Kube
 from skilltrial_records.settings import Settings
 
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -87,5 +88,4 @@ class Registration:
 
 
 def _is_serving(pod: Json) -> bool:
-    is_ready = any(each["type"] == "Ready" and each["status"] == "True" for each in pod["status"].get("conditions", ()))
-    return is_ready and "deletionTimestamp" not in pod["metadata"]
+    return condition_of(pod, "Ready") is not None and "deletionTimestamp" not in pod["metadata"]

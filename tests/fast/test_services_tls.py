@@ -10,7 +10,7 @@ from harness.replicas import ReplicaCluster
 from skilltrial.cluster import tls
 from skilltrial.cluster.tokens import gateway_host_of
 from skilltrial.errors import InputError
-from skilltrial_operator.clients.completions import RemoteCompletions
+from skilltrial_operator.clients.completions import call_model
 
 AUTHORITY = trustme.CA()
 
@@ -33,7 +33,7 @@ def switch_on(tmp_path, monkeypatch):
 
 
 async def call_as_a_service(token):
-    status, _ = await RemoteCompletions().call("chat", token, ASK)
+    status, _ = await call_model("chat", token, ASK)
     return status
 
 

@@ -2,18 +2,16 @@
 
 import sys
 from pathlib import Path
-from typing import Any
 
 import yaml
 from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 
 from skilltrial.cluster.kinds import EVALUATION, GROUP, KINDS, VERSION, ResourceKind
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.cluster.status import EvaluationStatus, SweepStatus
 from skilltrial.cluster.sweep_spec import SweepSpec
 from skilltrial.model.specs import EvaluationSpec, rules
-
-Json = dict[str, Any]
 
 
 def structural_schema(model: type[BaseModel], with_defaults: bool) -> Json:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
 from skilltrial.cluster.installation import BuildSettings, Registry
+from skilltrial.cluster.kubernetes_api import condition_of
 from skilltrial.errors import Blocked
 from skilltrial.model.containers import Build
 from skilltrial.util.retry import retry
@@ -104,8 +105,7 @@ class BuildJobs:
 
 
 def _ending(job: Json) -> Json | None:
-    conditions = job.get("status", {}).get("conditions", [])
-    return next((c for c in conditions if c["type"] in ("Complete", "Failed") and c["status"] == "True"), None)
+    return condition_of(job, "Failed") or condition_of(job, "Complete")
 
 
 def _statuses(pod: Json) -> list[Json]:

@@ -1,10 +1,10 @@
-"""Model calls of the operator's own. They go through the gateway with a token, as a judge's do."""
+"""Model calls of the operator's own."""
 
 from typing import Any
 
 import aiohttp
 
-from skilltrial.cluster import tls
+from skilltrial.cluster.model_calls import post_to_gateway
 from skilltrial.cluster.tokens import gateway_url_of
 from skilltrial.evaluation.classifying import CALL_SECONDS
 from skilltrial.model.agents import Protocol
@@ -12,16 +12,6 @@ from skilltrial.model.agents import Protocol
 PATHS: dict[Protocol, str] = {"chat": "chat/completions", "messages": "messages", "responses": "responses"}
 
 
-class RemoteCompletions:
-    async def call(self, protocol: Protocol, token: str, body: dict[str, Any]) -> tuple[int, bytes]:
-        timeout = aiohttp.ClientTimeout(total=CALL_SECONDS, sock_connect=10)
-        url = f"{gateway_url_of(token)}/v1/{PATHS[protocol]}"
-        headers = {"Authorization": f"Bearer {token}"}
-        try:
-            async with (
-                aiohttp.ClientSession(timeout=timeout) as http,
-                http.post(url, json=body, headers=headers, **tls.client_options()) as response,
-            ):
-                return response.status, await response.read()
-        except (aiohttp.ClientError, TimeoutError) as error:
-            return 503, f"the gateway did not answer: {error}".encode()
+async def call_model(protocol: Protocol, token: str, body: dict[str, Any]) -> tuple[int, bytes]:
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=CALL_SECONDS, sock_connect=10)) as http:
+        return await post_to_gateway(http, f"{gateway_url_of(token)}/v1/{PATHS[protocol]}", token, body)

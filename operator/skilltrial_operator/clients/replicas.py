@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pydantic import ValidationError
 
 from skilltrial.cluster.installation import CONTROL_PORT
+from skilltrial.cluster.kubernetes_api import condition_of
 from skilltrial.cluster.replicas import Demand, ReplicaState, Share, Sync
 from skilltrial.cluster.tokens import url_host
 from skilltrial.errors import Blocked, InputError, Unavailable
@@ -128,7 +129,7 @@ class Replicas:
             new = Replica(self._service, host, has_tls=any(port.get("name") == TLS_PORT_NAME for port in ports))
             self._by_uid[uid] = new, asyncio.create_task(self._keep_in_sync(new))
         replica, _ = self._by_uid[uid]
-        replica.is_ready = any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", ()))
+        replica.is_ready = condition_of(pod, "Ready") is not None
         replica.was_ready |= replica.is_ready
         replica.is_terminating = "deletionTimestamp" in pod["metadata"]
 

@@ -10,6 +10,7 @@ from kubernetes.aio import client, config
 from pydantic_core import from_json
 
 from skilltrial.cluster.kinds import API_VERSION, ResourceKind
+from skilltrial.cluster.kubernetes_api import is_transient
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial_operator.kube.fence import Fence
 
@@ -172,8 +173,7 @@ class Kube:
         if document.get("reason") in expected:
             return None
         message = str(document.get("message", response.reason))
-        waits = PASSING_REFUSAL.search(message) or response.status in (401, 409, 429) or response.status >= 500
-        raise (Unavailable if waits else Blocked)(message)
+        raise (Unavailable if PASSING_REFUSAL.search(message) or is_transient(response.status) else Blocked)(message)
 
 
 def _core(namespace: str, *steps: str) -> str:

@@ -6,6 +6,7 @@ import signal
 from datetime import UTC, datetime
 from typing import Literal
 
+from skilltrial.cluster.kubernetes_api import condition_of
 from skilltrial.model.records import EVICTED, POD_DELETED, Fault
 from skilltrial.ports import PREEMPTED, SandboxExit
 from skilltrial_operator.kube.api import Json
@@ -29,7 +30,7 @@ def ending_of(pod: Json | None) -> SandboxExit | None:
     if pod and (preemption := _preemption(pod)):
         return not_the_agents(PREEMPTED, f"the trial's pod was preempted: {preemption}")
     # A drain, a lost node and a node under pressure set this condition. A pod that exceeds its own limits gets none.
-    if pod and (disruption := _condition(pod, "DisruptionTarget", "True")):
+    if pod and (disruption := condition_of(pod, "DisruptionTarget")):
         return not_the_agents(EVICTED, f"the trial's pod was evicted: {_said(disruption)}")
     if pod is None or pod["metadata"].get("deletionTimestamp"):
         return not_the_agents(POD_DELETED, "the trial's pod was deleted")
@@ -92,7 +93,7 @@ def _seconds_from_start(pod: Json, moment: datetime) -> float:
 def seconds_on_node(pod: Json) -> float:
     """From when it was given a node until it ended, or else until now. A short pod may never report a start."""
     status = pod.get("status", {})
-    began = (_condition(pod, "PodScheduled", "True") or {}).get("lastTransitionTime") or status.get("startTime")
+    began = (condition_of(pod, "PodScheduled") or {}).get("lastTransitionTime") or status.get("startTime")
     ends = (
         container["state"].get("terminated", {}).get("finishedAt") for container in status.get("containerStatuses", [])
     )
@@ -101,27 +102,22 @@ def seconds_on_node(pod: Json) -> float:
 
 
 def is_placed(pod: Json) -> bool:
-    return _condition(pod, "PodScheduled", "True") is not None
+    return condition_of(pod, "PodScheduled") is not None
 
 
 def why_waiting(pod: Json) -> str | None:
     if pod["spec"].get("schedulingGates") and (queue := pod["metadata"]["labels"].get(KUEUE_QUEUE)):
         return f"a trial's pod waits in the Kueue queue {queue}"
-    unscheduled = _condition(pod, "PodScheduled", "False")
+    unscheduled = condition_of(pod, "PodScheduled", "False")
     return f"a trial's pod is not scheduled: {_said(unscheduled)}" if unscheduled else None
 
 
 def _preemption(pod: Json) -> str | None:
     """Kueue marks a pod with a condition of its own before it deletes it."""
-    if (disruption := _condition(pod, "DisruptionTarget", "True")) and "Preemption" in disruption.get("reason", ""):
+    if (disruption := condition_of(pod, "DisruptionTarget")) and "Preemption" in disruption.get("reason", ""):
         return _said(disruption)
-    eviction = _condition(pod, "TerminationTarget", "True")
+    eviction = condition_of(pod, "TerminationTarget")
     return _said(eviction) if eviction and eviction.get("reason", "").startswith("WorkloadEvicted") else None
-
-
-def _condition(pod: Json, kind: str, status: str) -> Json | None:
-    conditions = pod.get("status", {}).get("conditions", [])
-    return next((c for c in conditions if (c["type"], c["status"]) == (kind, status)), None)
 
 
 def _said(condition: Json) -> str:
