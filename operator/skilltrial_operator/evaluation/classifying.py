@@ -11,6 +11,7 @@ from skilltrial.model.specs import EvaluationSpec
 from skilltrial.ports import Budget
 from skilltrial.store import layout
 from skilltrial_operator.context import Context
+from skilltrial_operator.reconciling.conditions import SUSPENDED
 
 CAP_REMEDY = "raise spec.budget.usd of the evaluation or its sweep, or wait for the namespace's next period"
 
@@ -28,7 +29,7 @@ async def classified(context: Context, spec: EvaluationSpec, home: str, group: G
 
     async def budgets() -> list[Budget]:
         if spec.suspend or group.suspended:
-            raise Paused("Suspended", "Suspended", "spec.suspend is set")
+            raise Paused("Suspended", "Suspended", SUSPENDED)
         prices = await context.prices(plan.models_in_use)
         require_prices(group.namespace.cap, prices, "the namespace's cap")
         require_prices(own.usd, prices)

@@ -17,7 +17,6 @@ from skilltrial_operator.evaluation.permit import Permit
 from skilltrial_operator.evaluation.planning import Address
 from skilltrial_operator.kube.api import Identity
 from skilltrial_operator.pods.sandbox import PodSandbox
-from skilltrial_operator.pods.spec import owner_labels
 
 
 class Loaded(NamedTuple):
@@ -57,9 +56,7 @@ class Loader:
         stored, changes = await planner.load(address, spec, granted, member, retry_lost, classify, retests)
         plan = stored.ref.plan
         stages = await planner.checker.stages(plan.checks_key, spec)
-        profile = granted.profile.with_changes(image=plan.design.sandbox)  # An upgrade must not come between two arms.
-        image = None if plan.design.image == "default" else plan.design.image
-        sandbox = PodSandbox(context.pods, spec.sandbox.profile, profile, image, owner_labels(self._evaluation))
+        sandbox = PodSandbox(context.pods, spec.sandbox.profile, granted.profile, plan.design, self._evaluation)
         prices = await context.prices(plan.models_in_use)
         require_prices(group.namespace.cap, prices, "the namespace's cap")
         gpus = sandbox.gpus if plan.runs_code or not plan.is_regrade else 0

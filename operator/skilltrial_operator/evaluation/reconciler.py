@@ -40,11 +40,16 @@ from skilltrial_operator.reconciling.conditions import (
     with_checks,
     with_gate,
 )
-from skilltrial_operator.reconciling.reconciler import RETRY_SECONDS, Reconciler, StatusRefused, as_fault
+from skilltrial_operator.reconciling.reconciler import (
+    CAPPED_SECONDS,
+    RETRY_SECONDS,
+    Reconciler,
+    StatusRefused,
+    as_fault,
+)
 
 STATUS_SECONDS = 2.0  # This is the least time between two writes, unless the phase or the spec changes.
 STATUS_SECONDS_IN_A_SWEEP = 15.0
-PAUSE_SECONDS = 600
 
 
 class EvaluationReconciler(Reconciler[EvaluationStatus]):
@@ -157,7 +162,7 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
             finally:
                 self._is_measuring = False
                 self._note_counted()
-            if not (self.is_edited or self._is_superseded or self._asks_for_retry or self._may_be_mended):
+            if not self._has_new_request:
                 await self._rest()
 
     async def _take_requests(self) -> None:
@@ -241,8 +246,7 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
                     in_phase(self.status, self.status, self._applied, pause.phase, pause.reason, str(pause), None)
                 )
             self._note_counted()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.woken.wait(), PAUSE_SECONDS)
+            await self._sleep_unless_woken(CAPPED_SECONDS)
         finally:
             self._is_paused = False
 
@@ -286,11 +290,7 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
             run.prices = await retry(lambda: self._context.prices(list(run.prices)))
         require_prices(budget.usd, run.prices)
         await retry(lambda: run.scope.set_budget(self._engine.gateway, budget))
-        run.scope.slots, run.suspended = spec.budget.concurrency, self._starts_nothing
-
-    @property
-    def _starts_nothing(self) -> bool:
-        return bool(self.body["spec"].get("suspend")) or self._is_superseded
+        run.scope.slots, run.suspended = spec.budget.concurrency, self._starts_no_trials
 
     async def _drive(self, run: Run) -> None:
         """Reports on the run until it is complete, has failed, or can give way to the next without waste."""
@@ -298,7 +298,7 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
         next_write = 0.0
         while True:
             self.woken.clear()
-            if self._applied != self.generation or run.suspended != self._starts_nothing:
+            if self._applied != self.generation or run.suspended != self._starts_no_trials:
                 await self._apply(run)
                 self._engine.reconsider(run.scope)
                 continue

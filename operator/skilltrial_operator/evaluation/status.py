@@ -7,7 +7,7 @@ from skilltrial.reports.figures import dollars, verdict_with_caveat
 from skilltrial.reports.task_wording import conclusion
 from skilltrial.scoring.results import Result, total_cost
 from skilltrial.util.schema import fingerprint
-from skilltrial_operator.reconciling.conditions import MAX_PROBLEMS, first_problems, in_phase
+from skilltrial_operator.reconciling.conditions import MAX_PROBLEMS, QUEUED, SUSPENDED, first_problems, in_phase
 
 RESULTS_BYTES = 9000
 AGENT_CHARACTERS = 200
@@ -94,9 +94,9 @@ def _cause(run: Run, status: EvaluationStatus) -> tuple[str, str | None]:
             assert run.cap_reached
             return Reason.CAPPED, _at_cap(run.cap_reached, status.cost_usd)
         case "Suspended":
-            return "Suspended", "spec.suspend is set"
+            return "Suspended", SUSPENDED
         case "Pending":
-            return "Queued", "waiting for its turn under the concurrency and money budgets"
+            return "Queued", QUEUED
         case _:
             return "Running", next(iter(run.waiting.values()), None)
 

@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator
 from skilltrial.cluster.installation import Installation, Profile
 from skilltrial.cluster.tokens import gateway_host_of
 from skilltrial.errors import Blocked, Unavailable
+from skilltrial.model.design import Design
 from skilltrial.ports import Launch, SandboxExit
 from skilltrial.util.retry import retry
-from skilltrial_operator.kube.api import Json, Kube
+from skilltrial_operator.kube.api import Identity, Json, Kube
 from skilltrial_operator.pods.gpus import gpus_of
 from skilltrial_operator.pods.image_volumes import NOT_MOUNTED, ImageVolumes, is_named_in
-from skilltrial_operator.pods.spec import KEY, NO_USER_NAMESPACE, SELECTOR, pod_name, token_of, trial_pod
+from skilltrial_operator.pods.spec import KEY, NO_USER_NAMESPACE, SELECTOR, owner_labels, pod_name, token_of, trial_pod
 from skilltrial_operator.pods.state import (
     NOT_MAPPED,
     ending_of,
@@ -105,9 +106,12 @@ class Pods:
 
 
 class PodSandbox:
-    def __init__(self, pods: Pods, name: str, profile: Profile, image: str | None, owner: dict[str, str]) -> None:
+    def __init__(self, pods: Pods, name: str, profile: Profile, design: Design, owner: Identity) -> None:
+        """`name` is the profile's. The images are those of the design, so that no upgrade comes between two arms."""
         self.placement: str | None = name
-        self._pods, self._name, self.profile, self._image, self._owner = pods, name, profile, image, owner
+        self.profile = profile.with_changes(image=design.sandbox)
+        self._image = None if design.image == "default" else design.image
+        self._pods, self._name, self._owner = pods, name, owner_labels(owner)
         self._kube, self._namespace = pods.kube, pods.namespace
         self.gpus = gpus_of(profile)
         self._creating: dict[str, asyncio.Future[Json | None]] = {}
@@ -137,11 +141,9 @@ class PodSandbox:
                 uid, is_starting = pod["metadata"]["uid"], is_placed(pod) and pod["status"]["phase"] == "Pending"
                 if is_placed(pod):
                     launch.placed()
-                if (
-                    reason := (warning and f"a trial's pod does not start: {warning}")
-                    if is_starting
-                    else why_waiting(pod)
-                ):
+                if is_starting and warning:
+                    launch.waiting(f"a trial's pod does not start: {warning}")
+                elif not is_starting and (reason := why_waiting(pod)):
                     launch.waiting(reason)
                 try:
                     async with asyncio.timeout(SLOW_START_SECONDS if is_starting else None):

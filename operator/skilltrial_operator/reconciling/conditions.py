@@ -14,6 +14,8 @@ MAX_PROBLEMS = 10
 MAX_CHARACTERS = 1000
 PROBLEM_CHARACTERS = 400
 NEXT_RUN_WAITS = "a new run begins once the trials under way have finished"
+SUSPENDED = "spec.suspend is set"
+QUEUED = "waiting for its turn under the concurrency and money budgets"
 STAGE_CONDITIONS = {"validation": "Validated", "deduplication": "Deduplicated"}
 # Each of these conditions is true in exactly one phase.
 CONDITION_OF: dict[Phase, str] = {

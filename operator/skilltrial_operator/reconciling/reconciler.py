@@ -25,6 +25,7 @@ from skilltrial_operator.reconciling.retries import PASSING_REASONS, Retries
 S = TypeVar("S", bound=Status)
 log = logging.getLogger(__name__)
 RETRY_SECONDS, MAX_RETRY_SECONDS = 3, 60
+CAPPED_SECONDS = 600  # At a cap it looks again after so long, because a namespace's next period may have begun.
 WARNINGS = frozenset({("Failed", "True"), ("Degraded", "True"), ("BudgetExhausted", "True"), ("GatePassed", "False")})
 
 
@@ -98,6 +99,14 @@ class Reconciler(ABC, Generic[S]):
         return request.settings_digest(self._context.settings) != observed.settings
 
     @property
+    def _has_new_request(self) -> bool:
+        return self.is_edited or self._is_superseded or self._asks_for_retry or self._may_be_mended
+
+    @property
+    def _starts_no_trials(self) -> bool:
+        return bool(self.body["spec"].get("suspend")) or self._is_superseded
+
+    @property
     def _must_plan_anew(self) -> bool:
         """Its plan may pin the very setting that was wrong. With nothing graded, a new run repeats nothing."""
         source = self.body["spec"].get("skill") or self.body["spec"]["source"]
@@ -163,13 +172,16 @@ class Reconciler(ABC, Generic[S]):
             with contextlib.suppress(StatusRefused):
                 await Reconciler._write(self, self.status)
 
+    async def _sleep_unless_woken(self, seconds: float | None) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.woken.wait()
+
     async def _rest(self, until: datetime | None = None) -> None:
         """Waits to be woken, and deletes the resource if it expires meanwhile."""
         expiry = self._expiry
         due = min(filter(None, (until, expiry, self._retry_time)), default=None)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout((due - datetime.now(UTC)).total_seconds() if due else None):
-                await self.woken.wait()
+        await self._sleep_unless_woken((due - datetime.now(UTC)).total_seconds() if due else None)
         if expiry and expiry <= datetime.now(UTC) and not self.woken.is_set():
             await retry(lambda: self._kube.delete(self.identity))
             await self.woken.wait()

@@ -29,15 +29,19 @@ from skilltrial_operator.evaluation.permit import Permit
 from skilltrial_operator.evaluation.planning import Address
 from skilltrial_operator.kube.api import Json
 from skilltrial_operator.pods.sandbox import PodSandbox
-from skilltrial_operator.pods.spec import owner_labels
-from skilltrial_operator.reconciling.conditions import acknowledged, in_phase, interrupted
-from skilltrial_operator.reconciling.reconciler import RETRY_SECONDS, Reconciler, StatusRefused, as_fault
+from skilltrial_operator.reconciling.conditions import SUSPENDED, acknowledged, in_phase, interrupted
+from skilltrial_operator.reconciling.reconciler import (
+    CAPPED_SECONDS,
+    RETRY_SECONDS,
+    Reconciler,
+    StatusRefused,
+    as_fault,
+)
 from skilltrial_operator.studies.hosting import ClusterHost
 from skilltrial_operator.studies.planning import improvement_request, routing_request
 from skilltrial_operator.studies.status import concluded
 
 STATUS_SECONDS = 2.0
-PAUSE_SECONDS = 600  # At a cap it looks again after so long, because a namespace's next period may have begun.
 CAP_REMEDY = "raise spec.budget.usd, or wait for the namespace's next period"
 
 
@@ -74,10 +78,6 @@ class StudyReconciler(Reconciler[Status]):
             return layout.sweep_home(namespace, name, uid, self.status.run)
         return Address(namespace, name, layout.member_id(uid, self.status.run)).home
 
-    @property
-    def _must_stop(self) -> bool:
-        return bool(self.body["spec"].get("suspend")) or self._is_superseded
-
     async def stop(self) -> None:
         await super().stop()
         self.counted.set()
@@ -94,12 +94,10 @@ class StudyReconciler(Reconciler[Status]):
             finally:
                 self._survivors = ()
                 self.counted.set()
-            if self.is_edited or self._is_superseded or self._asks_for_retry or self._may_be_mended:
+            if self._has_new_request:
                 continue
             if self.status.phase in ("Pending", "Capped"):
-                with contextlib.suppress(TimeoutError):
-                    pause = RETRY_SECONDS if self.status.phase == "Pending" else PAUSE_SECONDS
-                    await asyncio.wait_for(self.woken.wait(), pause)
+                await self._sleep_unless_woken(RETRY_SECONDS if self.status.phase == "Pending" else CAPPED_SECONDS)
             else:
                 await self._rest()
 
@@ -118,7 +116,7 @@ class StudyReconciler(Reconciler[Status]):
     async def _work(self) -> Status:
         """The status in which it comes to rest."""
         self._applied, self._host, self._step = self.generation, None, None
-        if self._must_stop:
+        if self._starts_no_trials:
             return self._stopped()
         group = await retry(lambda: self._context.namespaces.new_group(self.identity.namespace))
         study = asyncio.create_task(self._study(group))
@@ -145,9 +143,9 @@ class StudyReconciler(Reconciler[Status]):
             if host := self._host:
                 if host.has_adopted.is_set():
                     self.counted.set()
-                if self._applied != self.generation or group.suspended != self._must_stop:
+                if self._applied != self.generation or group.suspended != self._starts_no_trials:
                     await self._apply(group, host.prices)
-            if self._must_stop and not (host and host.is_working):
+            if self._starts_no_trials and not (host and host.is_working):
                 return
             with contextlib.suppress(StatusRefused):  # The trials go on meanwhile.
                 running = self._in_phase("Running", "Running", host.waiting or self._step) if host else None
@@ -159,7 +157,7 @@ class StudyReconciler(Reconciler[Status]):
         require_prices(own.usd, prices)
         require_prices(group.namespace.cap, prices, "the namespace's cap")
         await retry(lambda: group.scope.set_budget(self._engine.gateway, own))
-        group.scope.slots, group.suspended, self._applied = budget.concurrency, self._must_stop, generation
+        group.scope.slots, group.suspended, self._applied = budget.concurrency, self._starts_no_trials, generation
         self._engine.reconsider(group.scope)
 
     async def _study(self, group: Group) -> Study:
@@ -171,9 +169,7 @@ class StudyReconciler(Reconciler[Status]):
         proposer = request.settings.proposer if isinstance(request, ImprovementRequest) else None
         prices = await context.prices([*plan.models_in_use, *filter(None, [proposer])])
         await self._apply(group, prices)
-        profile = granted.profile.with_changes(image=plan.design.sandbox)
-        image = None if plan.design.image == "default" else plan.design.image
-        sandbox = PodSandbox(context.pods, method.sandbox.profile, profile, image, owner_labels(self.identity))
+        sandbox = PodSandbox(context.pods, method.sandbox.profile, granted.profile, plan.design, self.identity)
         self._host = ClusterHost(context, group, sandbox, permit, prices, self._survivors)
         retry_lost, self._retries_lost = self._retries_lost or spec.retry_lost, False
         measurer = Measurer(self._engine, group, self._host, self._note_step, retry_lost)
@@ -211,7 +207,7 @@ class StudyReconciler(Reconciler[Status]):
     def _stopped(self) -> Status:
         if self._is_superseded:
             return interrupted(self._counted(), self._applied, None)
-        return self._in_phase("Suspended", "Suspended", "spec.suspend is set")
+        return self._in_phase("Suspended", "Suspended", SUSPENDED)
 
     def _in_phase(self, phase: Phase, reason: str, message: str | None) -> Status:
         pinned = "its skills are pinned" if self._host else None

@@ -15,7 +15,14 @@ from skilltrial.scoring.results import total_cost
 from skilltrial.util.batches import in_batches
 from skilltrial_operator.evaluation.reconciler import EvaluationReconciler
 from skilltrial_operator.evaluation.status import AGENT_CHARACTERS, counts_of
-from skilltrial_operator.reconciling.conditions import first_problems, in_phase, with_checks, with_losses
+from skilltrial_operator.reconciling.conditions import (
+    QUEUED,
+    SUSPENDED,
+    first_problems,
+    in_phase,
+    with_checks,
+    with_losses,
+)
 
 LOADS_AT_ONCE = 4
 TOP_ENTRIES = 10
@@ -128,14 +135,14 @@ class SweepSnapshot:
         if len(resting) < len(self.plan.members):
             unfinished = [child for name, child in self.children.items() if name not in self._resting]
             if is_paused:
-                return "Suspended", "Suspended", "spec.suspend is set"
+                return "Suspended", "Suspended", SUSPENDED
             if unfinished and all(child.status.phase == "Suspended" for child in unfinished):
-                return "Suspended", "Suspended", f"spec.suspend is set on {unfinished[0].identity.name}"
+                return "Suspended", "Suspended", f"{SUSPENDED} on {unfinished[0].identity.name}"
             # An evaluation that has no run yet may be waiting for its image, or for a service.
             unplanned = (child.status for child in unfinished if not child.run and child.status.phase == "Pending")
             awaited = next((status.message for status in unplanned if status.message), None)
             if not (self._trials.running or self._trials.judging or self._trials.graded):
-                return "Pending", "Queued", awaited or "waiting for its turn under the concurrency and money budgets"
+                return "Pending", "Queued", awaited or QUEUED
             reasons = (reason for child in unfinished if child.run for reason in child.run.waiting.values())
             return "Running", "Running", next(reasons, awaited)
         failures = [failed for status in resting if status.phase == "Failed" and (failed := status.condition("Failed"))]
