@@ -89,13 +89,13 @@ class Controller:
             survivors = set(self._survivors.get(uid, {}).values())
             self.evaluations[uid] = EvaluationReconciler(self._context, body, parent, survivors)
             if parent:
-                parent.children[uid] = self.evaluations[uid]
+                parent.children.by_uid[uid] = self.evaluations[uid]
 
     async def _forget(self, uid: str) -> None:
         if reconciler := self.evaluations.pop(uid, None) or self.sweeps.pop(uid, None) or self.studies.pop(uid, None):
             await reconciler.stop()
             for sweep in self.sweeps.values():  # Only now may it make another with the same trials.
-                if sweep.children.pop(uid, None):
+                if sweep.children.by_uid.pop(uid, None):
                     sweep.woken.set()
 
     async def _recover(self) -> dict[str, dict[str, str]]:

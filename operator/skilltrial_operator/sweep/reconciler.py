@@ -3,16 +3,16 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from cronsim import CronSim, CronSimError
 
-from skilltrial.cluster.kinds import EVALUATION, SWEEP
+from skilltrial.cluster.kinds import SWEEP
 from skilltrial.cluster.status import SweepStatus
 from skilltrial.cluster.sweep_spec import SweepSpec
 from skilltrial.engine.scopes import Group
 from skilltrial.errors import InputError, Unavailable
 from skilltrial.evaluation.members import member_problem
-from skilltrial.evaluation.summary import Summary
 from skilltrial.model.models import require_prices
 from skilltrial.model.phases import AT_REST, Refusal
 from skilltrial.model.sweep_plan import SweepPlan
@@ -27,26 +27,30 @@ from skilltrial_operator.kube.fence import FenceClosed
 from skilltrial_operator.reconciling.conditions import MAX_CHARACTERS, NEXT_RUN_WAITS, interrupted, timestamp, with_gate
 from skilltrial_operator.reconciling.reconciler import RETRY_SECONDS, Reconciler, StatusRefused, as_fault
 from skilltrial_operator.reconciling.retries import PASSING_REASONS
+from skilltrial_operator.sweep.children import Children
 from skilltrial_operator.sweep.planning import evaluation_manifest, home_of, pinned_plan
 from skilltrial_operator.sweep.publishing import Publisher
-from skilltrial_operator.sweep.status import LOADS_AT_ONCE, SweepSnapshot, is_lost
+from skilltrial_operator.sweep.status import LOADS_AT_ONCE, SweepSnapshot
 
 STATUS_SECONDS = 1
 SHARD_SECONDS = 30  # It looks for the results of other shards this often.
+
+
+class CurrentRun(NamedTuple):
+    plan: SweepPlan
+    group: Group
 
 
 class SweepReconciler(Reconciler[SweepStatus]):
     def __init__(
         self, context: Context, body: Json, observe: Callable[[Json], None], forget: Callable[[str], Awaitable[None]]
     ) -> None:
-        """It tells the controller of the evaluations that it makes and deletes, ahead of the watch."""
         super().__init__(context, SWEEP, body, SweepStatus, is_owned=False)
-        self._observe, self._forget = observe, forget
-        self.children: dict[str, EvaluationReconciler] = {}  # These are filed by uid.
+        self.children = Children(context.kube, self.identity.namespace, observe, forget)
         self.loading = asyncio.Semaphore(LOADS_AT_ONCE)
         self._publisher = Publisher(context.store, context.store_url, self.identity.namespace)
         self._preparing = asyncio.Lock()
-        self._current: tuple[SweepPlan, Group] | None = None
+        self._current: CurrentRun | None = None
         self._positions: dict[str, int] = {}
         self._parsed: tuple[int, SweepSpec] | None = None
         self._applied = self._tried_again = 0
@@ -61,8 +65,8 @@ class SweepReconciler(Reconciler[SweepStatus]):
     async def stop(self) -> None:
         await super().stop()
         if self._current:
-            self._current[1].suspended = True
-        await asyncio.gather(*(child.stop() for child in self.children.values()))
+            self._current.group.suspended = True
+        await asyncio.gather(*(child.stop() for child in self.children))
         await self._release()
 
     async def membership(self, run: str, name: str) -> Membership:
@@ -89,7 +93,7 @@ class SweepReconciler(Reconciler[SweepStatus]):
                 raise
             except Exception as error:
                 if self._current:
-                    self._current[1].suspended, self._applied = True, 0
+                    self._current.group.suspended, self._applied = True, 0
                 self._has_own_failure = (fault := as_fault(error)).reason in PASSING_REASONS
                 await self._write(interrupted(self.status, generation, fault))
             await asyncio.sleep(0 if self.generation != generation else STATUS_SECONDS)
@@ -116,13 +120,13 @@ class SweepReconciler(Reconciler[SweepStatus]):
         plan, group = await self._prepare(str(self.status.run), with_budget=not is_done)
         if self._tried_again < generation != self.status.observed_generation:
             self._tried_again = generation
-            self._try_again(self.children.values(), spec.retry_lost)
+            self._try_again(self.children, spec.retry_lost)
         children, settled = await self._keep_children(plan), None if self.is_edited else self.status.phase
         if self._is_superseded:
             return _after(0)
         snapshot = SweepSnapshot(plan, children, spec.suspend and group.scope.is_idle, settled)
         if snapshot.phase == "Complete" and (
-            await self._ask_for_evidence(children) or await self._ask_for_retests(snapshot)
+            await self.children.ask_for_evidence(plan, spec.shard.count) or await self._ask_for_retests(snapshot)
         ):
             self.woken.set()
             return None
@@ -140,16 +144,14 @@ class SweepReconciler(Reconciler[SweepStatus]):
 
     @property
     def _lost_children(self) -> list[EvaluationReconciler]:
-        members = self._current[0].members if self._current else {}
-        children = (child for child in self.children.values() if child.identity.name in members)
-        return [child for child in children if is_lost(members[child.identity.name], child.status)]
+        return self.children.lost(self._current.plan) if self._current else []
 
     @property
     def _has_passing_failure(self) -> bool:
         if not self._is_planned:
             return super()._has_passing_failure
         failures = [child.status.condition("Failed") for child in self._lost_children]
-        stopping = self._current and self._current[1].breaker.failure
+        stopping = self._current and self._current.group.breaker.failure
         return self._has_own_failure or any(each and each.reason in PASSING_REASONS for each in (*failures, stopping))
 
     async def _take_retry(self) -> bool:
@@ -158,7 +160,7 @@ class SweepReconciler(Reconciler[SweepStatus]):
             status = self._as_retried(self.status)
             has_work = status.phase == "Failed" or (is_asked and (status.skills.failed or status.trials.lost))
             await self._write(interrupted(status, status.observed_generation, None) if has_work else status)
-            self._try_again(self.children.values(), retry_lost=is_asked)
+            self._try_again(self.children, retry_lost=is_asked)
         elif self._takes_due_retry():
             self._try_again(self._lost_children, retry_lost=False)
         else:
@@ -167,15 +169,15 @@ class SweepReconciler(Reconciler[SweepStatus]):
 
     def _try_again(self, children: Iterable[EvaluationReconciler], retry_lost: bool) -> None:
         if self._current:
-            self._current[1].forget_failures()
+            self._current.group.forget_failures()
         for child in children:
             child.try_again(retry_lost)
 
     async def _lets_trials_finish(self) -> bool:
         """Starts no more trials of the last run. False once none of them would be wasted."""
         if self._current:
-            self._current[1].suspended, self._applied = True, 0
-        if is_working := any(child.is_working for child in self.children.values()):
+            self._current.group.suspended, self._applied = True, 0
+        if is_working := any(child.is_working for child in self.children):
             await self._write(self.status.with_changes(message=NEXT_RUN_WAITS))
         return is_working
 
@@ -184,12 +186,10 @@ class SweepReconciler(Reconciler[SweepStatus]):
         facts = ("observed_generation", "phase", "skills", "trials", "cost_usd")
         if all(getattr(status, fact) == getattr(self.status, fact) for fact in facts):
             return self.status
-        evaluations, wider = await snapshot.results()
+        evaluations, summary = await snapshot.results()
         await self._publisher.publish_shard(status, spec, evaluations)
-        summary = Summary([*(evaluation.outcome for evaluation in evaluations), *wider])
-        return with_gate(
-            status, self.status, summary.decide(spec.gate) if spec.gate and status.phase == "Complete" else None
-        )
+        decision = summary.decide(spec.gate) if spec.gate and status.phase == "Complete" else None
+        return with_gate(status, self.status, decision)
 
     async def _keep_runs(self) -> None:
         """Begins a run if an edit, a mended setting or the schedule calls for one."""
@@ -205,12 +205,7 @@ class SweepReconciler(Reconciler[SweepStatus]):
             fresh = SweepStatus(start_time=now, **kept | self._next_run(self.status.run + 1))
             await self._write(interrupted(fresh, self.generation, None))
         # Finished ones stay until the new run is planned, because that may fail.
-        await self._delete([child for child in self.children.values() if child.run or not child.is_at_rest])
-
-    async def _delete(self, children: list[EvaluationReconciler]) -> None:
-        for child in children:
-            await self._kube.delete(child.identity)
-            await self._forget(child.identity.uid)
+        await self.children.delete(lambda child: child.run is not None or not child.is_at_rest)
 
     def _next_run_time(self, after: str) -> str | None:
         if not (schedule := self.body["spec"].get("schedule")):
@@ -221,7 +216,7 @@ class SweepReconciler(Reconciler[SweepStatus]):
             self.status = self.status.with_changes(next_run_time=None)
             raise InputError(f"spec.schedule: {schedule!r}: {str(error) or 'never comes'}") from error
 
-    async def _prepare(self, run: str, with_budget: bool = True) -> tuple[SweepPlan, Group]:
+    async def _prepare(self, run: str, with_budget: bool = True) -> CurrentRun:
         """The run's plan and its budget, with the newest spec applied."""
         async with self._preparing:
             if run != str(self.status.run):
@@ -229,7 +224,7 @@ class SweepReconciler(Reconciler[SweepStatus]):
             if self._current is None:
                 plan = await pinned_plan(self._context, self.identity, self._spec, self.status.run)
                 self._positions = {name: position for position, name in enumerate(plan.members)}
-                self._current = plan, await self._context.namespaces.new_group(self.identity.namespace)
+                self._current = CurrentRun(plan, await self._context.namespaces.new_group(self.identity.namespace))
             plan, group = self._current
             if with_budget and self._applied != self.generation:
                 generation, spec = self.generation, self._spec
@@ -240,46 +235,29 @@ class SweepReconciler(Reconciler[SweepStatus]):
                 group.scope.slots, group.suspended = spec.budget.concurrency, spec.suspend or self._is_superseded
                 self._applied = generation
                 self._engine.reconsider(group.scope)
-            return plan, group
+            return self._current
 
     async def _keep_children(self, plan: SweepPlan) -> dict[str, EvaluationReconciler]:
         """One for each member, with the template's budget; and none of an earlier run."""
-        await self._delete([child for child in self.children.values() if child.sweep_run != str(self.status.run)])
-        names = {child.identity.name for child in self.children.values()}
+        await self.children.delete(lambda child: child.sweep_run != str(self.status.run))
+        names = {child.identity.name for child in self.children}
         for name in (name for name in plan.members if name not in names):
             if self._is_superseded:  # The spec no longer describes this run.
                 break
             manifest = evaluation_manifest(self.identity, self._spec, self.status.run, plan, name)
-            if created := await self._kube.create(EVALUATION, self.identity.namespace, manifest):
-                self._observe(created)
-            else:
-                self.woken.set()  # Its namesake is being deleted, or the watch has yet to bring it.
+            if not await self.children.create(manifest):
+                self.woken.set()
             await self._prepare(str(self.status.run))  # An edit does not wait for the whole list.
-        budget = self._spec.template.budget.model_dump(exclude_none=True)
-        children = {child.identity.name: child for child in self.children.values()}
-        for child in children.values():
-            if child.body["spec"]["budget"] != budget:
-                await self._edit(child, "budget", budget)
-        return {name: children[name] for name in plan.members if name in children}
-
-    async def _ask_for_evidence(self, children: dict[str, EvaluationReconciler]) -> bool:
-        """Has the skills that help go on until they stand with false discoveries controlled. False if none must."""
-        outcomes = {child: child.status.outcome(name) for name, child in children.items()}
-        needed = Summary(list(outcomes.values())).evidence_to_confirm(self._spec.shard.count)
-        short = [
-            child for child, outcome in outcomes.items() if child.evidence < needed and outcome.falls_short(needed)
-        ]
-        for child in short:
-            await self._edit(child, "evidence", needed)
-        return bool(short)
+        await self.children.set_budget(self._spec.template.budget)
+        return self.children.of_members(plan)
 
     async def _ask_for_retests(self, snapshot: SweepSnapshot) -> bool:
         """Has suspect cases tried again, if that could decide the gate. False if none must be."""
         gate, is_decided = self._spec.gate, self.status.phase == "Complete" and not self.is_edited
         if is_decided or not (gate and gate.no_regression):
             return False
-        evaluations, wider = await snapshot.results()
-        wanted = Summary([*(evaluation.outcome for evaluation in evaluations), *wider]).retests(gate)
+        _, summary = await snapshot.results()
+        wanted = summary.retests(gate)
         asked = [
             (child, retests) for child, retests in zip(snapshot.children.values(), wanted, strict=False) if retests
         ]
@@ -287,13 +265,9 @@ class SweepReconciler(Reconciler[SweepStatus]):
             child.retest(retests)
         return bool(asked)
 
-    async def _edit(self, child: EvaluationReconciler, field: str, value: object) -> None:
-        if edited := await self._kube.set_in_spec(child.identity, field, value):
-            child.update(edited)
-
     async def _release(self) -> None:
         if self._current:
-            await self._current[1].scope.release(self._engine.gateway)
+            await self._current.group.scope.release(self._engine.gateway)
 
 
 def _after(seconds: float) -> datetime:

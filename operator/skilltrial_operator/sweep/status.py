@@ -4,7 +4,7 @@ from collections import Counter
 
 from skilltrial.cluster.status import EvaluationStatus, SkillCounts, SweepStatus, TrialCounts, VerdictCounts
 from skilltrial.engine.breakers import SKILLS_OWN_FAULTS
-from skilltrial.evaluation.summary import SkillOutcome
+from skilltrial.evaluation.summary import Summary
 from skilltrial.model.phases import Phase, Reason
 from skilltrial.model.sweep_plan import Member, SweepPlan
 from skilltrial.reports.entries import unmeasured
@@ -95,8 +95,8 @@ class SweepSnapshot:
         has_all = len(self.children) == total and all(c.status.skill or c.is_at_rest for c in self.children.values())
         return with_checks(status, previous, stages if has_all else [])
 
-    async def results(self) -> tuple[list[Evaluated], list[SkillOutcome]]:
-        """Each skill's whole results from the store, and the wider results that a gate must hold for too."""
+    async def results(self) -> tuple[list[Evaluated], Summary]:
+        """Each skill's whole results from the store, and a summary that adds the wider ones which a gate covers."""
         evaluations, wider = [], []
         found = await in_batches(EvaluationReconciler.measured, list(self.children.values()), LOADS_AT_ONCE)
         for (name, child), measured in zip(self.children.items(), found, strict=True):
@@ -110,7 +110,7 @@ class SweepSnapshot:
                 measured.evaluated.with_changes(phase=child.status.phase, reason=outcome.reason, message=message)
             )
             wider += measured.wider
-        return evaluations, wider
+        return evaluations, Summary([*(evaluation.outcome for evaluation in evaluations), *wider])
 
     def _has_cases(self, name: str) -> bool:
         """A catalog may hold skills that nobody has written cases for, and is none the worse for that."""
