@@ -11,14 +11,12 @@ from skilltrial.cluster.status import EvaluationStatus
 from skilltrial.engine.run import Run
 from skilltrial.errors import InputError, Unavailable
 from skilltrial.evaluation.gate import Retest
-from skilltrial.evaluation.members import resource_run
-from skilltrial.evaluation.results import RunResults, read_results, results_of_run
-from skilltrial.evaluation.states import save_state
+from skilltrial.evaluation.results import RunResults
 from skilltrial.evaluation.summary import Summary
 from skilltrial.model.models import require_prices
 from skilltrial.model.specs import EvaluationSpec
 from skilltrial.ports import Budget
-from skilltrial.reports.sweep import Measured, measured_of
+from skilltrial.reports.sweep import Measured
 from skilltrial.store import layout
 from skilltrial.util import logs
 from skilltrial.util.retry import retry
@@ -28,6 +26,7 @@ from skilltrial_operator.evaluation.classifying import Paused
 from skilltrial_operator.evaluation.loading import Loader
 from skilltrial_operator.evaluation.membership import Membership, Parent
 from skilltrial_operator.evaluation.planning import Address
+from skilltrial_operator.evaluation.results import StoredResults
 from skilltrial_operator.evaluation.status import status_of_run
 from skilltrial_operator.kube.api import Json
 from skilltrial_operator.kube.fence import FenceClosed
@@ -64,7 +63,7 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
         self.counted = asyncio.Event()  # It is set once the engine knows which surviving pods are this evaluation's.
         self._applied = 0
         self._stages, self._changes = self.status.checks, self.status.changes
-        self._measured: Measured | None = None
+        self._results = StoredResults(context.store, context.store_url)
         self._tries_again = self._retries_lost = self._is_paused = self._is_measuring = False
         self._retests: list[Retest] = []
 
@@ -116,12 +115,8 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
         self.woken.set()
 
     async def measured(self) -> Measured | None:
-        """Its whole results, of which a status holds only a part. None if it has no run."""
-        if self._measured is None and self.status.skill:
-            store = self._context.store
-            if ref := await resource_run(store, *self._address):
-                self._measured = await measured_of(store, self._context.store_url, await read_results(store, ref))
-        return self._measured
+        """None if it has no run."""
+        return await self._results.read(self._address, is_planned=self.status.skill is not None)
 
     async def stop(self) -> None:
         await super().stop()
@@ -171,7 +166,8 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
         if self._is_superseded or self._must_plan_anew:
             number = (max(self.status.run, 1) if self.status.observed else 0) + 1
             await super()._write(interrupted(EvaluationStatus(**self._next_run(number)), self.generation, None))
-            self._stages, self._changes, self._retests, self._measured = [], [], [], None
+            self._stages, self._changes, self._retests = [], [], []
+            self._results.forget()
         elif self._asks_for_retry or self._may_be_mended:
             self._retries_lost |= self._asks_for_retry
             status = self._as_retried(self.status)
@@ -187,10 +183,11 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
                 if (run := await self._load()) is None:
                     return
                 await self._drive(run)
-                status = self._status_of(run, await self._save(run))
+                status = self._status_of(run, await self._results.save(run))
             except Exception as error:
                 self._stages = error.stages if isinstance(error, StageFailed) else self._stages
-                status, self._measured = interrupted(self.status, self._applied, as_fault(error)), None
+                status = interrupted(self.status, self._applied, as_fault(error))
+                self._results.forget()
             await self._unload()
             if self._is_superseded:  # Its results must not pass for those of the new spec.
                 return
@@ -304,17 +301,15 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
                 continue
             if run.phase in ("Complete", "Failed") or (self._is_superseded and not run.is_working):
                 return
-            due = None if self._has_news(run) or loop.time() >= next_write else next_write
-            if due is None:
+            is_write_due = self._has_news(run) or loop.time() >= next_write
+            if is_write_due:
                 try:
                     await self._report(run)
                 except StatusRefused:  # The trials go on meanwhile.
                     await asyncio.sleep(RETRY_SECONDS)
                     continue
                 next_write = loop.time() + (STATUS_SECONDS_IN_A_SWEEP if self._parent else STATUS_SECONDS)
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout_at(due):
-                    await self.woken.wait()
+            await self._sleep_unless_woken(None if is_write_due else next_write - loop.time())
 
     def _has_news(self, run: Run) -> bool:
         phases = {run.phase, self.status.phase}
@@ -322,7 +317,7 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
         return self._applied != self.status.observed_generation or (len(phases) > 1 and not takes_turns)
 
     async def _report(self, run: Run) -> None:
-        status = self._status_of(run, await self._save(run) if run.phase == "Capped" else None)
+        status = self._status_of(run, await self._results.save(run) if run.phase == "Capped" else None)
         if self._is_superseded:
             status = status.with_changes(message=NEXT_RUN_WAITS)
         elif self._asks_for_retry:  # Its lost trials follow the others.
@@ -332,12 +327,6 @@ class EvaluationReconciler(Reconciler[EvaluationStatus]):
     def _status_of(self, run: Run, saved: RunResults | None) -> EvaluationStatus:
         results = saved.results if saved and run.at_rest else run.progress.results(run.at_rest)
         return status_of_run(run, results, self.status, self._applied, self._context.store_url)
-
-    async def _save(self, run: Run) -> RunResults:
-        store, results = self._context.store, results_of_run(run)
-        await save_state(store, run, results.results)
-        self._measured = await retry(lambda: measured_of(store, self._context.store_url, results))
-        return results
 
     async def _unload(self) -> None:
         if run := self.run:
