@@ -14,7 +14,7 @@ from skilltrial.cluster import tls
 from skilltrial_judge.app import build
 
 PORT = 8000
-OBJECT_STORE_BYTES = 128 * 2**20  # the default is 30% of the node's memory
+OBJECT_STORE_BYTES = 128 * 2**20  # Ray's default is 30% of the node's memory.
 
 
 def main() -> None:
@@ -32,7 +32,7 @@ def main() -> None:
     serve.start(http_options=http_options, logging_config={"enable_access_log": False})
     serve.run(build({"replicas": sys.argv[1]}), name="judge")
     print(_wait_for_cause_to_restart(certificate), file=sys.stderr, flush=True)
-    os._exit(1)  # an orderly shutdown would wait a minute for the dead process
+    os._exit(1)  # An orderly shutdown would wait a minute for the dead process.
 
 
 def _certificate() -> bytes | None:

@@ -22,15 +22,15 @@ from skilltrial.ports import Submission
 from skilltrial.util.schema import fingerprint
 from skilltrial_judge.checks import CHECKS
 
-MAX_REQUESTS_PER_REPLICA = 256  # Serve's default of 5 would leave replicas idle: judging is mostly waiting
-LINGER_SECONDS = 0.05  # a judgement waits this long for others to share its message
+MAX_REQUESTS_PER_REPLICA = 256  # Serve's default of 5 would leave replicas idle: judging is mostly waiting.
+LINGER_SECONDS = 0.05  # A judgement waits this long for others to share its message.
 GATEWAY_TIMEOUT_SECONDS = 3000
 
 
 class JudgeReplica:
     def __init__(self) -> None:
         self._authorization = f"Bearer {os.environ['SKILLTRIAL_SECRET']}".encode()
-        self._gateway_url = os.environ["SKILLTRIAL_GATEWAY"]  # for a token that names no replica
+        self._gateway_url = os.environ["SKILLTRIAL_GATEWAY"]  # It serves the tokens that name no replica.
         self._http: aiohttp.ClientSession | None = None
         self._grader = Grader(self._complete)
 
@@ -43,7 +43,7 @@ class JudgeReplica:
         try:
             answer = await self._answer(request.url.path, body)
             return Response(to_json(answer), media_type="application/json")
-        except Exception as error:  # the operator takes a 500 for a replica that has died
+        except Exception as error:  # The operator would take a 500 for a replica that has died.
             return Response(repr(error), status_code=422)
 
     async def _answer(self, path: str, body: bytes) -> object:

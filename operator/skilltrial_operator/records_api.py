@@ -17,8 +17,10 @@ log = logging.getLogger(__name__)
 
 async def remove_while_unavailable(kube: Kube, name: str | None) -> None:
     """The service registers again as soon as it is back."""
+    if not name:
+        return
     failed_looks = 0
-    while name:
+    while True:
         await asyncio.sleep(LOOK_SECONDS)
         with contextlib.suppress(Blocked, Unavailable):
             cause = condition_of(await kube.read_api_service(name) or {}, "Available", "False")

@@ -25,7 +25,7 @@ OF_NAMESPACES = OF_EVALUATIONS | OF_SWEEPS | {layout.LEDGER, layout.NAMESPACE_SP
 # A key of ours is made of these. A server or a proxy before it might resolve `..`, `//`, a backslash or a space.
 STEP = re.compile(r"(?!\.+$)[A-Za-z0-9_.~%+-]+")
 MAX_KEY_CHARACTERS = 1000
-KEPT_SECONDS, MOST_KEPT = 300, 64
+KEPT_SECONDS, MAX_KEPT = 300, 64
 
 
 class PermittedRecords:
@@ -122,7 +122,7 @@ class RecordsByRights:
                 return records
         fresh = [(each, kept) for each, kept in self._kept.items() if now < kept[0]]
         records = PermittedRecords(self._store, rights, self._watch_namespaces)
-        self._kept = dict([*fresh[-MOST_KEPT:], (rights, (now + KEPT_SECONDS, records))])
+        self._kept = dict([*fresh[-MAX_KEPT:], (rights, (now + KEPT_SECONDS, records))])
         return records
 
 

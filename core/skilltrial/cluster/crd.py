@@ -26,7 +26,7 @@ def structural_schema(model: type[BaseModel], with_defaults: bool) -> Json:
         if "$ref" in node:
             node = whole["$defs"][node.pop("$ref").rpartition("/")[2]] | node
             if not required:
-                node.setdefault("default", {})  # rules that compare with the old value need one to exist
+                node.setdefault("default", {})  # Rules that compare with the old value need one to exist.
         if "items" in node:
             node["items"] = convert(node["items"])
         if "properties" in node:

@@ -80,16 +80,16 @@ class Profile(NamespaceAccess):
     hosts: Grants = []  # Agents and graders reach these through the gateway.
     grader_hosts: Grants = []
     resources: dict[str, Any] = {}
-    images: list[str] = []  # patterns of the images that a manifest may name
+    images: list[str] = []  # A manifest may name the images that match these patterns.
     env: dict[str, str] = {}
     secret_env: dict[str, SecretKey] = {}
-    pod: dict[str, Any] = {}  # placement fields of the pod's spec
+    pod: dict[str, Any] = {}  # These fields of the pod's spec decide its placement.
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     volumes: list[dict[str, Any]] = []
     volume_mounts: list[dict[str, Any]] = []
     user_id: int | None = USER_ID  # With None, the cluster chooses.
-    queue: str | None = None  # a Kueue LocalQueue of the trial namespace
+    queue: str | None = None  # This is a Kueue LocalQueue of the trial namespace.
     gpus: int | None = Field(None, ge=0)  # One pod holds so many. By default they are counted from its resources.
     registry: Registry | None = None
     root: bool = False  # Cases that ask for it run as root, on a writable filesystem.
@@ -119,7 +119,7 @@ class NamespaceBudget(NamespaceAccess):
 
 class AllowedSource(NamespaceAccess):
     prefix: str = Field(pattern=r"^(https?|s3)://[^/]+")
-    credentials: Path | None = None  # a folder with the files username and password
+    credentials: Path | None = None  # This folder holds the files username and password.
 
     def covers(self, url: str) -> bool:
         return f"{url}/".startswith(f"{self.prefix.rstrip('/')}/") or url == f"{self.prefix}.git"
@@ -131,7 +131,7 @@ class Installation(Schema):
     judge_url: str
     trial_namespace: str
     concurrency: int = Field(ge=1)
-    watch_namespaces: list[str] = []  # empty: all
+    watch_namespaces: list[str] = []  # Without any, it watches all.
     namespace_budgets: list[NamespaceBudget] = []
     models: dict[str, AllowedModel]
     profiles: dict[str, Profile]

@@ -11,7 +11,7 @@ ADDRESS = re.compile(r"(?P<tls>\.tls)?\.(?P<address>[0-9a-f]{8}|[0-9a-f]{32})$")
 
 def token_suffix(address: str, has_tls: bool = False) -> str:
     """It is in hexadecimal, because a token is also the password in a proxy's URL."""
-    return f"{'.tls' * has_tls}.{ipaddress.ip_address(address).packed.hex()}"
+    return f"{'.tls' if has_tls else ''}.{ipaddress.ip_address(address).packed.hex()}"
 
 
 def gateway_host_of(token: str) -> str | None:

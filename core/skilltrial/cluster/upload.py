@@ -10,7 +10,7 @@ from skilltrial.errors import InputError
 from skilltrial.model.specs import MAX_UPLOAD_PARTS
 from skilltrial.suite.files import MAX_BYTES, File, Tree
 
-PART_BYTES = 700_000  # in base64, below the 1 MiB of a ConfigMap
+PART_BYTES = 700_000  # In base64, this stays below the 1 MiB of a ConfigMap.
 HEADER_BYTES = 2**20
 KEY = "part"
 MAX_SOURCE_FILES = 100_000
@@ -42,7 +42,7 @@ def unpack(parts: list[bytes], origin: str) -> Iterator[tuple[str, File]]:
                 if member.issparse() or not member.isreg() or (content := archive.extractfile(member)) is None:
                     raise InputError(f"{origin}: {member.name[:200]!r} is not a regular file")
                 yield member.name.removeprefix("./"), File(content.read(), bool(member.mode & 0o100))
-            while data.read(2**16):  # its checksum is at the end
+            while data.read(2**16):  # The checksum is at the end.
                 pass
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise InputError(f"{origin}: is not a whole .tar.gz: {error}") from error

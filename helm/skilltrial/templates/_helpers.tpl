@@ -108,13 +108,6 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
-{{/* What the operator and the gateway both need: their settings, their shared secret and the store. */}}
-{{- define "skilltrial.serviceEnv" -}}
-- {name: SKILLTRIAL_CONFIG, value: /etc/skilltrial/installation.json}
-{{ include "skilltrial.secretEnv" (list . "SKILLTRIAL_SECRET" "control") }}
-{{ include "skilltrial.storeEnv" . }}
-{{- end }}
-
 {{- define "skilltrial.storeEnv" -}}
 - {name: AWS_DEFAULT_REGION, value: {{ .Values.store.region | quote }}}
 {{- if not .Values.store.url }}

@@ -31,7 +31,9 @@ spec:
           {{- include "skilltrial.container" $self | nindent 10 }}
           command: [/opt/skilltrial/operator/bin/python, -m, skilltrial_operator]
           env:
-            {{- include "skilltrial.serviceEnv" . | nindent 12 }}
+            - {name: SKILLTRIAL_CONFIG, value: /etc/skilltrial/installation.json}
+            {{- include "skilltrial.secretEnv" (list . "SKILLTRIAL_SECRET" "control") | nindent 12 }}
+            {{- include "skilltrial.storeEnv" . | nindent 12 }}
             {{- include "skilltrial.secretEnv" (list . "SKILLTRIAL_JUDGE_SECRET" "judge") | nindent 12 }}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: SKILLTRIAL_POD, value: "{{ .Release.Namespace }}/$(POD_NAME)"}

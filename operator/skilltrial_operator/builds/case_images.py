@@ -103,7 +103,7 @@ def _how_to_push(plan: Plan, missing: list[Build], repository: str) -> str:
     if plan.baseline:  # Both arms get the packages of both versions.
         options.append("--baseline=OLDER_VERSION")
     command = ["skilltrial", "build", path, *options, "--push", repository]
-    more = f" and {len(missing) - 1} more" if missing[1:] else ""
+    more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
     return (
         f"the registry lacks the image {missing[0].content}{more}. {source}, run"
         f" `{shlex.join(command)}`, and then edit this resource or create it again"

@@ -30,7 +30,7 @@ class RemoteGateway:
     def __init__(self, replicas: Replicas, models: Callable[[], Mapping[str, Model]]) -> None:
         self._replicas, self._models = replicas, models
         self._has_adopted = asyncio.Event()
-        self._first_release_tokens: dict[str, str] = {}  # by key
+        self._first_release_tokens: dict[str, str] = {}  # These are filed by key.
         self._revision = ""
 
     async def run(self, pods: Pods) -> None:
@@ -105,7 +105,8 @@ class RemoteGateway:
                 if replica.host == host or (host is None and replica.is_first_release):
                     self._replicas.forget_session(key)
                     replica.keys.add(key)
-                    self._first_release_tokens |= {} if host else {key: token}
+                    if host is None:
+                        self._first_release_tokens[key] = token
         self._has_adopted.set()
 
     async def _home_of(self, key: str) -> Replica | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -10,8 +11,6 @@ from skilltrial.ports import Judgement, Submission
 from skilltrial_operator.clients.services import Crashed, Service
 from skilltrial_operator.kube.fence import retry_while_fenced
 
-Waiting = tuple[Submission, asyncio.Future[Judgement | None]]
-
 LINE = TypeAdapter(tuple[int, Judgement])
 GATHER_SECONDS = 0.05
 STORING_SECONDS = 0.5  # The engine needs a moment to store the last grades.
@@ -19,12 +18,21 @@ MAX_TOGETHER = 32
 MAX_SHARING_BYTES = 2**20  # Many submissions with large files would make one request too large to hold.
 
 
+class Pending(NamedTuple):
+    submission: Submission
+    answer: asyncio.Future[Judgement | None]  # With None, its caller must ask alone.
+
+    def resolve(self, judgement: Judgement | None) -> None:
+        if not self.answer.done():
+            self.answer.set_result(judgement)
+
+
 class RayJudge:
     """Ray Serve spends more CPU on a request than grading takes, so submissions that come together share one."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._gathering: list[Waiting] = []
+        self._gathering: list[Pending] = []
         self._requests: set[asyncio.Task[None]] = set()
         self._under_way, self._is_draining = 0, False
 
@@ -53,10 +61,10 @@ class RayJudge:
             self._gathering = []
             self._requests.add(request := asyncio.create_task(self._ask_together(self._gathering)))
             request.add_done_callback(self._requests.remove)
-        self._gathering.append((submission, answer := asyncio.get_running_loop().create_future()))
+        self._gathering.append(Pending(submission, answer := asyncio.get_running_loop().create_future()))
         return await answer or await self._ask_alone(submission)
 
-    async def _ask_together(self, batch: list[Waiting]) -> None:
+    async def _ask_together(self, batch: list[Pending]) -> None:
         """Whoever is left without a judgement asks alone, and so learns the cause."""
         try:
             await asyncio.sleep(GATHER_SECONDS)
@@ -65,10 +73,10 @@ class RayJudge:
             if len(batch) > 1:
                 async for line in self._service.lines("/each", [submission for submission, _ in batch]):
                     index, judgement = LINE.validate_json(line)
-                    _tell(batch[index], judgement)
+                    batch[index].resolve(judgement)
         finally:
-            for waiting in batch:
-                _tell(waiting, None)
+            for pending in batch:
+                pending.resolve(None)
 
     async def _ask_alone(self, submission: Submission) -> Judgement:
         try:
@@ -79,8 +87,3 @@ class RayJudge:
             if "Extra inputs are not permitted" in str(error):  # An upgrade has yet to reach the judge.
                 raise Unavailable("the judge is of an earlier release") from error
             raise
-
-
-def _tell(waiting: Waiting, judgement: Judgement | None) -> None:
-    if not waiting[1].done():
-        waiting[1].set_result(judgement)

@@ -31,12 +31,12 @@ class Replica:
     def __init__(self, service: Service, host: str, has_tls: bool) -> None:
         self._service, self.host = service, host
         self._url = f"{'https' if has_tls else 'http'}://{host}:{CONTROL_PORT}"
-        self.is_ready = self.was_ready = self.is_terminating = False  # as its pod says
+        self.is_ready = self.was_ready = self.is_terminating = False  # Its pod's status gives these.
         self.state: ReplicaState | None = None
-        self.problem: Exception | None = None  # why its last sync failed
+        self.problem: Exception | None = None  # This is why its last sync failed.
         self.demands: dict[str, Demand] = {}  # Their `held` includes a share that it has yet to confirm.
-        self.keys: set[str] = set()  # of the sessions that it has
-        self.missed_budgets: dict[str, Budget | None] = {}  # by account; None stands for its release
+        self.keys: set[str] = set()  # These name its sessions.
+        self.missed_budgets: dict[str, Budget | None] = {}  # None stands for an account's release.
         self.was_asked = asyncio.Event()
 
     @property

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 class ImageVolumes:
     def __init__(self) -> None:
-        self._off_until: dict[str, float] = {}  # by profile
+        self._off_until: dict[str, float] = {}  # Each profile has its own time.
 
     def turn_off(self, profile: str, why: str) -> None:
         if not self._is_off(profile):

@@ -20,13 +20,13 @@ from skilltrial_operator.pods.spec import KEY, NO_USER_NAMESPACE, SELECTOR, owne
 from skilltrial_operator.pods.state import (
     NOT_MAPPED,
     ending_of,
+    infrastructure_fault,
     is_placed,
-    not_the_agents,
     seconds_on_node,
     why_waiting,
 )
 
-Updates = asyncio.Queue[Json | None]  # None: the pod may be gone
+Updates = asyncio.Queue[Json | None]  # None says that the pod may be gone.
 SLOW_START_SECONDS = 10
 # A pod carries these annotations, so that whichever operator sees it go can charge for it.
 MODEL, GPUS = "skilltrial.dev/model", "skilltrial.dev/gpus"
@@ -43,13 +43,13 @@ class Pods:
         self.kube, self.namespace = kube, installation.trial_namespace
         self._gateway_host = installation.gateway_host
         self._followers: dict[str, Updates] = {}
-        self._warnings: dict[str, str] = {}  # by uid
+        self._warnings: dict[str, str] = {}  # These are filed by their pods' uids.
         self._warnings_due = 0.0
-        self.without_user_namespaces_until: dict[str, float] = {}  # by profile
+        self.without_user_namespaces_until: dict[str, float] = {}  # Each profile has its own time.
         self.owner: Json | None = None  # `kubectl drain` refuses to evict a pod that has no controller.
         # It is told of each trial's pod that is gone: its key, its model, its seconds on a node, and its GPUs.
         self.on_ended: Callable[[str, str | None, float, int], None] | None = None
-        self._existing: dict[str, Json] = {}  # by uid
+        self._existing: dict[str, Json] = {}  # These are filed by uid.
         self.image_volumes = ImageVolumes()
 
     async def list(self) -> Json:
@@ -120,7 +120,7 @@ class PodSandbox:
         """Only a node can tell whether it has user namespaces, so root's pods ask for one until a node refuses."""
         while isinstance(ending := await self._run_pod(launch), str):
             if self.profile.user_namespace == "required":
-                return not_the_agents(NOT_MAPPED, f"{NO_USER_NAMESPACE}: {ending}", "fix")
+                return infrastructure_fault(NOT_MAPPED, f"{NO_USER_NAMESPACE}: {ending}", "fix")
             log.warning("root runs without a user namespace in the profile %s: %s", self._name, ending)
             self._pods.without_user_namespaces_until[self._name] = time.monotonic() + USER_NAMESPACE_RETRY_SECONDS
             await self.remove(launch.key)
@@ -153,20 +153,22 @@ class PodSandbox:
                     if warning and pod["spec"].get("hostUsers") is False and CANNOT_MAP_USERS.match(warning):
                         return warning
                     if warning and is_named_in(warning):
-                        return not_the_agents(NOT_MOUNTED, warning)
+                        return infrastructure_fault(NOT_MOUNTED, warning)
                     continue
-                if update is None:  # perhaps old news, about an earlier pod of this name
+                if update is None:  # The news may be of an earlier pod of this name.
                     update = await self._kube.read_pod(self._namespace, name)
                     pod = update if update and update["metadata"]["uid"] == uid else None
                 elif update["metadata"]["uid"] == uid:
                     pod = update
             if warning and ending.fault:
-                return not_the_agents(ending.fault.reason, f"{ending.message}. Before: {warning}", ending.fault.remedy)
+                return infrastructure_fault(
+                    ending.fault.reason, f"{ending.message}. Before: {warning}", ending.fault.remedy
+                )
             return ending
 
     async def remove(self, key: str) -> None:
         if creating := self._creating.pop(key, None):
-            await asyncio.gather(creating, return_exceptions=True)  # or the pod could appear after its deletion
+            await asyncio.gather(creating, return_exceptions=True)  # Else the pod could appear after its deletion.
         await self._kube.delete_pod(self._namespace, pod_name(key))
 
     async def _create_or_adopt(self, name: str, launch: Launch) -> Json:
@@ -184,7 +186,7 @@ class PodSandbox:
             )
             try:
                 pod = await asyncio.shield(creating) or await self._kube.read_pod(self._namespace, name)
-            except Unavailable:  # a full quota refuses even a pod that exists
+            except Unavailable:  # A full quota refuses even a pod that exists.
                 if (pod := await self._kube.read_pod(self._namespace, name)) is None:
                     raise
             except Blocked as refusal:

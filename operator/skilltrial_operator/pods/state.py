@@ -16,27 +16,29 @@ from skilltrial_operator.pods.spec import KUEUE_QUEUE, NO_USER_NAMESPACE, START_
 NEVER_STARTS = frozenset({"ErrImageNeverPull", "InvalidImageName"})
 MAY_START_LATER = frozenset({"ImagePullBackOff", "CreateContainerError", "CreateContainerConfigError"})
 NOT_MAPPED = "NoUserNamespace"
-PATIENCE_SECONDS = 90  # for the kubelet's own retries
+KUBELET_RETRY_SECONDS = 90  # The kubelet's own retries get so long to start a container.
 NEVER_STARTED_SECONDS = 3 * START_UP_SECONDS
 NO_SUCH_IMAGE = re.compile(r"not found|manifest unknown|access denied|unauthorized|no such host", re.IGNORECASE)
 
 
-def not_the_agents(reason: str, message: str, remedy: Literal["retry", "raise-cap", "fix"] = "retry") -> SandboxExit:
+def infrastructure_fault(
+    reason: str, message: str, remedy: Literal["retry", "raise-cap", "fix"] = "retry"
+) -> SandboxExit:
     return SandboxExit(message=message, fault=Fault(phase="setup", reason=reason, message=message, remedy=remedy))
 
 
 def ending_of(pod: Json | None) -> SandboxExit | None:
     """None while the pod may still report. Its phase is no verdict: only the report says how the agent did."""
     if pod and (preemption := _preemption(pod)):
-        return not_the_agents(PREEMPTED, f"the trial's pod was preempted: {preemption}")
+        return infrastructure_fault(PREEMPTED, f"the trial's pod was preempted: {preemption}")
     # A drain, a lost node and a node under pressure set this condition. A pod that exceeds its own limits gets none.
     if pod and (disruption := condition_of(pod, "DisruptionTarget")):
-        return not_the_agents(EVICTED, f"the trial's pod was evicted: {_said(disruption)}")
+        return infrastructure_fault(EVICTED, f"the trial's pod was evicted: {_said(disruption)}")
     if pod is None or pod["metadata"].get("deletionTimestamp"):
-        return not_the_agents(POD_DELETED, "the trial's pod was deleted")
+        return infrastructure_fault(POD_DELETED, "the trial's pod was deleted")
     status = pod.get("status", {})
     if cause := why_not_mounted(pod):
-        return not_the_agents(NOT_MOUNTED, cause)
+        return infrastructure_fault(NOT_MOUNTED, cause)
     # The first container that has not finished its part of the start-up speaks for the pod.
     preparing = [c["state"] for c in status.get("initContainerStatuses", [])]
     states = [state for state in preparing if state.get("terminated", {}).get("exitCode") != 0]
@@ -45,15 +47,15 @@ def ending_of(pod: Json | None) -> SandboxExit | None:
     reason = waiting.get("reason", "")
     message = f"the trial's pod cannot start: {waiting.get('message', reason)}"
     is_final = reason in NEVER_STARTS or ("ImagePull" in reason and NO_SUCH_IMAGE.search(message))
-    if is_final or (reason in MAY_START_LATER and _seconds_from_start(pod, datetime.now(UTC)) > PATIENCE_SECONDS):
-        return not_the_agents(reason, message, "fix" if is_final else "retry")
+    if is_final or (reason in MAY_START_LATER and _seconds_from_start(pod, datetime.now(UTC)) > KUBELET_RETRY_SECONDS):
+        return infrastructure_fault(reason, message, "fix" if is_final else "retry")
     is_starting = status.get("phase") == "Pending" and "startTime" in status
     if is_starting and _seconds_from_start(pod, datetime.now(UTC)) > NEVER_STARTED_SECONDS:
-        return not_the_agents("PodDisrupted", message)
+        return infrastructure_fault("PodDisrupted", message)
     if status.get("phase") not in ("Succeeded", "Failed"):
         return None
     if states and NO_USER_NAMESPACE in ended.get("message", ""):
-        return not_the_agents(NOT_MAPPED, NO_USER_NAMESPACE, "fix")
+        return infrastructure_fault(NOT_MAPPED, NO_USER_NAMESPACE, "fix")
     return _ending_without_report(pod, state)
 
 
@@ -62,21 +64,19 @@ def _ending_without_report(pod: Json, state: Json) -> SandboxExit:
     facts = (status.get("reason"), status.get("message"), ended.get("reason"), ended.get("message", "")[-500:])
     message = f"the trial's pod ended with exit code {ended.get('exitCode')}: {'; '.join(filter(None, facts))}"
     if ended.get("exitCode") == os.EX_TEMPFAIL:
-        return not_the_agents("GatewayUnreachable", message)
+        return infrastructure_fault("GatewayUnreachable", message)
     # An eviction without DisruptionTarget means that the pod overran its own disk limit.
     node_lost_it = ended.get("reason") in ("Unknown", "ContainerStatusUnknown") and status.get("reason") != "Evicted"
     # No signal from inside reaches the runner, and the kubelet gives a reason when it sends one.
-    was_killed = (ended.get("exitCode"), ended.get("reason"), status.get("reason")) == (
-        128 + signal.SIGKILL,
-        "Error",
-        None,
-    )
-    was_rejected = status.get("reason") not in (None, "Evicted", "DeadlineExceeded")  # by a restarted kubelet
+    has_no_reason = ended.get("reason") == "Error" and status.get("reason") is None
+    was_killed = ended.get("exitCode") == 128 + signal.SIGKILL and has_no_reason
+    # A kubelet that has restarted may reject a pod that it was running.
+    was_rejected = status.get("reason") not in (None, "Evicted", "DeadlineExceeded")
     if node_lost_it or was_rejected:
-        return not_the_agents(EVICTED, message)
+        return infrastructure_fault(EVICTED, message)
     # A kill may be for memory, although the runtime does not say so. So it uses up a try.
     if (status.get("reason") == "DeadlineExceeded" and _started_late(pod, state)) or was_killed:
-        return not_the_agents("PodDisrupted", message)
+        return infrastructure_fault("PodDisrupted", message)
     return SandboxExit(message=message)
 
 

@@ -86,7 +86,7 @@ def with_checks(status: S, before: Status, stages: list[Stage]) -> S:
     for name, kind in STAGE_CONDITIONS.items():
         if own := [stage for stage in stages if stage.name == name]:
             failed = sum(not stage.passed for stage in own)
-            message = f"{failed} of {len(own)} skills did not pass" if own[1:] else str(own[0])
+            message = f"{failed} of {len(own)} skills did not pass" if len(own) > 1 else str(own[0])
             reason = f"{name.capitalize()}{'Failed' if failed else 'Passed'}"
             conditions.append(_condition(before, status.observed_generation, kind, not failed, reason, message))
     return status.with_changes(conditions=conditions)
@@ -94,7 +94,7 @@ def with_checks(status: S, before: Status, stages: list[Stage]) -> S:
 
 def first_problems(problems: list[str], where: str | None = None) -> list[str]:
     listed = f", listed in {where}" if where else ""
-    more = [f"and {len(problems) - MAX_PROBLEMS} more{listed}"] if problems[MAX_PROBLEMS:] else []
+    more = [f"and {len(problems) - MAX_PROBLEMS} more{listed}"] if len(problems) > MAX_PROBLEMS else []
     return [*(problem[:PROBLEM_CHARACTERS] for problem in problems[:MAX_PROBLEMS]), *more]
 
 

@@ -45,4 +45,4 @@ class Request:
 
 def annotations_of(body: Json) -> list[str | None]:
     values = ((body["metadata"].get("annotations") or {}).get(name) for name in (RERUN, RETRY))
-    return [fingerprint(value) if value and value[MAX_ANNOTATION_CHARACTERS:] else value for value in values]
+    return [fingerprint(value) if value and len(value) > MAX_ANNOTATION_CHARACTERS else value for value in values]

@@ -13,7 +13,7 @@ from skilltrial.model.specs import GitSource
 
 SECONDS = 600
 MAX_ENTRIES, MAX_BYTES = 1_000_000, 4 * 2**30
-BLOCK = 512  # the unit of ulimit
+BLOCK = 512  # ulimit counts in blocks of so many bytes.
 INHERITED = re.compile(r"PATH|(HTTPS?|NO)_PROXY|GIT_SSL_CAINFO|SSL_CERT_(FILE|DIR)", re.IGNORECASE)
 TRANSIENT = re.compile(
     r"error: (5\d\d|429)|resolve (host|proxy)|Failed to connect|timed out|early EOF|reset by peer"
@@ -24,7 +24,8 @@ TRANSIENT = re.compile(
 async def check_out(source: GitSource, credentials: Path | None, scratch: Path, files: Path) -> str:
     """Put the source's commit in `files`, and return its id. Redirects and submodules are not followed."""
     settings = {"http.followRedirects": "false", "http.lowSpeedLimit": "1000", "http.lowSpeedTime": "60"}
-    settings |= {"fetch.unpackLimit": "1", "core.bigFileThreshold": "16m"}  # one file to limit, and little memory
+    # What is fetched stays in one file, whose size ulimit can bound. Large files are streamed, to spare memory.
+    settings |= {"fetch.unpackLimit": "1", "core.bigFileThreshold": "16m"}
     if credentials:
         login = b":".join((credentials / name).read_bytes().strip() for name in ("username", "password"))
         settings["http.extraHeader"] = f"Authorization: Basic {base64.b64encode(login).decode()}"

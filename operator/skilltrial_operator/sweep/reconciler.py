@@ -118,7 +118,7 @@ class SweepReconciler(Reconciler[SweepStatus]):
         generation, spec = self.generation, self._spec
         is_done = self.status.phase == "Complete" and not self.is_edited  # Its models may be gone by now.
         plan, group = await self._prepare(str(self.status.run), with_budget=not is_done)
-        if self._tried_again < generation != self.status.observed_generation:
+        if generation > self._tried_again and generation != self.status.observed_generation:
             self._tried_again = generation
             self._try_again(self.children, spec.retry_lost)
         children, settled = await self._keep_children(plan), None if self.is_edited else self.status.phase
