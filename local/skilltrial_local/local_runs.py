@@ -1,5 +1,6 @@
 """The runs of one command, which share its engine and its budget."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from skilltrial.engine.preflight import Preflight
@@ -18,10 +19,19 @@ class LocalRuns:
 
     def start(self, stored: StoredRun, position: int) -> Run:
         """Makes the run, and hands it to the engine."""
+        return self.start_all({position: stored})[0]
+
+    def start_all(self, by_position: Mapping[int, StoredRun]) -> list[Run]:
+        """All are counted before the engine gets the first, so that the first report of progress is whole."""
+        runs = [self._counted_run(stored, position) for position, stored in by_position.items()]
+        for run in runs:
+            self._services.engine.add(run)
+        return runs
+
+    def _counted_run(self, stored: StoredRun, position: int) -> Run:
         sandbox, prices, observer = self._services.sandbox, self._services.prices, self._services.observer
         run = Run(stored.ref, stored.progress, stored.batches, sandbox, prices, self.group, observer, position)
         observer.add(run, stored)
-        self._services.engine.add(run)
         return run
 
     async def await_rest(self, runs: list[Run]) -> None:

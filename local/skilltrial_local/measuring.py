@@ -147,8 +147,8 @@ class _Command:
 
     async def _drive(self, pending: dict[int, StoredRun]) -> None:
         has_news = {position for position, run in pending.items() if run.progress.queued or not run.state.results}
-        self._runs |= {position: self._host.start(stored, position) for position, stored in pending.items()}
-        runs = [self._runs[position] for position in pending]
+        runs = self._host.start_all(pending)
+        self._runs.update(zip(pending, runs, strict=True))
         try:
             self._engine.begin()
             await self._observer.await_rest(runs)
