@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 PRELOADED = [
     *(f"skilltrial_cli.{name}" for name in ("__main__", "main")),
@@ -31,8 +32,17 @@ for _ in range(2):
     _servers.put(None)
 
 
+def _network():
+    return Path("/proc/thread-self/ns/net").stat().st_ino
+
+
+_usual_network = _network()
+
+
 def can_fork(environment):
-    return LOCALE.items() <= environment.items() and not any(name.startswith(READ_AT_START) for name in environment)
+    """A fork would have the server's network, and a test of the cluster may have entered another."""
+    is_read_at_start = any(name.startswith(READ_AT_START) for name in environment)
+    return LOCALE.items() <= environment.items() and not is_read_at_start and _network() == _usual_network
 
 
 def run(line, folder, environment, typed):

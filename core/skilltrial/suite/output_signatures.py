@@ -125,7 +125,7 @@ SIGNATURES = {
     "the output of prune in JSON": _json(
         r"\{", '"applied": ?(?:true|false),', '"runs":', r'\[\s*(?:\],\s*"keptRuns"|\{\s*"skill"):'
     ),
-    "the output of backup or restore": r"Copied [\d,]+ objects? \(.{1,20}\) to .*; [\d,]+ (?:was|were) there already\.",
+    "the output of backup or restore": r"Copied [\d,]+ objects? \(.{1,20}\) to .*; [\d,]+ objects? \w+ there already",
     "the output of backup or restore in JSON": _json(
         r"\{", r'"objects": ?\d+,', r'"bytes": ?\d+,', r'"unchanged": ?\d+', r"\}"
     ),
