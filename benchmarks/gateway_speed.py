@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -50,8 +51,9 @@ async def serve(model_url, folder, host):
 def replicas(model_url):
     """Their processes, which share a store."""
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        clean = {"PYTHONPATH": os.environ["PYTHONPATH"]}
         commands = ([sys.executable, __file__, model_url, folder, host] for host in HOSTS)
-        processes = [stack.enter_context(subprocess.Popen(command, env={})) for command in commands]
+        processes = [stack.enter_context(subprocess.Popen(command, env=clean)) for command in commands]
         for process in processes:
             stack.callback(process.kill)
         yield processes
