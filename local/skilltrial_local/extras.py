@@ -6,13 +6,12 @@ import logging
 import subprocess
 import sys
 import sysconfig
-import tempfile
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from skilltrial.errors import Blocked
-from skilltrial.util.cache import cache_folder
+from skilltrial.util.cache import atomic_folder, cache_folder
 from skilltrial.util.schema import fingerprint
 
 log = logging.getLogger(__name__)
@@ -33,18 +32,15 @@ def fetched(extra: str) -> Path:
     log.warning("Fetching the libraries for %s into %s. This is done once.", extra, folder.parent)
     remedy = f"Install skilltrial with its extra `{extra}` instead."
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as partial:
+        with atomic_folder(folder) as new:
             options = ["--quiet", "--disable-pip-version-check", "--no-input", "--no-user", "--only-binary=:all:"]
-            command = [sys.executable, "-P", "-m", "pip", "install", *options, f"--target={partial}/new", *requirements]
+            command = [sys.executable, "-P", "-m", "pip", "install", *options, f"--target={new}", *requirements]
             done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
             if done.returncode:
                 cause = done.stderr.strip().rpartition("\n")[2]
                 raise Blocked(f"cannot fetch the libraries for {extra} ({cause}). {remedy}")
-            Path(partial, "new").rename(folder)
     except OSError as error:
-        if not folder.exists():  # Another command may have fetched them meanwhile.
-            raise Blocked(f"cannot write {folder}: {error.strerror}. {remedy}") from error
+        raise Blocked(f"cannot write {folder}: {error.strerror}. {remedy}") from error
     return folder
 
 

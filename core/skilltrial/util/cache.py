@@ -1,6 +1,9 @@
 """Where downloads and derived data are kept. Deleting the folder loses nothing."""
 
+import contextlib
 import os
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from skilltrial.errors import Blocked
@@ -8,6 +11,19 @@ from skilltrial.errors import Blocked
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skilltrial"
+
+
+@contextlib.contextmanager
+def atomic_folder(folder: Path) -> Iterator[Path]:
+    """Gives a place to fill, which then becomes `folder`. Whatever is put beside that place is removed."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        yield (new := Path(scratch, "new"))
+        try:
+            new.rename(folder)
+        except OSError:
+            if not folder.exists():  # Another command may have made it meanwhile.
+                raise
 
 
 def from_hugging_face(repository: str, revision: str, name: str) -> Path:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from skilltrial.errors import Blocked
 from skilltrial.model.agents import CLI_PACKAGES, CliPackage
-from skilltrial.util.cache import cache_folder
+from skilltrial.util.cache import atomic_folder, cache_folder
 from skilltrial_local.sandboxes import node_programs
 
 
@@ -41,18 +41,13 @@ def install(agent: str, version: str | None = None) -> None:
         return
     if shutil.which("npm") is None:
         raise Blocked(f"installing {agent} needs npm: install Node.js 18 or later")
-    with tempfile.TemporaryDirectory(dir=folder.parent) as partial:
-        new, wanted = Path(partial, "new"), [f"{package.name}@{version or package.version}"]
+    with atomic_folder(folder) as new:
+        scratch, wanted = new.parent, [f"{package.name}@{version or package.version}"]
         if package.script:
-            _npm(package, "pack", "--prefix", partial, "--pack-destination", partial, *wanted)
-            wanted = node_programs.unpack(next(Path(partial).glob("*.tgz")), new, package, package.script)
+            _npm(package, "pack", "--prefix", str(scratch), "--pack-destination", str(scratch), *wanted)
+            wanted = node_programs.unpack(next(scratch.glob("*.tgz")), new, package, package.script)
         if wanted:
             _npm(package, "install", "--prefix", str(new), "--no-audit", "--no-fund", *wanted)
-        try:
-            new.rename(folder)
-        except OSError:
-            if not folder.exists():  # Another command may have installed it meanwhile.
-                raise
 
 
 def _npm(package: CliPackage, *arguments: str) -> None:
