@@ -74,7 +74,8 @@ def main() -> int:
     url = os.environ.pop("SKILLTRIAL_GATEWAY")
     if url.startswith("unix:"):
         url = forward_from_loopback(url.removeprefix("unix:"))
-    gateway = GatewayConnection(url, os.environ.pop("SKILLTRIAL_TOKEN"))
+    # Bubblewrap may start a sandbox before its trial is known, so there the token comes on stdin.
+    gateway = GatewayConnection(url, os.environ.pop("SKILLTRIAL_TOKEN", "") or input())
     try:
         try:
             run_trial(gateway, os.environ.pop("SKILLTRIAL_PROBE_PORT", None))

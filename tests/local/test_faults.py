@@ -122,6 +122,44 @@ def test_a_sandbox_that_is_killed_from_outside_runs_again(laptop, make_skill, ho
     assert [record["fault"]["reason"] for record in laptop.records("faults")] == ["SandboxLost"]
 
 
+def sandboxes_of(process):
+    """The oldest comes first."""
+    listing = subprocess.check_output(["ps", "--ppid", str(process.pid), "--sort=start_time", "-o", "pid=,comm="])
+    return [int(line.split()[0]) for line in listing.decode().splitlines() if line.endswith("bwrap")]
+
+
+def start_until_second_trial(laptop, make_skill, hold, *options):
+    skill = make_skill(cases(2, f"{FACT}\n{hold.direction}"))
+    line = ["run", skill, "--agent", STREAMER, "--attempts=1", "--concurrency=1", "--json"]
+    process = laptop.start(*line, *laptop.model, *options)
+    eventually(lambda: hold.waiting == 1)
+    assert len(sandboxes_of(process)) == 1
+    hold.release(1)
+    eventually(lambda: hold.waiting == 1)
+    return process
+
+
+def test_a_spare_sandbox_serves_a_later_trial_and_one_that_is_killed_costs_no_try(laptop, make_skill, hold):
+    with start_until_second_trial(laptop, make_skill, hold) as process:
+        _, killed, spare = sandboxes_of(process)
+        os.kill(killed, signal.SIGKILL)
+        eventually(lambda: killed not in sandboxes_of(process))
+        hold.release(1)
+        eventually(lambda: hold.waiting == 1)
+        assert sandboxes_of(process)[0] == spare
+        hold.release()
+        assert json.loads(process.communicate()[0])["results"][0]["pairs"] == 2
+    assert laptop.records("faults") == []
+
+
+def test_no_sandbox_is_started_early_while_a_mounted_file_is_masked(laptop, make_skill, hold, tmp_path):
+    project = write_files(tmp_path / "project", {".env": "A=1"})
+    with start_until_second_trial(laptop, make_skill, hold, "--mount", project) as process:
+        assert len(sandboxes_of(process)) == 1
+        hold.release()
+        assert json.loads(process.communicate()[0])["results"][0]["pairs"] == 2
+
+
 @pytest.mark.parametrize(
     ("scripts", "seconds"),
     [(MISBEHAVIOUR, 1), (GREED | {"forks": ("for n in $(seq 1100); do sleep 6001 & done; wait", "crashed")}, 60)],

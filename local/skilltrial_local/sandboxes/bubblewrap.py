@@ -96,6 +96,10 @@ class Bubblewrap:
             cause = done.stderr.decode(errors="replace").strip()
             raise Blocked(f"this agent runs code and needs a sandbox, but none can be made ({cause}). {REMEDY}")
 
+    @property
+    def masks_mounted_files(self) -> bool:
+        return any(mount.covers for mount in self._shown)
+
     def add_agent(self, program: Program) -> None:
         version = self._scratch / f"{program.agent}.version"
         version.write_text(program.version)

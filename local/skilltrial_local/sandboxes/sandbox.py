@@ -28,6 +28,7 @@ from skilltrial_local.sandboxes.agent_programs import Program
 from skilltrial_local.sandboxes.bubblewrap import Bubblewrap, end_sandbox, system_folders
 from skilltrial_local.sandboxes.choice import uses_containers
 from skilltrial_local.sandboxes.masks import Masks
+from skilltrial_local.sandboxes.spares import Spares
 from skilltrial_runner import workspace
 from skilltrial_runner.agents import chat
 from skilltrial_runner.trial import AgentFailure, TrialContext, message_of
@@ -48,6 +49,7 @@ class LocalSandbox:
         self._server = web.AppRunner(SandboxApi(gateway).application(), access_log=None, shutdown_timeout=0.1)
         self._variables: dict[str, str] = {}
         self._processes: dict[str, asyncio.subprocess.Process] = {}
+        self._spares, self._wants_spares = Spares({}), False
 
     @contextlib.asynccontextmanager
     async def for_code(
@@ -68,6 +70,7 @@ class LocalSandbox:
             if not uses_containers(options) and any(plan.uses_default_sandbox for plan in plans):
                 scratch = tempfile.TemporaryDirectory(prefix="skilltrial-", dir="/tmp")  # A socket's path is short.
                 await self._prepare_bubblewrap(Path(stack.enter_context(scratch)), options, programs)
+                stack.push_async_callback(self._spares.trim, 0)
             yield
 
     def pinned(self, request: RunRequest) -> RunRequest:
@@ -87,6 +90,7 @@ class LocalSandbox:
         self._gateway.secrets.show_to_sandboxes(masks.mounts_show)
         for program in programs.values():
             self._bubblewrap.add_agent(program)
+        self._spares = Spares(self._variables | self._bubblewrap.environment | {"SKILLTRIAL_TOKEN": ""})
 
     async def run(self, launch: Launch) -> SandboxExit:
         if launch.job.agent == "chat":
@@ -95,15 +99,10 @@ class LocalSandbox:
             assert self._server.server
             return await self._containers.run(launch, self._variables, self._server.server)
         assert self._bubblewrap, "code runs only within for_code"
-        process = self._processes[launch.key] = await asyncio.create_subprocess_exec(
-            *self._bubblewrap.command(launch.job),
-            # Other users can read a process's arguments, but not its environment.
-            env=self._variables | self._bubblewrap.environment | {"SKILLTRIAL_TOKEN": launch.token},
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.DEVNULL,
-            stderr=asyncio.subprocess.PIPE,
-            start_new_session=True,
-        )
+        command = self._bubblewrap.command(launch.job)
+        process = self._processes[launch.key] = await self._spares.take(command, launch.token)
+        if self._wants_spares:
+            await self._spares.refill(command)
         assert process.stderr
         errors = b""
         # The gateway ends a trial that outlives its deadline: only it knows how long the trial's calls have waited.
@@ -120,6 +119,8 @@ class LocalSandbox:
             await self._containers.remove(key)
         if process := self._processes.pop(key, None):
             await end_sandbox(process)
+            # A run whose trials all start at once would use none. A mask is lost if an editor replaces its file.
+            self._wants_spares = self._bubblewrap is not None and not self._bubblewrap.masks_mounted_files
 
     async def _chat(self, launch: Launch) -> SandboxExit:
         gateway, session = self._gateway, self._gateway.session(launch.token)
