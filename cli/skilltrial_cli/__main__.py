@@ -29,7 +29,7 @@ def _repeat_lost_interrupt(failure: "sys.UnraisableHookArgs") -> None:
 
 def _scans_for_secrets_soon(words: list[str]) -> bool:
     is_about_cases = any(word.partition("=")[0] in ("--case", "--failed", "--arm") for word in words)
-    return words[:1] == ["validate"] or (words[:1] in (["run"], ["show"]) and is_about_cases)
+    return words[:1] in (["validate"], ["report"]) or (words[:1] in (["run"], ["show"]) and is_about_cases)
 
 
 def _start() -> None:
@@ -38,7 +38,7 @@ def _start() -> None:
 
         threading.Thread(target=scanner).start()  # its rules load while all else is imported
     gc.set_threshold(20_000)  # Imports and plans make many lasting objects, which Python would search over and over.
-    if sys.argv[1:2] == ["plan"]:  # It keeps nearly all that it makes until it ends.
+    if sys.argv[1:2] in (["plan"], ["report"]):  # These leave hardly any cycles behind.
         gc.disable()
     atexit.register(gc.freeze)  # or Python searches every object for cycles on its way out
     from skilltrial_cli.main import main

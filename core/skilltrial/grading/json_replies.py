@@ -15,6 +15,8 @@ from skilltrial.util.schema import explain
 
 OPENING = re.compile(r'\{\s*"|\[\s*\{')
 PLACE = re.compile(r"\0([0-9]+)\0")
+UNICODE_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
+NO_LETTERS = re.compile(r"\\[nrt]|[\W_]")
 MAX_BROKEN_VALUES = 1000  # Each costs a pass over the reply.
 DECODER = json.JSONDecoder(strict=False)  # Models write line breaks within strings.
 
@@ -62,7 +64,7 @@ def read_lists(body: bytes, kind: type[M], request: Json) -> list[list[M]]:
     for entries, source in found:
         valid = []
         for entry in entries:
-            if _is_quoted(entry, source, material):
+            if material and _is_quoted(entry, source, material):
                 fault = "its JSON is only quoted from what it was given"
                 continue
             try:
@@ -130,7 +132,8 @@ def _material(request: Json, required: set[str]) -> list[str]:
     """The letters of each text in the request's document that could hold an entry."""
     content = request["messages"][-1]["content"]
     document = json.loads(content if isinstance(content, str) else content[0]["text"])
-    return [text for text in map(_letters, strings_in(document)) if all(_letters(name) in text for name in required)]
+    names = list(map(_letters, required))
+    return [text for text in map(_letters, strings_in(document)) if all(name in text for name in names)]
 
 
 def _is_quoted(entry: Json, source: str, material: list[str]) -> bool:
@@ -140,5 +143,5 @@ def _is_quoted(entry: Json, source: str, material: list[str]) -> bool:
 
 
 def _letters(text: str) -> str:
-    decoded = re.sub(r"\\u([0-9a-fA-F]{4})", lambda escape: chr(int(escape[1], 16)), text)
-    return re.sub(r"\\[nrt]|[\W_]", "", decoded.casefold())
+    decoded = UNICODE_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
+    return NO_LETTERS.sub("", decoded.casefold())

@@ -18,6 +18,7 @@ TOKENS = {
 # An answer may well hold these, as in a prompt that it was asked to write. They mark reasoning only at its start.
 TAGS = {f"<{name}>": f"</{name}>" for name in ("thinking", "thought", "reasoning", "scratchpad")}
 FINAL_CHANNEL = re.compile(r"\A(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>")
+ANY_MARKER = re.compile("|".join(map(re.escape, [*TOKENS, *TOKENS.values(), *TAGS])))
 FENCE = "```"
 
 
@@ -30,6 +31,8 @@ def without_reasoning(answer: str, case: Case) -> str:
 
 
 def without_marked_reasoning(answer: str, asked: str = "") -> str:
+    if not ANY_MARKER.search(answer):  # Most answers have none, and are spared the walk through their lines.
+        return answer
     markers = {opening: closing for opening, closing in (TOKENS | TAGS).items() if opening not in asked}
     stripped = _without_blocks(_without_unopened_block(answer, markers), markers)
     return answer if stripped == answer else FINAL_CHANNEL.sub("", stripped.strip())
