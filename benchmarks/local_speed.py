@@ -1,7 +1,9 @@
 """The installed command: its start, and judged `chat` trials beside agent-skills-eval on the same files and model."""
 
 import json
+import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from measuring import in_turns, medians, quick_model, timed
@@ -45,6 +47,13 @@ def theirs(folder, *shared):
     return done
 
 
+def bare(url, concurrency):
+    script = Path(__file__).with_name("bare_trials.py")
+    done = timed(sys.executable, script, url, TRIALS, concurrency, folder=tempfile.mkdtemp(dir=SCRATCH.name))
+    assert done.code == 0
+    return [done.seconds]
+
+
 if __name__ == "__main__":
     plan = ["plan", REPOSITORY / "examples/skills/office-facts"]
     priced = [*plan, "--model=anthropic/claude-sonnet-5-5"]
@@ -53,9 +62,10 @@ if __name__ == "__main__":
     with quick_model() as url:
         for concurrency in (8, 32):
             line = ["skills", "--base-url", url, "--api-key-env=KEY", f"--concurrency={concurrency}"]
-            (wall, cpu), peer = in_turns(3, *(lambda c=c, line=line: with_skill(c, *line) for c in (ours, theirs)))
+            contenders = [partial(with_skill, contender, *line) for contender in (ours, theirs)]
+            (wall, cpu), peer, (floor,) = in_turns(3, *contenders, partial(bare, url, concurrency))
             print(
                 f"{TRIALS} trials, concurrency {concurrency}: {wall.median:.2f} s and {cpu.median:.2f} ms of CPU a"
                 f" trial; agent-skills-eval {peer[0].median:.2f} s and {peer[1].median:.2f} ms:"
-                f" {peer[0].ratio_to(wall)}"
+                f" {peer[0].ratio_to(wall)}; bare calls and records {floor.median:.2f} s: {peer[0].ratio_to(floor)}"
             )
