@@ -49,6 +49,15 @@ def test_bad_settings_are_named(laptop, make_skill, sections, cause):
     assert cause in done.json["skills"][0]["problems"][0]
 
 
+def test_variables_are_read_alike_in_settings_and_for_servers(laptop, make_skill):
+    server = '[[mcp_servers]]\nname = "notes"\ncommand = "serve"\nenv = { QUIET = true, LEVEL = 2 }\n'
+    files = config(harbor={"runtime_env": ["COLOUR=blue", "TOKEN"]}) | {"evals/environment/mcp_servers.toml": server}
+    laptop.run(make_skill(cases(1), files=files), "--agent", "chat")
+    environment = laptop.records("plans")[0]["environment"]
+    assert environment["variables"] == {"COLOUR": "blue", "TOKEN": "${TOKEN}"}
+    assert environment["mcpServers"][0]["command"] == ["env", "QUIET=true", "LEVEL=2", "serve"]
+
+
 def test_set_up_runs_alike_in_both_arms_and_the_users_variables_stay_out_unless_named(laptop, make_skill):
     setup = [
         "find . -name SKILL.md > seen; echo $COLOUR-$TOKEN-$PRIVATE > made",

@@ -7,8 +7,9 @@ from pathlib import Path
 from skilltrial.errors import InputError
 from skilltrial.suite.dockerfiles import Dockerfile, expanded
 from skilltrial.suite.documents import errors_prefixed_with, read_document, read_text
-from skilltrial.suite.fields import Fields, as_text
+from skilltrial.suite.fields import Fields
 from skilltrial.suite.files import confine
+from skilltrial.suite.variables import variables_in
 
 MAX_DOCKERFILE_BYTES = 2**20
 # These only name the container, keep it alive, or set what the sandbox decides.
@@ -53,17 +54,6 @@ def read_environment_folder(folder: Path, owner: Path, root: Path) -> Environmen
         if (environment.dockerfile.last("ENTRYPOINT") or "[]").replace(" ", "") != "[]":
             environment.notes.append(f"{dockerfile.relative_to(owner).as_posix()}: its ENTRYPOINT is not run")
     return environment
-
-
-def variables_in(fields: Fields, key: str) -> dict[str, str]:
-    """A table of values, or a list of NAME=VALUE. A name without a value asks for the user's."""
-    if isinstance(given := fields.get(key), dict):
-        pairs = {str(name): str(v).lower() if isinstance(v, bool) else v for name, v in given.items()}
-    else:
-        parts = (entry.partition("=") for entry in fields.texts(key))
-        pairs = {name: value if equals else None for name, equals, value in parts}
-    place = fields.place(key)
-    return {name: f"${{{name}}}" if v is None else as_text(v, f"{place}.{name}") for name, v in pairs.items()}
 
 
 def _read_compose(document: Fields, name: Path, environment: EnvironmentFolder) -> Path:

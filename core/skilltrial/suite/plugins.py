@@ -10,7 +10,7 @@ from skilltrial.errors import InputError
 from skilltrial.model.cases import McpServer, Plugin
 from skilltrial.suite.documents import errors_prefixed_with, read_document
 from skilltrial.suite.evaluator_files import find_evaluator_files
-from skilltrial.suite.fields import Fields, as_text
+from skilltrial.suite.fields import Fields
 from skilltrial.suite.files import File, Tree, confine, is_private, read_tree
 from skilltrial.suite.layouts import plugin_eval, walk
 from skilltrial.suite.own_outputs import is_exported_case
@@ -24,6 +24,7 @@ from skilltrial.suite.skills import (
     manifest_of,
     read_skill,
 )
+from skilltrial.suite.variables import with_variables
 
 NO_PLUGINS = frozenset({"node_modules", "evals", "tests"})  # A plugin in one of these is a dependency or a fixture.
 OWN_DATASET = re.compile(r"(?:evals|dataset)\.(?:jsonl?|ya?ml)")
@@ -166,6 +167,5 @@ def _mcp_server(name: str, server: Fields) -> McpServer:
     if "url" in server:
         transport = "sse" if server.text("type") == "sse" else "http"
         return McpServer.model_validate({"name": name, "transport": transport, "url": server.text("url")})
-    variables = [f"{key}={as_text(value, server.place('env'))}" for key, value in server.child("env").written.items()]
-    command = [*(["env", *variables] if variables else []), server.required_text("command"), *server.texts("args")]
+    command = with_variables(server, [server.required_text("command"), *server.texts("args")])
     return McpServer(name=name, transport="stdio", command=command)

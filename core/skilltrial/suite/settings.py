@@ -11,11 +11,12 @@ from skilltrial.model.agents import VARIABLE_PREFIXES
 from skilltrial.model.cases import WORKSPACE, McpServer
 from skilltrial.model.packages import Requirements
 from skilltrial.suite.documents import errors_prefixed_with, read_document
-from skilltrial.suite.fields import Fields, as_text
+from skilltrial.suite.fields import Fields
 from skilltrial.suite.files import File, confine
 from skilltrial.suite.hosts import read_hosts
 from skilltrial.suite.requirements import read_listed
 from skilltrial.suite.skills import child_named
+from skilltrial.suite.variables import variables_in, with_variables
 
 GRADING_MODES = ("default", "default_plus_custom", "custom_only", "aces_default", "aces_plus_custom")
 # These settings tune another tool's image builds and scheduling, and change nothing that is measured.
@@ -111,11 +112,7 @@ def _read_config(config: Fields, settings: Settings) -> None:
 
 
 def _variables(harbor: Fields, key: str) -> dict[str, str]:
-    if isinstance(given := harbor.get(key), dict):
-        plain = {name: str(value).lower() if isinstance(value, bool) else value for name, value in given.items()}
-        variables = {str(name): as_text(value, f"{harbor.place(key)}.{name}") for name, value in plain.items()}
-    else:
-        variables = {name: f"${{{name}}}" for name in harbor.texts(key)}
+    variables = variables_in(harbor, key)
     for name, value in variables.items():
         if not may_set(name, value):
             raise InputError(f"{harbor.place(key)}: a skill may not set {name!r}")
@@ -157,9 +154,4 @@ def _mcp_server(fields: Fields) -> McpServer:
         command = shlex.split(fields.required_text("command"))
     except ValueError as error:
         raise InputError(f"{fields.place('command')}: {error}") from error
-    variables = [f"{key}={value}" for key, value in fields.child("env").written.items()]
-    return McpServer(
-        name=name,
-        transport="stdio",
-        command=[*(["env", *variables] if variables else []), *command, *fields.texts("args")],
-    )
+    return McpServer(name=name, transport="stdio", command=with_variables(fields, [*command, *fields.texts("args")]))

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from skilltrial.errors import InputError
 from skilltrial.suite.documents import errors_prefixed_with, read_document, read_text
-from skilltrial.suite.environment_folders import EnvironmentFolder, read_environment_folder, variables_in
+from skilltrial.suite.environment_folders import EnvironmentFolder, read_environment_folder
 from skilltrial.suite.fields import Fields
 from skilltrial.suite.files import confine
 from skilltrial.suite.hosts import read_hosts
 from skilltrial.suite.markdown_files import parse_markdown_file
 from skilltrial.suite.settings import Settings, as_workdir, read_mcp_servers
+from skilltrial.suite.variables import variables_in
 
 SECTION = re.compile(r"^##\s+(prompt|role:[\w.-]+|scene:[\w.-]+|user-persona)\s*$", re.IGNORECASE | re.MULTILINE)
 # A benchmark marks its text so that it can be kept out of training data. Harbor shows no agent that mark.
