@@ -13,6 +13,7 @@ from skilltrial.errors import Blocked
 from skilltrial.store.errors import StoreFull
 from skilltrial.store.layout import TOP_FOLDERS
 from skilltrial.store.objects import StoredObject
+from skilltrial.util.shared_call import SharedCall
 
 MAX_OPEN_FILES = 64
 DEFAULT_STORE = ".skilltrial"
@@ -23,19 +24,16 @@ class Flusher:
     """Files that wait for the disk at the same time share one change of threads, which costs more than their flush."""
 
     def __init__(self) -> None:
-        self._turn = asyncio.Lock()
         self._waiting: list[int] = []
-        self._next: asyncio.Task[None] | None = None
+        self._shared_flush = SharedCall(self._flush_waiting)
 
     async def flush(self, descriptor: int) -> None:
         self._waiting.append(descriptor)
-        self._next = self._next or asyncio.create_task(self._flush_waiting())
-        await self._next
+        await self._shared_flush()
 
     async def _flush_waiting(self) -> None:
-        async with self._turn:
-            descriptors, self._waiting, self._next = self._waiting, [], None
-            await asyncio.to_thread(_flush, descriptors)
+        descriptors, self._waiting = self._waiting, []
+        await asyncio.to_thread(_flush, descriptors)
 
 
 def _flush(descriptors: list[int]) -> None:

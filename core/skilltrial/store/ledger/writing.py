@@ -6,7 +6,6 @@ import logging
 import uuid
 import weakref
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
 from datetime import date, timedelta
 from typing import Protocol
 
@@ -29,6 +28,7 @@ from skilltrial.store.ledger.pages import (
 )
 from skilltrial.store.ledger.periods import Days
 from skilltrial.store.ledger.reading import PageReader
+from skilltrial.util.shared_call import SharedCall
 
 log = logging.getLogger(__name__)
 TICK_SECONDS = 1
@@ -48,23 +48,6 @@ class Holder(Protocol):
 
     async def tick(self) -> None:
         """Is called before each regular write, for as long as there is a claim."""
-
-
-class SharedCall:
-    """Callers share one run of a call, and each gets a run that began after it asked."""
-
-    def __init__(self, call: Callable[[], Awaitable[None]]) -> None:
-        self._call, self._turn = call, asyncio.Lock()
-        self._next: asyncio.Task[None] | None = None
-
-    async def __call__(self) -> None:
-        self._next = self._next or asyncio.create_task(self._run())
-        await asyncio.shield(self._next)
-
-    async def _run(self) -> None:
-        async with self._turn:
-            self._next = None
-            await self._call()
 
 
 class Sums:
