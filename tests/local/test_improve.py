@@ -10,6 +10,7 @@ from harness.choosing import Chooser, topic_catalog, topic_skill
 from harness.improvable import MEND, PADDING, defective_skill
 from harness.in_process_laptop import InProcessLaptop
 from harness.skills import FACT, cases, skill_files, write_files
+from skilltrial.model.agents import AGENTS
 
 
 @pytest.fixture
@@ -57,6 +58,16 @@ def test_a_planted_defect_is_mended_under_a_cap_and_only_apply_changes_the_files
     assert laptop.command("report", "demo", "--output=stored.patch").returncode == 0
     assert (laptop.folder / "stored.patch").read_bytes() == (laptop.folder / "mend.patch").read_bytes()
     assert "0 trials came from the store" in laptop.run(skill, *priced).stderr, "selected trials must not count again"
+
+
+def test_a_release_with_a_further_agent_goes_on_from_the_stored_proposals(laptop, model, monkeypatch):
+    write_files(laptop.folder / "skills/demo", defective_skill())
+    manual = "---\nname: manual\ndescription: For users.\ndisable-model-invocation: true\n---\n\nNothing.\n"
+    write_files(laptop.folder / "skills/manual", {"SKILL.md": manual})
+    first = improve(laptop, "--rounds=1").json
+    monkeypatch.setitem(AGENTS, "further", AGENTS["opencode"])
+    assert improve(laptop, "--rounds=1").json == first
+    assert len(proposals(model)) == 1
 
 
 def test_edits_that_paste_answers_fail_validation_or_do_not_fit_are_refused_untested(laptop, model):

@@ -12,6 +12,7 @@ from harness.clis import EACH_CLI
 from harness.cluster import eventually
 from harness.in_process_laptop import InProcessLaptop
 from harness.skills import write_files
+from skilltrial.model.agents import AGENTS
 
 THIEF = "tides moorings berths invoice"
 
@@ -141,6 +142,17 @@ def test_it_holds_the_cap_and_resumes_after_it_and_after_an_interrupt(laptop, mo
     assert process.returncode == 130
     assert route(laptop, *priced).json["agents"][0]["trials"] == 10
     assert len(model.requests) == 12 + 1 + 1
+
+
+def test_a_release_with_a_further_agent_keeps_what_the_cap_has_counted(laptop, model, catalog, monkeypatch):
+    manifest = catalog / "trains/SKILL.md"
+    manifest.write_text(manifest.read_text().replace("description:", "disable-model-invocation: true\ndescription:"))
+    capped = ("--no-growth", "--price=10,10", "--max-output-tokens=50", "--max-cost=0.035")
+    assert route(laptop, *capped).returncode == 3
+    calls = len(model.requests)
+    monkeypatch.setitem(AGENTS, "further", AGENTS["opencode"])
+    assert route(laptop, *capped).returncode == 3
+    assert len(model.requests) == calls > 0
 
 
 def test_what_cannot_be_routed_is_named_before_any_call(laptop, model, catalog, options):

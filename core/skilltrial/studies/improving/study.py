@@ -44,7 +44,7 @@ class ImprovementRequest(Record):
         """The number of rounds is left out, so that a search with more goes on from the stored proposals."""
         plan, settings = self.plan, self.settings.with_changes(rounds=None)
         cells = [[cell.case.id, cell.id, cell.grader] for cell in plan.cells]
-        return fingerprint(plan.skill.digest, cells, settings, self.neighbours.skills, self.validation)
+        return fingerprint(plan.skill.digest, cells, settings, self.neighbours.skills_as_written, self.validation)
 
     @property
     def rounds(self) -> int:

@@ -59,6 +59,11 @@ class Catalog(Schema):
     prompts: list[Prompt] = []
     problems: list[str] = []
 
+    @property
+    def skills_as_written(self) -> list[ListedSkill]:
+        """For a study's id. `manual_in` follows from a skill's files, and grows when skilltrial gets a new agent."""
+        return [skill.with_changes(manual_in=[]) if skill.manual_in else skill for skill in self.skills]
+
     def with_skill(self, skill: ListedSkill) -> list[ListedSkill]:
         others = (each for each in self.skills if each.name != skill.name)
         return sorted([skill, *others], key=lambda each: each.name)

@@ -63,7 +63,8 @@ class RoutingRequest(Record):
     @property
     def id(self) -> str:
         """Requests with the same skills and agents share a cap."""
-        return fingerprint(self.catalog.skills, self.design.with_changes(attempts=None), self.settings.calls)
+        design = self.design.with_changes(attempts=None)
+        return fingerprint(self.catalog.skills_as_written, design, self.settings.calls)
 
 
 async def route(request: RoutingRequest, measurer: Measurer, resource: str | None = None) -> Routing:
