@@ -155,6 +155,26 @@ def test_its_cost_is_in_the_result_and_in_the_forecast(make_skill, options, mode
     assert before.worst_case_usd == skilltrial.plan(skill, **options, **DOLLAR_A_CALL)[0].worst_case_usd + 1
 
 
+def own_checks(count):
+    return [case | {"assertions": [f"Gives '4711' in case {n}"]} for n, case in enumerate(cases(count))]
+
+
+def test_a_partial_run_does_not_count_the_classing_of_other_cases(make_skill, options, model):
+    skill = make_skill(own_checks(3))
+    assert skilltrial.evaluate(skill, **options, **DOLLAR_A_CALL).results[0].cost_usd == 1 + 3 * 4
+    (result,) = skilltrial.evaluate(skill, cases=["0"], **options, **DOLLAR_A_CALL).results
+    assert result.cost_usd == 4
+    rerun = skilltrial.evaluate(skill, cases=["0"], arm="with", fresh=True, max_cost=2.5, **options, **DOLLAR_A_CALL)
+    assert (rerun.problems, rerun.results[0].cost_usd, rerun.added_usd) == ([], 2, 2)
+
+
+def test_a_partial_run_counts_its_own_classing_also_when_it_is_repeated(make_skill, options, model):
+    skill = make_skill(own_checks(3))
+    for _ in range(2):
+        (result,) = skilltrial.evaluate(skill, cases=["0"], **options, **DOLLAR_A_CALL).results
+        assert result.cost_usd == model.totals["calls"] == 5
+
+
 @pytest.mark.parametrize("cap", [0.01, 1, 3, 4])
 def test_classing_and_trials_share_the_cap(make_skill, options, model, cap):
     skill = make_skill(cases(2, assertions=["Gives '4711'"]))

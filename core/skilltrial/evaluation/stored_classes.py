@@ -4,9 +4,10 @@ from skilltrial.evaluation.planning import with_cases
 from skilltrial.grading import class_prompt
 from skilltrial.model import keys
 from skilltrial.model.cases import Case, Check
-from skilltrial.model.classes import CheckClass, Classification, as_class
+from skilltrial.model.classes import CheckClass, Classification, ClassificationCost, as_class
 from skilltrial.model.design import Design
 from skilltrial.model.plan import Plan
+from skilltrial.model.records import NO_USAGE
 from skilltrial.ports import Store
 from skilltrial.store import layout
 from skilltrial.store.records import read_records
@@ -66,5 +67,10 @@ async def with_stored_classes(store: Store, plan: Plan) -> Plan:
     records = [record for record in records if not wanted.keys().isdisjoint(record.classes)]
     if not records:
         return plan
-    plan = plan.with_changes(classification_costs=[record.cost for record in records])
-    return with_cases(plan, classified_cases(plan.cases, records))
+    costs = [_cost_in_partial_run(record, wanted) if plan.partial else record.cost for record in records]
+    return with_cases(plan.with_changes(classification_costs=costs), classified_cases(plan.cases, records))
+
+
+def _cost_in_partial_run(record: Classification, wanted: dict[str, Check]) -> ClassificationCost:
+    """A call about other cases too could use up the run's cap. It still shows that the judge needs no probe."""
+    return record.cost if record.classes.keys() <= wanted.keys() else record.cost.with_changes(usage=NO_USAGE)
