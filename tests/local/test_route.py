@@ -5,6 +5,7 @@ import re
 import signal
 
 import pytest
+from aiohttp import web
 
 import skilltrial
 from harness.choosing import TOPICS, Chooser, topic_catalog, topic_skill
@@ -91,6 +92,19 @@ def test_the_gate_fails_a_new_skill_that_takes_prompts_but_not_one_chosen_once_b
     assert (passed.returncode, by_name(passed)["gardens"]["takenBy"]) == (0, {"polite": 1})
     model.act = steady
     assert "did you mean 'polite'" in route(laptop, "--new=polit").stderr
+
+
+def test_a_prompt_without_a_choice_leaves_the_gate_undecided_unless_it_has_failed(laptop, model, catalog):
+    write_files(catalog, topic_skill("a-thief", THIEF, ["Catch a thief"]) | topic_skill("polite", "stamps albums"))
+    refusal = {"error": {"message": "It was filtered.", "code": "content_filter"}}
+    model.interfere = lambda body: web.json_response(refusal, status=400) if "with roses" in json.dumps(body) else None
+    undecided = route(laptop, "--no-growth", "--new=polite")
+    assert undecided.returncode == 3
+    assert "the gate cannot be decided: builtin on scripted: no trial of 1 prompt shows a choice" in undecided.stderr
+    failed = route(laptop, "--no-growth", "--new=a-thief")
+    assert (failed.returncode, failed.json["agents"][0]["failedTrials"]) == (1, 1)
+    assert "cannot be decided" not in failed.stderr
+    assert failed.json["gateGaps"] == []
 
 
 @pytest.mark.parametrize("agent", EACH_CLI)

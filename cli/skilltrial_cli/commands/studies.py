@@ -4,15 +4,17 @@ from pathlib import Path
 from typing import Any
 
 import skilltrial
+from skilltrial.evaluation.gate import GateDecision
 from skilltrial.reports.studies import StudyPage, page_of
 from skilltrial.studies.stored import Study
 from skilltrial.util.wording import counted
-from skilltrial_cli.exit_codes import EXIT_BLOCKED, EXIT_FAILED_CHECK
+from skilltrial_cli.exit_codes import EXIT_BLOCKED
 from skilltrial_cli.interrupts import run_interruptibly
 from skilltrial_cli.output.files import write_output
 from skilltrial_cli.output.json_output import print_json
 from skilltrial_cli.output.layout import plain, show, table_of
 from skilltrial_cli.output.progress import showing_progress
+from skilltrial_cli.output.results import gate_exit_code, show_gate
 from skilltrial_cli.output.terminal import note, one_line
 
 ROWS_SHOWN = 25
@@ -22,11 +24,9 @@ def route_command(paths: tuple[Path, ...], as_json: bool, **given: Any) -> int:
     with showing_progress() as on_event:
         routing = run_interruptibly(skilltrial.route_async(*paths, on_event=on_event, **given))
     _show(routing, as_json)
-    for failure in routing.gate_failures:
-        note(f"gate failed: {failure}")
-    for gap in routing.gate_gaps:
-        note(f"error: the gate cannot be decided: {gap}")
-    return EXIT_FAILED_CHECK if routing.gate_failures else EXIT_BLOCKED if routing.gate_gaps else 0
+    decision = GateDecision(routing.gate_failures, routing.gate_gaps)
+    show_gate(decision)
+    return gate_exit_code(decision)
 
 
 def improve_command(path: Path, output: Path | None, as_json: bool, **given: Any) -> int:

@@ -74,6 +74,7 @@ async def route(request: RoutingRequest, measurer: Measurer, resource: str | Non
         design = request.design.with_changes(agents=[agent])
         studies.append(study := _AgentStudy(request, Router(measurer, design, request.source, request.settings.calls)))
         await study.run()
+    failures = [failure for study in studies for failure in study.gate_failures]
     routing = Routing(
         origin=request.source.origin,
         resource=resource,
@@ -82,8 +83,8 @@ async def route(request: RoutingRequest, measurer: Measurer, resource: str | Non
         skills=[skill for study in studies for skill in study.skills],
         unrouted=[prompt for study in studies for prompt in study.unrouted],
         new_skills=request.settings.new,
-        gate_failures=[failure for study in studies for failure in study.gate_failures],
-        gate_gaps=[gap for study in studies for gap in study.gate_gaps],
+        gate_failures=failures,
+        gate_gaps=[] if failures else [gap for study in studies for gap in study.gate_gaps],
         cost_usd=await retry(measurer.costs.dollars),
         synthetic=request.design.synthetic,
         problems=[*request.catalog.problems, *(problem for study in studies for problem in study.problems)],
