@@ -18,6 +18,7 @@ from skilltrial.evaluation.starting import RunRequest, start_run
 from skilltrial.evaluation.states import save_state
 from skilltrial.grading import grader
 from skilltrial.model import agents
+from skilltrial.model.models import Price
 from skilltrial.model.specs import Agent, Limits
 from skilltrial.ports import Budget
 from skilltrial.store import layout
@@ -161,3 +162,15 @@ async def test_neither_a_run_nor_the_list_of_runs_lists_another_skills_trials(wo
     await world.measure(make_skill(cases(1)))
     assert [entry.skill for entry in await history.all_runs(world.store)] == ["demo", "other"]
     assert [key.partition("/")[0] for key in world.store.listed if "/other/" in key] == ["index"]
+
+
+async def test_until_a_trial_is_measured_it_is_expected_to_fill_its_limit_with_cache_reads(world, make_skill):
+    """Twenty million of them fit the limit, and at this price cost $10. Any other tokens would cost $1."""
+    world.model.price = Price(input=1, output=1, cached_input=0.5)
+    world.agents.may_finish.clear()
+    run = await world.start(make_skill(cases(4)), cap=30)
+    await until(lambda: world.agents.working >= 2)
+    assert run.scope.running == 2
+    assert run.scope.reserved_usd == 20
+    world.agents.may_finish.set()
+    await world.finish(run)

@@ -6,6 +6,7 @@ from skilltrial.engine.breakers import RunBreaker
 from skilltrial.engine.progress import Progress
 from skilltrial.engine.scopes import Group, Scope, Scopes
 from skilltrial.model.cells import Trial
+from skilltrial.model.limits import dearest_trial
 from skilltrial.model.models import Price
 from skilltrial.model.phases import AT_REST, CapReached, Phase
 from skilltrial.model.records import Fault, Grade
@@ -56,9 +57,9 @@ class Run:
         self.lost_in_grading: set[Trial] = set()
         self._position = position
         tokens = self.plan.design.limits.tokens
-        self._worst_trial_cost = max((price.dearest(tokens) for price in prices.values() if price), default=0.0)
+        self._worst_trial_cost = max((dearest_trial(price, tokens) for price in prices.values() if price), default=0.0)
         if user_price := prices.get(self.plan.user_model or ""):  # The agent's limit does not cover the user's tokens.
-            self._worst_trial_cost += user_price.dearest(tokens)
+            self._worst_trial_cost += dearest_trial(user_price, tokens)
         group.trial_cost.add(progress.trial_cost.dollars, progress.trial_cost.trials)
 
     def set_waiting(self, trial: Trial, reason: str | None) -> None:

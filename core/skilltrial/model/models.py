@@ -58,10 +58,6 @@ class Price(Rates):
         rates = self.rates(input_tokens)
         return (input_tokens * max(rates.input, *rates.cache_rates) + output_tokens * rates.output) / 1e6
 
-    def dearest(self, tokens: int) -> float:
-        """The most that so many tokens can cost, of whatever kind."""
-        return max(self.worst_case(tokens, 0), tokens * self.rates(tokens).output / 1e6)
-
 
 def require_prices(cap: float | None, prices: Mapping[str, Price | None], whose: str = "a cap") -> None:
     if cap is not None and (unpriced := [name for name, price in prices.items() if price is None]):
