@@ -113,7 +113,7 @@ def _given_price(model: Model, listed: Price | None) -> Price | None:
     missing = (
         name for name in ("cached_input", "cache_write", "cache_write_hour") if getattr(model.price, name) is None
     )
-    ratios = {name: rate / usual.input for name in missing if (rate := getattr(usual, name))}
+    ratios = {name: rate / usual.input for name in missing if (rate := getattr(usual, name)) is not None}
     return model.price.with_changes(**{name: round(ratio * model.price.input, 9) for name, ratio in ratios.items()})
 
 
@@ -141,4 +141,6 @@ def _price(entry: Json, uplift: float) -> Price | None:
 
 def _rates(entry: Json, suffix: str, uplift: float) -> Json:
     """The list gives dollars for one token, and a Price for a million."""
-    return {name: round(rate * uplift * 1e6, 9) for name, key in RATE_KEYS.items() if (rate := entry.get(key + suffix))}
+    listed = {name: entry[key + suffix] for name, key in RATE_KEYS.items() if entry.get(key + suffix) is not None}
+    # A 0 means free only for cache reads. It may also mean an unknown price, or writes that cost what input does.
+    return {name: round(rate * uplift * 1e6, 9) for name, rate in listed.items() if rate or name == "cached_input"}

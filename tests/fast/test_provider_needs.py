@@ -12,7 +12,7 @@ from harness.gateway import ASK, token_request
 from harness.in_process import command
 from harness.providers import KEY, TOKEN, serving_providers
 from harness.skills import cases
-from skilltrial.model.models import Model, Price
+from skilltrial.model.models import Model, Price, Tokens
 from skilltrial_gateway import metering
 from skilltrial_gateway.price_list import look_up
 from skilltrial_gateway.protocols import CHAT, MESSAGES, RESPONSES
@@ -246,6 +246,24 @@ def test_plan_names_a_retired_model_with_its_successor(make_skill, tmp_path):
 def test_a_price_without_cache_rates_does_not_understate_claudes_writes(server):
     price = look_up(Model(**server, price=Price(input=4, output=20))).price
     assert (price.cache_write, price.cache_write_hour) == (5, 8)
+
+
+@pytest.mark.parametrize(("hour_rate", "dollars"), [(0, 0), (None, 5), (8, 8)])
+def test_only_a_missing_rate_for_an_hours_cache_is_that_of_other_writes(hour_rate, dollars):
+    given = Price(input=4, output=20, cache_write=5, cache_write_hour=hour_rate)
+    price = look_up(Model(model="house", base_url="http://gateway/v1", price=given)).price
+    assert price.cost(Tokens(input=10**6, output=0, cache_written_for_an_hour=10**6)) == dollars
+
+
+@pytest.mark.parametrize("given", [None, Price(input=4, output=20)])
+def test_cache_reads_that_are_listed_as_free_are_not_charged_as_input(given):
+    price = look_up(Model(model="tensormesh/openai/gpt-oss-120b", price=given)).price
+    assert price.cost(Tokens(input=10**6, output=0, cached=10**6)) == 0
+
+
+def test_cache_writes_that_are_listed_at_0_are_charged_as_input():
+    price = look_up(Model(model="zai/glm-5")).price
+    assert price.cost(Tokens(input=10**6, output=0, cache_written=10**6)) == price.input > 0
 
 
 @pytest.mark.parametrize(("location", "rate"), [("global", 2), ("us-east5", 2.2)])

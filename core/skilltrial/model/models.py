@@ -35,8 +35,9 @@ class Rates(Schema):
 
     @property
     def cache_rates(self) -> list[float]:
-        given = (self.cached_input, self.cache_write, self.cache_write_hour or self.cache_write)
-        return [self.input if rate is None else rate for rate in given]
+        read = self.input if self.cached_input is None else self.cached_input
+        write = self.input if self.cache_write is None else self.cache_write
+        return [read, write, write if self.cache_write_hour is None else self.cache_write_hour]
 
 
 class LongContext(Rates):
