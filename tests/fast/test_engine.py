@@ -10,6 +10,7 @@ from harness.skills import cases
 from skilltrial.engine.run import Run, RunObserver
 from skilltrial.engine.scheduler import Engine
 from skilltrial.engine.scopes import Group
+from skilltrial.errors import Unavailable
 from skilltrial.evaluation import designs, history
 from skilltrial.evaluation.catalog import plan_catalog
 from skilltrial.evaluation.designs import design_v1, make_design
@@ -22,6 +23,7 @@ from skilltrial.model.models import Price
 from skilltrial.model.specs import Agent, Limits
 from skilltrial.ports import Budget
 from skilltrial.store import layout
+from skilltrial.util import retry
 from skilltrial_gateway.service import GatewayService
 from skilltrial_local.discovery import LocalSource
 
@@ -174,3 +176,84 @@ async def test_until_a_trial_is_measured_it_is_expected_to_fill_its_limit_with_c
     assert run.scope.reserved_usd == 20
     world.agents.may_finish.set()
     await world.finish(run)
+
+
+AWAY = "the gateway is unavailable"
+
+
+def fail_while(monkeypatch, target, method, is_away, reason=AWAY):
+    works = getattr(target, method)
+
+    async def call(*arguments):
+        if is_away():
+            raise Unavailable(reason)
+        return await works(*arguments)
+
+    monkeypatch.setattr(target, method, call)
+
+
+async def test_a_trial_whose_sandbox_ends_no_longer_waits_for_the_gateway(world, make_skill, monkeypatch):
+    async def remove(_, key):
+        removing.append(key)
+        await may_remove.wait()
+
+    removing, may_remove = [], asyncio.Event()
+    monkeypatch.setattr(FakeSandbox, "remove", remove)
+    fail_while(monkeypatch, world.gateway, "wait", lambda: True)
+    world.agents.may_finish.clear()
+    run = await world.start(make_skill(cases(1)))
+    await until(lambda: list(run.waiting.values()) == [AWAY] * 2)
+    world.agents.may_finish.set()
+    await until(lambda: len(removing) == 2)
+    await asyncio.sleep(0)
+    assert run.waiting == {}
+    may_remove.set()
+    await world.finish(run)
+
+
+async def test_a_wait_that_is_given_up_leaves_the_reason_of_the_next_step(world, make_skill, monkeypatch):
+    monkeypatch.setattr(retry, "FIRST_PAUSE_SECONDS", 3600)  # No second failure gives the reason again.
+    fail_while(monkeypatch, world.gateway, "wait", lambda: True)
+    fail_while(monkeypatch, world.gateway, "close", lambda: not run.suspended, "it cannot close")
+    world.agents.may_finish.clear()
+    run = await world.start(make_skill(cases(1)))
+    await until(lambda: len(run.waiting) == 2)
+    world.agents.may_finish.set()
+    await until(lambda: world.agents.working == 0 and AWAY not in run.waiting.values())
+    await asyncio.sleep(0)
+    assert list(run.waiting.values()) == ["it cannot close"] * 2
+    run.suspended = True
+    await world.engine.remove(run)
+
+
+async def test_a_gateway_that_is_back_is_not_waited_for_until_the_agent_ends(world, make_skill, monkeypatch):
+    monkeypatch.setattr(retry, "CONNECTED_SECONDS", 0.01)
+    outage = [True]
+    fail_while(monkeypatch, world.gateway, "wait", lambda: outage)
+    world.agents.may_finish.clear()
+    run = await world.start(make_skill(cases(1)))
+    await until(lambda: len(run.waiting) == 2)
+    outage.clear()
+    await until(lambda: not run.waiting)
+    assert (world.agents.working, run.is_working) == (2, True)
+    world.agents.may_finish.set()
+    await world.finish(run)
+
+
+async def test_the_gateways_return_leaves_the_reason_of_a_sandbox_without_a_place(world, make_skill, monkeypatch):
+    async def run_once_placed(sandbox, launch):
+        launch.waiting("no node has room")
+        await has_room.wait()
+        launch.placed()
+        return await works(sandbox, launch)
+
+    works, has_room, outage = FakeSandbox.run, asyncio.Event(), [True]
+    monkeypatch.setattr(FakeSandbox, "run", run_once_placed)
+    monkeypatch.setattr(retry, "CONNECTED_SECONDS", 0.01)
+    fail_while(monkeypatch, world.gateway, "wait", lambda: outage)
+    run = await world.start(make_skill(cases(1)))
+    await until(lambda: list(run.waiting.values()) == [AWAY] * 2)
+    outage.clear()
+    await until(lambda: list(run.waiting.values()) == ["no node has room"] * 2)
+    has_room.set()
+    assert (await world.finish(run)).results[0].pairs == 1

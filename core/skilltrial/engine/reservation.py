@@ -6,6 +6,7 @@ from typing import Literal
 
 from skilltrial.engine.run import Run
 from skilltrial.model.cells import Trial
+from skilltrial.util.retry import Waiting
 
 
 class Reservation:
@@ -14,6 +15,7 @@ class Reservation:
         self._run, self._trial, self._unplaced, self._on_placed = run, trial, unplaced, on_placed
         self._expected_usd, _ = run.trial_cost
         self._is_placed = True
+        self._reasons: dict[object, str] = {}
         self.stage: Literal["running", "judging", "released"] = "running"
         for scope in run.scopes:
             scope.running += 1
@@ -25,13 +27,24 @@ class Reservation:
         self._set_placed(self._run.needs is None)
 
     def placed(self) -> None:
-        self.waiting(None)
         if not self._is_placed:
             self._set_placed(True)
             self._on_placed()
 
-    def waiting(self, reason: str | None) -> None:
-        self._run.set_waiting(self._trial, reason)
+    def new_waiter(self) -> Waiting:
+        """A trial may wait for several things at once. Each has its own reason, and the newest is shown."""
+
+        def waiting(reason: str | None) -> None:
+            if self.stage == "released":  # A call that was cancelled ends later, and the trial may have begun anew.
+                return
+            if reason:
+                self._reasons[key] = reason
+            else:
+                self._reasons.pop(key, None)
+            self._run.set_waiting(self._trial, next(reversed(self._reasons.values()), None))
+
+        key = object()
+        return waiting
 
     def free_slot(self) -> None:
         """The trial has been executed, and awaits its grade."""
@@ -47,7 +60,7 @@ class Reservation:
             self.free_slot()
         if self.stage == "judging":
             self.stage = "released"
-            self.waiting(None)
+            self._run.set_waiting(self._trial, None)
             for scope in self._run.scopes:
                 scope.judging -= 1
                 # An idle scope starts again from 0, so that rounding errors do not add up.

@@ -46,7 +46,7 @@ class TrialGrading:
         sessions, execution, key = self._sessions, executed.execution, self._run.ref.trials.grade(self._trial)
         if self._trial.cell.needs_judge and execution.report.status == "ok":
             self._judge_keys = {model: f"{key}#{model}" for model in self._run.plan.design.judges}
-        judgement = await sessions.retry(lambda: self._ask_judge(executed))
+        judgement = await sessions.retry(lambda: self._ask_judge(executed), takes_long=True)
         usage, fault = await self.close_judges()
         if judgement.assessment is None:
             self._last_error = judgement.error

@@ -80,9 +80,9 @@ class TrialSessions:
         self.run.progress.add_failed_try(self.trial, failed)
         return fault
 
-    def retry(self, call: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+    def retry(self, call: Callable[[], Awaitable[T]], takes_long: bool = False) -> Awaitable[T]:
         """The trial counts as waiting while a service is away."""
-        return retry(call, self._reservation.waiting)
+        return retry(call, self._reservation.new_waiter(), takes_long)
 
     def _update_scopes(self, result: SessionResult) -> None:
         for scope in self.run.scopes:

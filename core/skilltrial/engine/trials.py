@@ -14,6 +14,7 @@ from skilltrial.model.cells import Trial
 from skilltrial.model.records import Execution, Fault, Grade, Loss
 from skilltrial.ports import Gateway, Job, Judge, Launch, SandboxExit, Store, TokenRequest
 from skilltrial.store.records import append_record, read_record
+from skilltrial.util.retry import retry
 
 # Two evaluations may want the same trial. It is claimed by the key of its execution, and the event marks its end.
 Claims = dict[str, asyncio.Event]
@@ -95,11 +96,12 @@ class TrialSteps:
             self._claimed_key = None
 
     async def _claim(self, key: str) -> None:
+        waiting = self.reservation.new_waiter()
         while other := self._claims.get(key):
             self.reservation.placed()
-            self.reservation.waiting("another evaluation is running the same trial")
+            waiting("another evaluation is running the same trial")
             await other.wait()
-            self.reservation.waiting(None)
+            waiting(None)
         self._claims[key], self._claimed_key = asyncio.Event(), key
 
     async def _stored_execution(self, key: str) -> Execution | Fault:
@@ -134,8 +136,7 @@ class TrialSteps:
             tokens = self._run.plan.design.limits.tokens
             if token := await self._sessions.open(key, job.model, job.timeout_seconds, tokens, job):
                 self._has_launched = True
-                launch = Launch(key, token, job, self.reservation.waiting, self.reservation.placed)
-                ending = await self._until_ended(launch)
+                ending = await self._until_ended(key, token, job)
             result = await self._sessions.close(key, ending)
             await self._retry(lambda: self._run.sandbox.remove(key))
             self._sandbox_key = None
@@ -146,10 +147,17 @@ class TrialSteps:
 
         return await with_retries(once)
 
-    async def _until_ended(self, launch: Launch) -> SandboxExit | None:
+    async def _until_ended(self, key: str, token: str, job: Job) -> SandboxExit | None:
         """Waits for the agent's output or for the sandbox's end, whichever is first."""
-        ended = asyncio.ensure_future(self._retry(lambda: self._run.sandbox.run(launch)))
-        reported = asyncio.ensure_future(self._retry(lambda: self._gateway.wait(launch.key)))
+        sandbox_waiting = self.reservation.new_waiter()
+
+        def placed() -> None:
+            sandbox_waiting(None)
+            self.reservation.placed()
+
+        launch = Launch(key, token, job, sandbox_waiting, placed)
+        ended = asyncio.ensure_future(retry(lambda: self._run.sandbox.run(launch), sandbox_waiting))
+        reported = asyncio.ensure_future(self._retry(lambda: self._gateway.wait(key), takes_long=True))
         try:
             await asyncio.wait((ended, reported), return_when=asyncio.FIRST_COMPLETED)
             if ended.done():
@@ -159,3 +167,4 @@ class TrialSteps:
         finally:
             ended.cancel()
             reported.cancel()
+            sandbox_waiting(None)
