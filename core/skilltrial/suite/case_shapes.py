@@ -7,9 +7,12 @@ holds the answers.
 import contextlib
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import Enum
 from functools import cached_property
+
+from skilltrial.util.text_search import TextSearch
 
 START_BYTES, OPENING_BYTES = 2**18, 2048
 DATA_SUFFIXES = frozenset({".json", ".jsonl", ".ndjson", ".jsonc", ".json5", ".yaml", ".yml", ".toml", ".xml"})
@@ -100,7 +103,7 @@ class AnswerKey:
         return [value for data in sorted(self.datasets) for value in _values(_text(data))]
 
     @cached_property
-    def _requests(self) -> list[bytes]:
+    def requests(self) -> list[bytes]:
         return self._spelled(are_requests=True)[:MAX_REQUESTS]
 
     @cached_property
@@ -123,11 +126,28 @@ class AnswerKey:
 
     def has_request_in(self, data: bytes) -> bool:
         start = data[:START_BYTES]
-        return any(text in start for text in self._requests)
+        return any(text in start for text in self.requests)
 
     def has_expectation_in(self, data: bytes) -> bool:
         start = data[:START_BYTES]
         return any(text in start for text in self._expectations)
+
+
+class AnswerKeys:
+    """Those of a catalog. One search for all their requests tells which of them a file could reveal."""
+
+    def __init__(self, keys: Iterable[AnswerKey]) -> None:
+        self._datasets: set[bytes] = set()
+        self._keys_by_request: dict[bytes, list[AnswerKey]] = defaultdict(list)
+        for key in keys:
+            self._datasets |= key.datasets
+            for request in key.requests:
+                self._keys_by_request[request].append(key)
+        self._requests = TextSearch(self._keys_by_request)
+
+    def any_is_revealed_by(self, data: bytes) -> bool:
+        asked = {key for found in self._requests.found_in(data[:START_BYTES]) for key in self._keys_by_request[found]}
+        return data in self._datasets or any(key.has_expectation_in(data) for key in asked)
 
 
 def _values(text: str) -> Iterator[tuple[bool, str]]:

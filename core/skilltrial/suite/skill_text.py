@@ -1,6 +1,5 @@
 """Recognises a skill's own text in other places, from which the baseline could get it."""
 
-import functools
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,6 +11,7 @@ from skilltrial.suite.evaluator_files import is_document
 from skilltrial.suite.files import File
 from skilltrial.suite.own_outputs import mentions
 from skilltrial.suite.skills import Skill, front_matter
+from skilltrial.util.text_search import TextSearch
 
 TEACHING_FOLDER = re.compile(r"references?|scripts|rules|docs|guides?|workflows?|knowledge")
 # A skill may also ship something to try it on, which a case can fairly give to both arms.
@@ -39,12 +39,18 @@ class Manifest(NamedTuple):
 
 
 class SkillText:
-    """The instructions, reference pages and scripts of a skill."""
+    """The instructions, reference pages and scripts of a skill, or of several."""
 
-    def __init__(self, skill: Skill) -> None:
-        self._manifests = [Manifest.read(part.name, part.tree.files["SKILL.md"].data) for part in skill.parts]
+    def __init__(self, *skills: Skill) -> None:
+        parts = (part for skill in skills for part in skill.parts)
+        self._manifests = [Manifest.read(part.name, part.tree.files["SKILL.md"].data) for part in parts]
+        self._bodies = TextSearch(each.body for each in self._manifests if len(each.body) >= MIN_QUOTED_BYTES)
         self._pages: set[str] = set()
         self._names_by_text: dict[bytes, set[str]] = defaultdict(set)
+        for skill in skills:
+            self._add_pages(skill)
+
+    def _add_pages(self, skill: Skill) -> None:
         for files in (part.tree.files for part in skill.parts):
             for name in (name for name in files if _teaches(name, files["SKILL.md"].data)):
                 self._pages.add(name)
@@ -63,8 +69,7 @@ class SkillText:
 
     def is_in(self, name: str, data: bytes) -> bool:
         """Whether the file is a copy, or has the instructions pasted into it, as an AGENTS.md may."""
-        bodies = (manifest.body for manifest in self._manifests if len(manifest.body) >= MIN_QUOTED_BYTES)
-        return self.has_copy(name, data) or any(body in _plain(data) for body in bodies)
+        return self.has_copy(name, data) or any(self._bodies.found_in(_plain(data)))
 
     def among(self, files: Mapping[str, File]) -> set[str]:
         """The files that hold the text, with the pages of any other version of the skill that lies among them."""
@@ -111,6 +116,5 @@ def _is_shared_page(name: str) -> bool:
     return is_placed_so and name.endswith(".md") and not SAMPLE.search(name.lower().replace("_", " "))
 
 
-@functools.lru_cache(maxsize=1)  # One file is compared with every skill of a catalog.
 def _plain(data: bytes) -> bytes:
     return data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").strip()

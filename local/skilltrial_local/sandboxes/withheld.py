@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skilltrial.errors import InputError
 from skilltrial.suite import read_suite
-from skilltrial.suite.case_shapes import is_data
+from skilltrial.suite.case_shapes import AnswerKeys, is_data
 from skilltrial.suite.dataset_files import as_typed
 from skilltrial.suite.evaluator_files import is_document
 from skilltrial.suite.files import PROJECT_FILE, read_file
@@ -64,11 +64,10 @@ class Withheld:
         except InputError:
             return False
         if not DEPENDENCY_FOLDERS.isdisjoint(path.parts):  # A skill may have copied a library's code.
-            return is_document(path.name) and any(text.has_copy(path.name, data) for text in self._texts)
+            return is_document(path.name) and self._text.has_copy(path.name, data)
         if is_document(path.name) or is_data(path.name, data) or path.name.startswith("."):
-            quotes_skill = any(text.is_in(path.name, data) for text in self._texts)
-            return quotes_skill or any(skill.answer_key.is_revealed_by(data) for skill in self._skills)
-        return any(text.has_copy(path.name, data) for text in self._texts)
+            return self._text.is_in(path.name, data) or self._answer_keys.any_is_revealed_by(data)
+        return self._text.has_copy(path.name, data)
 
     @cached_property
     def _manifests(self) -> dict[Path, Manifest]:
@@ -86,8 +85,12 @@ class Withheld:
         return list(self._read_skills())
 
     @cached_property
-    def _texts(self) -> list[SkillText]:
-        return list(map(SkillText, self._skills))
+    def _text(self) -> SkillText:
+        return SkillText(*self._skills)
+
+    @cached_property
+    def _answer_keys(self) -> AnswerKeys:
+        return AnswerKeys(skill.answer_key for skill in self._skills)
 
     def _read_skills(self) -> Iterator[Skill]:
         for folder, root in self._roots.items():
