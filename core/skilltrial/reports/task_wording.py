@@ -10,7 +10,7 @@ from skilltrial.reports.model import Report
 from skilltrial.scoring.results import Result
 from skilltrial.scoring.suite_lift import SuiteLift
 from skilltrial.util.program_output import lines_of
-from skilltrial.util.wording import counted, some_of
+from skilltrial.util.wording import counted, with_rest_counted
 
 CAUSES = {
     Reason.INVALID_INPUT: "cannot be read",
@@ -96,7 +96,7 @@ def suite_remarks(suite: SuiteLift) -> Iterator[str]:
         yield f"With their skills, {better} scored more, {worse} less and {suite.tasks - better - worse} the same."
         yield f"Lift on tasks like these: {suite.lift_on_similar_tasks}"
     for cause in suite.left_out:
-        names = some_of(cause.examples, cause.tasks)
+        names = with_rest_counted(cause.examples, cause.tasks)
         yield f"{counted(cause.tasks, 'task')} left out ({CAUSES[cause.reason]}): {names}"
     if suite.lost_pairs:
         yield f"{counted(suite.lost_pairs, 'pair')} of the counted tasks could not be scored."

@@ -14,13 +14,13 @@ def counted(count: int, noun: str, verb: str | None = None) -> str:
     return f"{count:,} {noun} {verb}" if verb else f"{count:,} {noun}"
 
 
-def some_of(names: Sequence[str], count: int) -> str:
+def with_rest_counted(names: Sequence[str], count: int) -> str:
     """The names, which are the first of so many."""
     return ", ".join(names) + (f" and {count - len(names):,} more" if count > len(names) else "")
 
 
 def first_of(names: Sequence[str], limit: int) -> str:
-    return some_of(names[:limit], len(names))
+    return with_rest_counted(names[:limit], len(names))
 
 
 def shortened(text: str, length: int) -> str:
