@@ -8,11 +8,12 @@ ARG BASE=python:3.11-slim-bookworm
 # A trial's key covers its image, so the services' code is no input of the trials' stages.
 FROM ${BASE} AS sandbox
 COPY local/skilltrial_local/sandboxes/containers/scripts/portable_python.py /tmp/
+COPY core/skilltrial/util/ldd.py /tmp/skilltrial/util/
 RUN apt-get update -qq && apt-get install -y -qq --no-install-recommends git > /dev/null \
  && useradd --uid 10001 --create-home --shell /bin/bash agent \
  && python3 -m compileall -q "$(python3 -c 'import os; print(os.path.dirname(os.__file__))')" \
  && python3 /tmp/portable_python.py /opt/skilltrial/python \
- && apt-get clean && rm -r /var/lib/apt/lists /tmp/portable_python.py
+ && apt-get clean && rm -r /var/lib/apt/lists /tmp/portable_python.py /tmp/skilltrial
 
 FROM ${BASE} AS runner
 COPY runner/skilltrial_runner /opt/skilltrial/runner/skilltrial_runner
@@ -32,6 +33,7 @@ COPY local/skilltrial_local/sandboxes/containers/scripts/install_agents.py ./
 COPY core/skilltrial/errors.py skilltrial/
 COPY core/skilltrial/model/agents.py skilltrial/model/
 COPY core/skilltrial/util/cache.py skilltrial/util/
+COPY core/skilltrial/util/ldd.py skilltrial/util/
 COPY local/skilltrial_local/sandboxes/agent_programs.py skilltrial_local/sandboxes/
 COPY local/skilltrial_local/sandboxes/node_programs.py skilltrial_local/sandboxes/
 RUN . /build/build_tools.sh && python3 /build/conda_install.py $HOME/node nodejs \

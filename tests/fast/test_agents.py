@@ -4,13 +4,16 @@ import re
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from harness.skills import write_files
 from harness.tools import REPOSITORY
 from skilltrial.model.agents import AGENTS, CLI_PACKAGES
+from skilltrial.util.ldd import is_loader, libraries_of
 from skilltrial_local.sandboxes import agent_programs
+from skilltrial_local.sandboxes.containers import recipes
 from skilltrial_local.sandboxes.containers.scripts import install_agents
 from skilltrial_runner import agents, not_output, workspace
 from skilltrial_runner.programs import Executables
@@ -47,14 +50,36 @@ def test_the_files_that_an_agents_module_calls_its_own_are_not_its_output(tmp_pa
     assert [file["path"] for file in workspace.collect(tmp_path, before)] == ["new-1.log.txt", ".new/settings"]
 
 
-def test_the_images_installer_needs_only_the_files_that_the_dockerfile_copies(tmp_path):
-    stage = (REPOSITORY / "Dockerfile").read_text().partition("AS agent-programs")[2].partition("\nFROM ")[0]
-    for source, folder in re.findall(r"^COPY (\S+) (\S+)$", stage, re.MULTILINE):
-        (tmp_path / folder).mkdir(parents=True, exist_ok=True)
-        shutil.copy(REPOSITORY / source, tmp_path / folder)
-    command = [sys.executable, "-E", "-S", "-c", "import install_agents"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert done.stderr == ""
+def errors_of_importing(script, folder):
+    command = [sys.executable, "-E", "-S", "-c", f"import {script}"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False).stderr
+
+
+@pytest.mark.parametrize(("name", "script"), [("agent-programs", "install_agents"), ("sandbox", "portable_python")])
+def test_an_images_script_needs_only_the_files_that_the_dockerfile_copies(tmp_path, name, script):
+    stage = (REPOSITORY / "Dockerfile").read_text().partition(f"AS {name}\n")[2].partition("\nFROM ")[0]
+    for source, place in re.findall(r"^COPY (\S+) (\S+)$", stage, re.MULTILINE):
+        (folder := tmp_path / place.removeprefix("/tmp/")).mkdir(parents=True, exist_ok=True)
+        shutil.copy(REPOSITORY / source, folder)
+    assert errors_of_importing(script, tmp_path) == ""
+
+
+def test_a_containers_scripts_need_only_the_files_of_their_recipes(tmp_path):
+    base = SimpleNamespace(id="base")
+    for script, recipe in (
+        ("portable_python", recipes.python(base)),
+        ("install_agents", recipes.agent("pi", base, base)),
+    ):
+        folder = write_files(tmp_path / script, {**recipe.files, **recipe.unnamed_files})
+        assert errors_of_importing(script, folder) == ""
+
+
+def test_a_library_is_found_in_a_folder_whose_name_has_a_space(tmp_path, monkeypatch):
+    usual = next(path for path in libraries_of("/bin/sh") if not is_loader(path))
+    (folder := tmp_path / "My Programs").mkdir()
+    shutil.copy(usual, folder)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(folder))
+    assert folder / usual.name in libraries_of("/bin/sh")
 
 
 def test_a_build_takes_other_versions_by_the_agents_names_and_stops_at_a_misspelt_one():

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -17,6 +16,7 @@ from skilltrial.errors import Blocked, InputError
 from skilltrial.model.agents import kind_name
 from skilltrial.model.packages import INSTALLATION_VARIABLE
 from skilltrial.ports import HOME, Job
+from skilltrial.util.ldd import is_loader, libraries_of
 from skilltrial_local.packages import cache
 from skilltrial_local.sandboxes.agent_programs import Program
 from skilltrial_runner.programs import FOLDER as AGENTS_FOLDER
@@ -207,9 +207,8 @@ def _image_mounts(image: Path) -> Iterator[str]:
 
 def _foreign_python(root: str) -> list[str]:
     """The host's Python, started by the host's loader with the host's libraries."""
-    listing = subprocess.run(["ldd", PYTHON], capture_output=True, text=True, check=False).stdout
-    libraries = [Path(path).resolve() for path in re.findall(r"(/\S+) \(0x", listing)]
-    loader = next((path for path in libraries if path.name.startswith("ld-")), None)
+    libraries = [path.resolve() for path in libraries_of(PYTHON)]
+    loader = next(filter(is_loader, libraries), None)
     if loader is None:
         return [f"{root}{PYTHON}"]
     folders = ":".join(dict.fromkeys(f"{root}{path.parent}" for path in libraries))

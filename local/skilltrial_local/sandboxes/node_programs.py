@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from skilltrial.errors import Blocked
 from skilltrial.model.agents import CliPackage, NodeScript
 from skilltrial.util.cache import cache_folder
+from skilltrial.util.ldd import is_loader, libraries_of
 
 # Like the runner's Python, Node.js brings its own loader and libraries. It would take the loader for itself when it
 # starts another Node.js, so it is told of this script instead. It would not start if it were forbidden to read
@@ -161,10 +162,7 @@ def _numbers(version: str) -> list[int]:
 
 
 def _libraries(node: Path) -> dict[str, Path]:
-    ldd = shutil.which("ldd") or "/usr/bin/ldd"
-    listing = subprocess.run([ldd, node], capture_output=True, text=True, check=False).stdout
-    paths = map(Path, re.findall(r"^\s*(?:\S+ => )?(/.+) \(0x", listing, re.MULTILINE))
-    libraries = {"loader" if path.name.startswith("ld-") else path.name: path.resolve() for path in paths}
+    libraries = {"loader" if is_loader(path) else path.name: path.resolve() for path in libraries_of(node)}
     if "loader" not in libraries:
         raise Blocked(f"ldd names no loader for {node}, so it cannot run in a sandbox: put another Node.js on PATH")
     return libraries

@@ -24,15 +24,16 @@ PYTHON = [
 ]
 RUNNER = [*PYTHON, f"{RUNTIME}/runner"]
 RUNNER_MAIN = b"from skilltrial_runner.start import start\nstart('skilltrial_runner.container')\n"
-INSTALLER = ["skilltrial_local/sandboxes/agent_programs.py", "skilltrial_local/sandboxes/node_programs.py"]
+LDD = "skilltrial/util/ldd.py"
+INSTALLER = ["skilltrial_local/sandboxes/agent_programs.py", "skilltrial_local/sandboxes/node_programs.py", LDD]
 INSTALLER_IMPORTS = ["skilltrial/errors.py", "skilltrial/model/agents.py", "skilltrial/util/cache.py"]
 PROXY_VARIABLES = [spell(f"{name}_proxy") for name in ("http", "https", "no") for spell in (str.lower, str.upper)]
 
 
 def python(default: Image) -> Recipe:
-    lines = [f"FROM {default.id}", "COPY portable_python.py /src/"]
+    lines = [f"FROM {default.id}", "COPY . /src"]
     lines.append(f"RUN python3 /src/portable_python.py {RUNTIME}/python")
-    return Recipe("the runner's Python", _dockerfile(lines) | _script("portable_python.py"))
+    return Recipe("the runner's Python", _dockerfile(lines) | _script("portable_python.py") | _modules([LDD]))
 
 
 def agent(name: str, default: Image, node: Image) -> Recipe:
@@ -50,8 +51,8 @@ def agent(name: str, default: Image, node: Image) -> Recipe:
     # Of all that the installer imports, only these packages change the result.
     own = CLI_PACKAGES[name]
     pinned = [own, *(package for package in CLI_PACKAGES.values() if own.needs_ripgrep and package.bundled_ripgrep)]
-    named = {path: _source(*path.split("/")) for path in INSTALLER} | {"pinned.json": json.dumps(pinned).encode()}
-    imports = {path: _source(*path.split("/")) for path in INSTALLER_IMPORTS}
+    named = _modules(INSTALLER) | {"pinned.json": json.dumps(pinned).encode()}
+    imports = _modules(INSTALLER_IMPORTS)
     return Recipe(name, _dockerfile(lines) | _script("install_agents.py") | named, unnamed_files=imports)
 
 
@@ -91,6 +92,10 @@ def seed_of(workdir: str) -> str:
 
 def _script(name: str) -> dict[str, bytes]:
     return {name: _source(f"{__package__}.scripts", name)}
+
+
+def _modules(paths: Sequence[str]) -> dict[str, bytes]:
+    return {path: _source(*path.split("/")) for path in paths}
 
 
 def _source(package: str, *path: str) -> bytes:

@@ -3,11 +3,11 @@
 import compileall
 import importlib
 import os
-import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
+
+from skilltrial.util.ldd import is_loader, libraries_of
 
 # Only the runner uses this Python. Where a pod has to copy it, each file costs time.
 UNUSED = (
@@ -31,10 +31,9 @@ def main(target: Path) -> None:
     shutil.copy(program, target / "bin/python3")
     # The runner needs no other extension module that has a library of its own.
     extensions = [getattr(importlib.import_module(name), "__file__", program) for name in ("zlib", "binascii")]
-    listing = subprocess.run(["ldd", program, *extensions], capture_output=True, text=True, check=True).stdout
-    for found in map(Path, set(re.findall(r"(/\S+) \(0x", listing))):
+    for found in libraries_of(program, *extensions, check=True):
         shutil.copy(found, target / "lib" / found.name)
-        if found.name.startswith("ld-"):
+        if is_loader(found):
             (target / "lib/loader").symlink_to(found.name)
         if found.name == "libc.so.6":  # The C library loads libgcc when a thread exits.
             shutil.copy(found.with_name("libgcc_s.so.1"), target / "lib")
