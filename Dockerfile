@@ -32,6 +32,7 @@ COPY requirements.lock scripts/build_tools.sh local/skilltrial_local/sandboxes/c
 COPY local/skilltrial_local/sandboxes/containers/scripts/install_agents.py ./
 COPY core/skilltrial/errors.py skilltrial/
 COPY core/skilltrial/model/agents.py skilltrial/model/
+COPY core/skilltrial/util/atomic_write.py skilltrial/util/
 COPY core/skilltrial/util/cache.py skilltrial/util/
 COPY core/skilltrial/util/ldd.py skilltrial/util/
 COPY local/skilltrial_local/sandboxes/agent_programs.py skilltrial_local/sandboxes/

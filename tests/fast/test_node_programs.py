@@ -74,3 +74,15 @@ def test_the_node_that_was_on_the_path_at_the_installation_is_kept(modules, tmp_
     node_programs.install_node("new", CLI_PACKAGES["new"].script)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert agent_programs.locate("new").files["node/node"] == node
+
+
+def test_a_node_that_another_command_installs_at_the_same_moment_is_no_error(modules, monkeypatch):
+    def remove_and_be_overtaken(folder, **options):
+        monkeypatch.setattr(shutil, "rmtree", remove)
+        remove(folder, **options)
+        node_programs.install_node("new", CLI_PACKAGES["new"].script)
+
+    node, remove = agent_programs.locate("new").files["node/node"], shutil.rmtree
+    monkeypatch.setattr(shutil, "rmtree", remove_and_be_overtaken)
+    node_programs.install_node("new", CLI_PACKAGES["new"].script)
+    assert agent_programs.locate("new").files["node/node"] == node

@@ -11,13 +11,13 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from skilltrial.errors import Blocked
 from skilltrial.model.agents import CliPackage, NodeScript
-from skilltrial.util.cache import cache_folder
+from skilltrial.util.atomic_write import atomic_write
+from skilltrial.util.cache import atomic_folder, cache_folder
 from skilltrial.util.ldd import is_loader, libraries_of
 
 # Like the runner's Python, Node.js brings its own loader and libraries. It would take the loader for itself when it
@@ -46,15 +46,13 @@ def install_node(agent: str, script: NodeScript) -> None:
     folder, node = _node_folder(script), _node(script)
     if node and node == (folder / "bin/node").resolve():
         return
-    with tempfile.TemporaryDirectory(dir=folder.parent) as partial:
-        new = Path(partial, "new")
+    with atomic_folder(folder) as new:
         if node:
             (new / "bin").mkdir(parents=True)
             (new / "bin/node").symlink_to(node)
         else:
             _fetch_node(agent, script.least_node, new)
         shutil.rmtree(folder, ignore_errors=True)
-        new.rename(folder)
 
 
 def _fetch_node(agent: str, least: str, folder: Path) -> None:
@@ -101,11 +99,9 @@ def _launcher(text: str) -> Path:
     """It lies in the cache, because programs in the temporary folder may be forbidden to run."""
     path = cache_folder() / "agents/launchers" / hashlib.sha256(text.encode()).hexdigest()[:16]
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as partial:
-            (new := Path(partial, "new")).write_text(text)
-            new.chmod(0o755)
-            new.rename(path)
+        with atomic_write(path) as partial:
+            partial.write_text(text)
+            partial.chmod(0o755)
     return path
 
 

@@ -26,7 +26,12 @@ RUNNER = [*PYTHON, f"{RUNTIME}/runner"]
 RUNNER_MAIN = b"from skilltrial_runner.start import start\nstart('skilltrial_runner.container')\n"
 LDD = "skilltrial/util/ldd.py"
 INSTALLER = ["skilltrial_local/sandboxes/agent_programs.py", "skilltrial_local/sandboxes/node_programs.py", LDD]
-INSTALLER_IMPORTS = ["skilltrial/errors.py", "skilltrial/model/agents.py", "skilltrial/util/cache.py"]
+INSTALLER_IMPORTS = [
+    "skilltrial/errors.py",
+    "skilltrial/model/agents.py",
+    "skilltrial/util/atomic_write.py",
+    "skilltrial/util/cache.py",
+]
 PROXY_VARIABLES = [spell(f"{name}_proxy") for name in ("http", "https", "no") for spell in (str.lower, str.upper)]
 
 
