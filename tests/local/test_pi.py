@@ -1,13 +1,14 @@
 """The traps that only pi has. The real CLI runs against a scripted model."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 from aiohttp import web
 
 from harness import documents, mcp_server
-from harness.skills import FACT, cases, manifest
+from harness.skills import FACT, cases, manifest, skill_files, write_files
 
 ONE_TRIAL = ["--agent", "pi", "--arm", "with"]
 OVERFLOW = {"error": {"message": "This model's maximum context length is 9 tokens", "code": "context_length_exceeded"}}
@@ -74,3 +75,22 @@ def test_it_shows_its_model_a_picture_with_the_few_dependencies_that_it_is_given
     model.act = look
     laptop.run(make_skill(cases(1), files={"evals/files/a.png": documents.picture("red")}), *ONE_TRIAL)
     assert "data:image/png;base64," in json.dumps(model.requests[-1])
+
+
+@pytest.mark.long
+def test_it_offers_a_neighbour_and_odd_front_matter_but_not_a_colon_or_a_lower_case_file(laptop, model, tmp_path):
+    neighbours = {
+        "Data_Cleaning/SKILL.md": "name: Data_Cleaning\ndescription: For data.",
+        "overlong/SKILL.md": f"name: overlong\ndescription: {'Word ' * 400}",
+        "colon/SKILL.md": "name: colon\ndescription: Use when: it rains.",
+        "lower/skill.md": "name: lower\ndescription: For nothing.",
+    }
+    skills = write_files(
+        tmp_path / "skills", {path: f"---\n{text}\n---\n\nRest.\n" for path, text in neighbours.items()}
+    )
+    body = "\n".join(f"See ../{path} too." for path in neighbours)
+    listing = "[[run: ls .agents/skills/*/*.md]]"
+    laptop.run(write_files(skills / "demo", skill_files(cases(1, listing), body=body)), *ONE_TRIAL)
+    sent = json.dumps(model.requests[-1])
+    assert [path for path in neighbours if f".agents/skills/{path}" not in sent] == []
+    assert set(re.findall(r"<name>(\w+)</name>", sent)) == {"demo", "Data_Cleaning", "overlong"}

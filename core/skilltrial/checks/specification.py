@@ -26,7 +26,7 @@ def validate_specification(subject: Subject) -> Iterator[Finding]:
         yield Finding(
             rule="spec/file-name",
             severity="warning" if is_page else "error",
-            message=f"on Linux, Claude Code, Codex and OpenCode do not find a skill in {subject.manifest_name}",
+            message=f"on Linux, Claude Code, Codex, OpenCode and pi do not find a skill in {subject.manifest_name}",
             remedy="Rename it to SKILL.md, with `git mv` if the file system ignores case.",
         )
 

@@ -211,7 +211,7 @@ def broken_links_note(links: list[str]) -> list[str]:
 
 
 def _manual_in(fields: dict[str, str], files: dict[str, File]) -> tuple[str, ...]:
-    """Only Claude Code heeds the field, but it tells how the skill's users call it in any agent."""
+    """Only Claude Code and pi heed the field, but it tells how the skill's users call it in any agent."""
     if fields.get("disable-model-invocation", "").strip().lower() in ("true", "yes"):
         return tuple(name for name, agent in AGENTS.items() if agent.invocation_sign)
     codex_settings = files.get("agents/openai.yaml")
