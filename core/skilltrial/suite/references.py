@@ -35,7 +35,8 @@ PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\s*(?:\\n)?[A-Za-z
 NOT_SAFE = "may be a secret or a test"
 # An agent would read these by itself, and the arm would then differ by more than a skill that it may load.
 AGENT_SETTINGS = re.compile(
-    rf"(?:{re.escape(AGENT_FOLDER)}/)?(?:CLAUDE\.md|AGENTS\.md|settings\.json|opencode\.jsonc?)"
+    rf"(?:{re.escape(AGENT_FOLDER)}/)?"
+    r"(?:(?:CLAUDE|AGENTS)\.(?:md|MD)|AGENTS\.override\.md|settings\.json|opencode\.jsonc?)"
 )
 
 
