@@ -17,6 +17,7 @@ from skilltrial.store.records import write_archives
 from skilltrial.suite.files import Tree
 from skilltrial.util.batches import in_batches
 from skilltrial.util.retry import retry
+from skilltrial.util.wording import first_of
 from skilltrial_operator.builds.jobs import BuildJobs, Waiting
 
 LOOKUPS_AT_ONCE = 8
@@ -103,9 +104,8 @@ def _how_to_push(plan: Plan, missing: list[Build], repository: str) -> str:
     if plan.baseline:  # Both arms get the packages of both versions.
         options.append("--baseline=OLDER_VERSION")
     command = ["skilltrial", "build", path, *options, "--push", repository]
-    more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
     return (
-        f"the registry lacks the image {missing[0].content}{more}. {source}, run"
+        f"the registry lacks the image {first_of([build.content for build in missing], 1)}. {source}, run"
         f" `{shlex.join(command)}`, and then edit this resource or create it again"
     )
 
