@@ -5,19 +5,24 @@ mounts a further Secret only in a new pod.
 """
 
 import base64
-import os
-import ssl
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from urllib.parse import quote
 
 import aiohttp
 from pydantic_core import from_json
-from yarl import URL
 
+from skilltrial.cluster.kubernetes_api import (
+    SERVICE_ACCOUNT,
+    TOKEN_FILE,
+    Json,
+    authorization,
+    expecting_answer,
+    server_url,
+    trusting_server,
+)
 from skilltrial.errors import InputError, Unavailable
 
-SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 CALL_SECONDS = 5
 
 
@@ -28,16 +33,13 @@ class KubeSettings:
 
     @classmethod
     def in_cluster(cls, config_map: str) -> Self:
-        host, port = os.environ["KUBERNETES_SERVICE_HOST"], int(os.environ["KUBERNETES_SERVICE_PORT"])
-        path = f"/api/v1/namespaces/{(SERVICE_ACCOUNT / 'namespace').read_text()}/"
-        tls = ssl.create_default_context(cafile=SERVICE_ACCOUNT / "ca.crt")
-        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # The authorities of older clusters fail it.
+        namespace = (SERVICE_ACCOUNT / "namespace").read_text()
         http = aiohttp.ClientSession(
-            URL.build(scheme="https", host=host, port=port, path=path),
-            connector=aiohttp.TCPConnector(ssl=tls),
+            server_url().with_path(f"/api/v1/namespaces/{namespace}/"),
+            connector=aiohttp.TCPConnector(ssl=trusting_server()),
             timeout=aiohttp.ClientTimeout(total=CALL_SECONDS),
         )
-        return cls(http, SERVICE_ACCOUNT / "token", config_map)
+        return cls(http, TOKEN_FILE, config_map)
 
     async def document(self) -> str:
         return (await self._data("ConfigMap", self._config_map)).get("settings.json", "")
@@ -49,12 +51,10 @@ class KubeSettings:
         await self._http.close()
 
     async def _data(self, kind: str, name: str) -> dict[str, str]:
-        headers = {"Authorization": f"Bearer {self._token_file.read_text().strip()}"}  # The kubelet renews it.
-        try:
+        headers = authorization(self._token_file)
+        with expecting_answer():
             async with self._http.get(f"{kind.lower()}s/{quote(name, safe='')}", headers=headers) as response:
-                resource: dict[str, Any] = from_json(await response.read())
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise Unavailable(f"the Kubernetes API is unavailable: {str(error) or 'no answer'}") from error
+                resource: Json = from_json(await response.read())
         if response.status == 404:
             raise InputError(f"the release's namespace has no {kind} named {name!r}")
         if response.status != 200:  # An upgrade grants the right to a new Secret a moment after it names it.

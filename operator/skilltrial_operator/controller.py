@@ -6,12 +6,12 @@ import functools
 from collections import defaultdict
 
 from skilltrial.cluster.kinds import KINDS, SWEEP, SWEEP_UID
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.engine.trials import STOPPED
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.util.retry import retry
 from skilltrial_operator.context import Context
 from skilltrial_operator.evaluation.reconciler import EvaluationReconciler
-from skilltrial_operator.kube.api import Json
 from skilltrial_operator.pods.spec import EVALUATION_UID, KEY
 from skilltrial_operator.studies.reconciler import StudyReconciler, asks_for_study
 from skilltrial_operator.sweep.reconciler import SweepReconciler

@@ -11,6 +11,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from skilltrial.cluster.kinds import EVALUATION, SWEEP
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.store import layout
 from skilltrial.store.inventory import Inventory, inventory_key
@@ -24,7 +25,6 @@ from skilltrial_operator.bookkeeping.memory import Remembered, SpendMemory
 from skilltrial_operator.bookkeeping.team_bill import TeamBill
 from skilltrial_operator.context import Context
 from skilltrial_operator.gauges import Sample, gauges_of
-from skilltrial_operator.kube.api import Json
 
 log = logging.getLogger(__name__)
 BILL_SECONDS, SIZE_SECONDS = 5, 300

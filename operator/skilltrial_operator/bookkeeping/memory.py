@@ -6,8 +6,9 @@ from datetime import date
 
 from pydantic import AwareDatetime, Field, ValidationError
 
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.util.schema import Record, Schema
-from skilltrial_operator.kube.api import Json, Kube
+from skilltrial_operator.kube.api import Kube
 
 log = logging.getLogger(__name__)
 LEASE = "skilltrial-spend"  # It is a Lease only because the operator may write those, and no tenant can read them.

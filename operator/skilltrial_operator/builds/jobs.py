@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
 from skilltrial.cluster.installation import BuildSettings, Registry
-from skilltrial.cluster.kubernetes_api import condition_of
+from skilltrial.cluster.kubernetes_api import Json, condition_of
 from skilltrial.errors import Blocked
 from skilltrial.model.containers import Build
 from skilltrial.util.retry import retry
 from skilltrial_operator.builds.contexts import ContextServer
 from skilltrial_operator.builds.spec import SELECTOR, build_job
-from skilltrial_operator.kube.api import Json, Kube
+from skilltrial_operator.kube.api import Kube
 
 POLL_SECONDS = 1.0
 SLOW_START_SECONDS = 10

@@ -1,10 +1,10 @@
 """The Job that builds one image. Its containers run one after another, and only the last has a login."""
 
 from skilltrial.cluster.installation import BuildSettings, Registry
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.cluster.registry import Repository
 from skilltrial.model.containers import Build
 from skilltrial.util.schema import fingerprint
-from skilltrial_operator.kube.api import Json
 from skilltrial_operator.pods.spec import CONFINED, RUNTIME, UNPRIVILEGED
 
 SELECTOR = "app.kubernetes.io/component=build"

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pydantic import ValidationError
 
 from skilltrial.cluster.installation import CONTROL_PORT
-from skilltrial.cluster.kubernetes_api import condition_of
+from skilltrial.cluster.kubernetes_api import Json, condition_of
 from skilltrial.cluster.replicas import Demand, ReplicaState, Share, Sync
 from skilltrial.cluster.tokens import url_host
 from skilltrial.errors import Blocked, InputError, Unavailable
@@ -16,7 +16,7 @@ from skilltrial.ports import Budget
 from skilltrial.util.retry import retry
 from skilltrial_operator.clients.services import Declined, Service
 from skilltrial_operator.clients.shares import share_of
-from skilltrial_operator.kube.api import Json, Kube
+from skilltrial_operator.kube.api import Kube
 from skilltrial_operator.kube.fence import FenceClosed
 
 log = logging.getLogger(__name__)

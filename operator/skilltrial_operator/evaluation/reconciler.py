@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from skilltrial.checks.stages import StageFailed
 from skilltrial.cluster.kinds import EVALUATION, SWEEP_RUN, SWEEP_UID
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.cluster.status import EvaluationStatus
 from skilltrial.engine.run import Run
 from skilltrial.errors import InputError, Unavailable
@@ -28,7 +29,6 @@ from skilltrial_operator.evaluation.membership import Membership, Parent
 from skilltrial_operator.evaluation.planning import Address
 from skilltrial_operator.evaluation.results import StoredResults
 from skilltrial_operator.evaluation.status import status_of_run
-from skilltrial_operator.kube.api import Json
 from skilltrial_operator.kube.fence import FenceClosed
 from skilltrial_operator.reconciling.conditions import (
     NEXT_RUN_WAITS,

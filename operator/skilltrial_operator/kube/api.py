@@ -10,11 +10,10 @@ from kubernetes.aio import client, config
 from pydantic_core import from_json
 
 from skilltrial.cluster.kinds import API_VERSION, ResourceKind
-from skilltrial.cluster.kubernetes_api import is_transient
+from skilltrial.cluster.kubernetes_api import Json, expecting_answer, is_transient
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial_operator.kube.fence import Fence
 
-Json = dict[str, Any]
 # A server that went away without closing its connections holds a call so long, even after its return.
 SECONDS, LIST_SECONDS = 8, 60
 WATCH_SECONDS = 300
@@ -163,11 +162,9 @@ class Kube:
         """The response's document, or None if it failed for an expected reason."""
         if method != "GET" and self._fence:
             self._fence.require_open()
-        try:
+        with expecting_answer():
             async with await self._send(method, path, body, seconds or self._seconds) as response:
                 document: Json = from_json(await response.read())
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise Unavailable(f"the Kubernetes API is unavailable: {str(error) or 'no answer'}") from error
         if response.status < 300:
             return document
         if document.get("reason") in expected:

@@ -6,8 +6,9 @@ import socket
 import time
 from datetime import UTC, datetime
 
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.errors import Blocked, Unavailable
-from skilltrial_operator.kube.api import Json, Kube
+from skilltrial_operator.kube.api import Kube
 from skilltrial_operator.kube.fence import Fence
 
 NAME = "skilltrial-operator"

@@ -7,7 +7,7 @@ import logging
 import re
 import time
 
-from skilltrial_operator.kube.api import Json
+from skilltrial.cluster.kubernetes_api import Json
 
 VOLUME = "profile-image"
 NOT_MOUNTED = "ImageNotMounted"

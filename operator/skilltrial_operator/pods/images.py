@@ -6,10 +6,10 @@ import time
 from typing import NamedTuple
 
 from skilltrial.cluster.installation import Profile
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.errors import Unavailable
 from skilltrial.util.retry import retry
 from skilltrial.util.schema import fingerprint
-from skilltrial_operator.kube.api import Json
 from skilltrial_operator.pods.sandbox import SLOW_START_SECONDS, Pods
 from skilltrial_operator.pods.spec import START_UP_SECONDS, probe_pod
 from skilltrial_operator.pods.state import ending_of, why_waiting

@@ -8,12 +8,13 @@ import time
 from collections.abc import Callable, Iterator
 
 from skilltrial.cluster.installation import Installation, Profile
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.cluster.tokens import gateway_host_of
 from skilltrial.errors import Blocked, Unavailable
 from skilltrial.model.design import Design
 from skilltrial.ports import Launch, SandboxExit
 from skilltrial.util.retry import retry
-from skilltrial_operator.kube.api import Identity, Json, Kube
+from skilltrial_operator.kube.api import Identity, Kube
 from skilltrial_operator.pods.gpus import gpus_of
 from skilltrial_operator.pods.image_volumes import NOT_MOUNTED, ImageVolumes, is_named_in
 from skilltrial_operator.pods.spec import KEY, NO_USER_NAMESPACE, SELECTOR, owner_labels, pod_name, token_of, trial_pod

@@ -6,13 +6,14 @@ from kubernetes.utils import parse_quantity
 
 from skilltrial.cluster.installation import SANDBOX_PORT, USER_ID, Profile
 from skilltrial.cluster.kinds import as_label
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.cluster.replicas import PROBE_PORT
 from skilltrial.model.agents import descriptor_of, kind_name
 from skilltrial.model.containers import IMAGE_WORKDIR, ROOT_CAPABILITIES
 from skilltrial.model.limits import MAX_QUEUED_SECONDS
 from skilltrial.ports import Job, Launch
 from skilltrial.util.schema import fingerprint
-from skilltrial_operator.kube.api import Identity, Json
+from skilltrial_operator.kube.api import Identity
 from skilltrial_operator.pods import image_volumes
 
 SELECTOR = "app.kubernetes.io/component=trial"

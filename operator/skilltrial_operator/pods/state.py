@@ -6,10 +6,9 @@ import signal
 from datetime import UTC, datetime
 from typing import Literal
 
-from skilltrial.cluster.kubernetes_api import condition_of
+from skilltrial.cluster.kubernetes_api import Json, condition_of
 from skilltrial.model.records import EVICTED, POD_DELETED, Fault
 from skilltrial.ports import PREEMPTED, SandboxExit
-from skilltrial_operator.kube.api import Json
 from skilltrial_operator.pods.image_volumes import NOT_MOUNTED, why_not_mounted
 from skilltrial_operator.pods.spec import KUEUE_QUEUE, NO_USER_NAMESPACE, START_UP_SECONDS
 

@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import ValidationError
 
 from skilltrial.cluster.kinds import API_VERSION, ResourceKind
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.cluster.status import Condition, Status
 from skilltrial.errors import Blocked, InputError, Unavailable
 from skilltrial.model.phases import Reason, Refusal
@@ -17,7 +18,7 @@ from skilltrial.model.records import Fault
 from skilltrial.util.retry import retry
 from skilltrial.util.schema import explain
 from skilltrial_operator.context import Context
-from skilltrial_operator.kube.api import Identity, Json
+from skilltrial_operator.kube.api import Identity
 from skilltrial_operator.reconciling.conditions import timestamp
 from skilltrial_operator.reconciling.requests import Request, annotations_of
 from skilltrial_operator.reconciling.retries import PASSING_REASONS, Retries

@@ -5,11 +5,11 @@ import json
 from pydantic import ValidationError
 
 from skilltrial.cluster.kinds import RERUN, RETRY, SWEEP
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.cluster.status import Observed
 from skilltrial.cluster.sweep_spec import SweepSpec
 from skilltrial.model.specs import EvaluationSpec
 from skilltrial.util.schema import fingerprint
-from skilltrial_operator.kube.api import Json
 from skilltrial_operator.settings import Settings
 
 MAX_ANNOTATION_CHARACTERS = 64

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Collection
 
 from skilltrial.cluster.kinds import EVALUATION, SWEEP
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.cluster.status import EvaluationStatus, Status, Summary, SweepStatus
 from skilltrial.cluster.sweep_spec import SweepSpec
 from skilltrial.engine.scopes import Group
@@ -27,7 +28,6 @@ from skilltrial_operator.evaluation.classifying import Paused, classified
 from skilltrial_operator.evaluation.designs import Granted
 from skilltrial_operator.evaluation.permit import Permit
 from skilltrial_operator.evaluation.planning import Address
-from skilltrial_operator.kube.api import Json
 from skilltrial_operator.pods.sandbox import PodSandbox
 from skilltrial_operator.reconciling.conditions import SUSPENDED, acknowledged, in_phase, interrupted
 from skilltrial_operator.reconciling.reconciler import (

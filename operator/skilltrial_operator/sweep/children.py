@@ -3,11 +3,12 @@
 from collections.abc import Awaitable, Callable, Iterator
 
 from skilltrial.cluster.kinds import EVALUATION
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.evaluation.summary import Summary
 from skilltrial.model.specs import BudgetSpec
 from skilltrial.model.sweep_plan import SweepPlan
 from skilltrial_operator.evaluation.reconciler import EvaluationReconciler
-from skilltrial_operator.kube.api import Json, Kube
+from skilltrial_operator.kube.api import Kube
 from skilltrial_operator.sweep.status import is_lost
 
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
 from skilltrial.cluster.kinds import API_VERSION, EVALUATION, SWEEP_NAME, SWEEP_RUN, SWEEP_UID, as_label
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.cluster.sweep_spec import SweepSpec
 from skilltrial.errors import InputError, printable
 from skilltrial.evaluation.catalog import plan_catalog
@@ -17,7 +18,7 @@ from skilltrial.store import layout
 from skilltrial.store.records import read_record, write_record
 from skilltrial.util.schema import fingerprint
 from skilltrial_operator.context import Context
-from skilltrial_operator.kube.api import Identity, Json
+from skilltrial_operator.kube.api import Identity
 from skilltrial_operator.reconciling.conditions import MAX_CHARACTERS
 
 MAX_SKILLS = 10_000

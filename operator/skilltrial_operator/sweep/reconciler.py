@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cronsim import CronSim, CronSimError
 
 from skilltrial.cluster.kinds import SWEEP
+from skilltrial.cluster.kubernetes_api import Json
 from skilltrial.cluster.status import SweepStatus
 from skilltrial.cluster.sweep_spec import SweepSpec
 from skilltrial.engine.scopes import Group
@@ -22,7 +23,6 @@ from skilltrial.util import logs
 from skilltrial_operator.context import Context
 from skilltrial_operator.evaluation.membership import Membership
 from skilltrial_operator.evaluation.reconciler import EvaluationReconciler
-from skilltrial_operator.kube.api import Json
 from skilltrial_operator.kube.fence import FenceClosed
 from skilltrial_operator.reconciling.conditions import MAX_CHARACTERS, NEXT_RUN_WAITS, interrupted, timestamp, with_gate
 from skilltrial_operator.reconciling.reconciler import RETRY_SECONDS, Reconciler, StatusRefused, as_fault
