@@ -45,6 +45,8 @@ def test_an_evaluation_resumes_on_an_annotation_and_follows_an_edit(team, histor
 
 def test_what_is_measured_of_an_upload_cannot_be_edited(team):
     team.cluster.apply(evaluation("uploaded", team.namespace, skill={"upload": {"name": "absent", "parts": 1}}))
+    waiting = team.until("uploaded", lambda status: "upload" in status.get("message", ""))
+    assert waiting["message"] == "waiting for the upload to arrive in the ConfigMap 'absent-0'"
     team.edit("uploaded", suspend=True)
     for edit in ({"attempts": None}, {"baseline": {"configMap": {"name": "older"}}}, {"judge": {"model": "sonnet"}}):
         with pytest.raises(RuntimeError, match="submit it again"):
@@ -66,7 +68,7 @@ def test_drains_do_not_count_against_a_trial_and_the_tries_that_they_cut_are_lis
         eventually(lambda: sum(map(is_asleep, team.pods())) == 2)
         own = f"--pod-selector=skilltrial.dev/namespace={team.namespace}"
         try:
-            cluster.kubectl("drain", *nodes, own, "--delete-emptydir-data", "--timeout=60s")
+            cluster.kubectl("drain", *nodes, own, "--ignore-daemonsets", "--delete-emptydir-data", "--timeout=60s")
         finally:
             cluster.kubectl("uncordon", *nodes)
     status = team.until("drained", lambda s: sum(t["count"] for t in s["results"][0]["failedTries"]) == 2 * TRIES)

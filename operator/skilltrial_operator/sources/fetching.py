@@ -97,7 +97,7 @@ class Sources:
         parts = []
         for name in (f"{source.name}-{number}" for number in reversed(range(source.parts))):
             if (part := (await self._entries(namespace, name) or {}).get(upload.KEY)) is None:
-                raise Unavailable(f"waiting for the upload: there is no ConfigMap {name!r} with the key {upload.KEY}")
+                raise Unavailable(f"waiting for the upload to arrive in the ConfigMap {name!r}")
             parts.append(part)
         return parts[::-1]
 
