@@ -4,6 +4,7 @@ import pytest
 import trustme
 
 from harness.cluster import start_cluster
+from harness.docs import blocks
 from harness.evaluations import Team
 from harness.release import NAME, STAND_INS, SYSTEM, TRIALS, Release, resource
 from harness.skills import cases, skill_files
@@ -73,7 +74,7 @@ def test_rendered_and_applied_twice_with_a_strict_companys_values(release):
     assert answers(release, "demo", command) == {f"{USER} trial open open"}
 
 
-def test_installing_straight_after_uninstalling_keeps_the_results(release):
+def test_uninstalling_keeps_the_results_until_the_manuals_last_commands_remove_everything(release):
     release.install()
     assert answers(release, "before", "echo before") == {"before"}
     release.cluster.run("helm", "uninstall", NAME, "-n", SYSTEM)
@@ -81,3 +82,10 @@ def test_installing_straight_after_uninstalling_keeps_the_results(release):
     assert answers(release, "after", "echo after") == {"after"}
     before = Team(release.cluster, "default").wait("before")
     assert len(release.records(before["trialStore"] + "/executions")) == 2
+
+    release.cluster.run("helm", "uninstall", NAME, "-n", SYSTEM)
+    (removal,) = (block for block in blocks("sh") if "kubectl delete crd" in block)
+    release.cluster.run("sh", "-ec", removal.replace("namespace skilltrial ", f"namespace {SYSTEM} "))
+    kinds = "namespaces,customresourcedefinitions,apiservices,clusterroles,clusterrolebindings"
+    left = release.cluster.kubectl("get", kinds, "--output=name").split()
+    assert [name for name in left if NAME in name] == [f"namespace/{STAND_INS}"]

@@ -1,5 +1,6 @@
 """The bill and the bundled store through a reinstallation, a loss, a full disk and growth. It takes minutes."""
 
+import base64
 import contextlib
 import copy
 import json
@@ -41,9 +42,10 @@ def values(release):
 def from_outside(release, *arguments):
     """`skilltrial` on an administrator's machine, as the docs have it."""
     cluster, port = release.cluster, free_port()
-    secret = cluster.kubectl("exec", "-n", SYSTEM, f"deploy/{NAME}-gateway", "--", "printenv", "AWS_SECRET_ACCESS_KEY")
+    secret = cluster.kubectl("-n", SYSTEM, "get", "secret", f"{NAME}-internal", "-o", "jsonpath={.data.s3}")
     access = [f"AWS_ENDPOINT_URL=http://127.0.0.1:{port}", "AWS_ACCESS_KEY_ID=skilltrial"]
-    line = ["env", *access, f"AWS_SECRET_ACCESS_KEY={secret.strip()}", COMMAND, *arguments, "--json", "--store", STORE]
+    access.append(f"AWS_SECRET_ACCESS_KEY={base64.b64decode(secret).decode()}")
+    line = ["env", *access, COMMAND, *arguments, "--json", "--store", STORE]
     forward = ["kubectl", "port-forward", "-n", SYSTEM, f"service/{NAME}-s3", f"{port}:9000"]
     with cluster.background(*forward, output=subprocess.PIPE) as process:
         assert process.stdout.readline()

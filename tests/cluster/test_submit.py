@@ -9,12 +9,13 @@ CHAT = ("--attempts=1", "--agent=chat")
 def test_a_skill_larger_than_a_config_map_is_measured_and_gated(team, tmp_path):
     files = skill_files(cases(6), body="Nothing.") | {"assets/noise": random.Random(0).randbytes(2_000_000)}
     skill = write_files(tmp_path / "demo", files | {".env": "TOKEN=local"})
-    code, output, said = submit(team, skill, *CHAT, "--model=scripted", "--min-lift=50")
+    code, output, said = submit(team, skill, *CHAT, "--model=scripted", "--min-lift=50", "--ttl=86400")
     assert code == 1
     assert output["results"][0]["pairs"] == 6
     assert "gate failed: demo" in said
     (evaluation,) = team.evaluations()
     assert evaluation["spec"]["skill"]["upload"]["parts"] == 3
+    assert evaluation["spec"]["ttlSecondsAfterFinished"] == 86400
     assert {c["type"]: c["status"] for c in evaluation["status"]["conditions"]}["GatePassed"] == "False"
     assert "demo" not in team.kubectl("get", "configmaps")
     code, _, said = submit(team, skill, *CHAT, "--model=reserved")

@@ -60,6 +60,8 @@ def test_a_catalog_is_fetched_once_and_ranked_as_on_a_laptop_and_not_paid_for_tw
     assert release.model_totals()["calls"] - before["calls"] == 4, "the edited skill's pair, and the new case's"
     assert again["costUsd"] == pytest.approx(release.billed_since(before))
     assert {entry["skill"]: entry["pairs"] for entry in again["top"]} == {"best": 3, "partial": 2, "idle": 1}
+    _, *rows = team.kubectl("get", "skillevaluations", "-l", "skilltrial.dev/sweep=first").splitlines()
+    assert [row.split()[0] for row in rows] == [child["metadata"]["name"] for child in children]
 
     for run in (again["report"], f"{team.namespace}/again"):
         read = json.loads(release.command("report", run, "--json", "--store", "s3://skilltrial/results"))

@@ -10,7 +10,7 @@ import pytest
 from harness.cluster import eventually
 from harness.faults import evict, is_served_by, serving_replicas
 from harness.ledger import spend_on_cluster
-from harness.release import NAME, STAND_INS, SYSTEM, resource
+from harness.release import CHART, NAME, STAND_INS, SYSTEM, resource
 from harness.scripted_model import KEY
 from harness.skills import cases, skill_files
 
@@ -52,6 +52,13 @@ def upgrade(release, team, replaces_image):
     operator = f"--as=system:serviceaccount:{SYSTEM}:{NAME}-operator"
     answer = release.cluster.kubectl("auth", "can-i", "get", "configmaps", "-n", "default", operator, check=False)
     assert answer == "no\n"
+
+
+def add_model(release, name, model):
+    """Helm is given only the change, as in the manual."""
+    release.values["models"][name] = model
+    command = ["helm", "upgrade", NAME, CHART, "-n", SYSTEM, "--reset-then-reuse-values", "-f", "-", "--wait"]
+    release.cluster.run(*command, stdin=json.dumps({"models": {name: model}}))
 
 
 def uids(pods):
@@ -99,8 +106,7 @@ def test_an_upgrade_a_new_key_a_new_model_and_evictions_repeat_no_trial_and_stop
     replicas = serving_replicas(release)
     release.cluster.apply(resource("Secret", "second", SYSTEM, stringData={"key": NEW_KEY}))
     use_key(release, NEW_KEY)
-    release.values["models"]["added"] = release.values["models"]["scripted"] | {"apiKeySecret": {"name": "second"}}
-    release.upgrade()
+    add_model(release, "added", release.values["models"]["scripted"] | {"apiKeySecret": {"name": "second"}})
     start_long_trials("second", "added", held=4)
     last_began_at = time.monotonic()
     assert uids(serving_replicas(release)) == uids(replicas)
