@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import skilltrial
 from harness.layouts import LAYOUTS, PROMPT, WAZA, page, passes, read, staged
 from harness.skills import manifest, write_files
 from skilltrial.grading.mechanical import grade_files, grade_tool_calls
@@ -410,3 +411,17 @@ def test_a_table_in_another_encoding_is_named(tmp_path):
 def test_a_scripts_test_data_is_not_taken_for_cases(tmp_path):
     files = {"tests/cases.json": [{"input": "1 + 1", "expected": "2"}], "tests/golden/log.json": [{"query": "SELECT"}]}
     assert read(tmp_path, files).cases == []
+
+
+def test_a_skill_that_is_added_between_two_calls_gets_its_cases_from_any_folder(tmp_path):
+    def add(name):
+        case = {"id": name, "skill": name, "prompt": PROMPT, "assertions": ["Gives 4711"]}
+        write_files(tmp_path, {f"skills/{name}/SKILL.md": manifest(name), f"qa/{name}-cases.json": json.dumps([case])})
+
+    def cases_of_each_skill():
+        return [plan.cases for plan in skilltrial.plan(tmp_path, project=False)]
+
+    add("older")
+    assert cases_of_each_skill() == [1]
+    add("added")
+    assert cases_of_each_skill() == [1, 1]

@@ -99,6 +99,10 @@ def strays_of(subject: Path, root: Path) -> list[Stray]:
     return [stray for stray in survey.strays if _within(stray.skills, subject)]
 
 
+def forget_survey() -> None:
+    _last_survey.clear()
+
+
 def _searched(folder: Path, children: list[str]) -> list[str]:
     """The latest of skill-creator's iterations comes first."""
     names = (name for name in children if name.lower() not in SKIPPED_FOLDERS and not ARM_FOLDER.fullmatch(name))

@@ -17,6 +17,7 @@ from skilltrial.suite.own_outputs import is_exported_case
 from skilltrial.suite.plugins import has_own_cases, is_plugin, member_folders, plugins_below, read_plugin
 from skilltrial.suite.references import References
 from skilltrial.suite.skills import Skill, as_name, distinct_skills, is_hidden, manifest_of, read_skill
+from skilltrial.suite.stray_datasets import forget_survey
 from skilltrial.suite.tiles import tile_skills, tiles_in
 
 
@@ -34,6 +35,7 @@ def distinct_subjects(paths: Iterable[Path]) -> list[tuple[Path, Path]]:
     These are the tasks below a path, unless it also holds a skill that belongs to no task. Otherwise they are its
     skills, and the plugins that have cases. Such a plugin stands for those of its skills that have none of their own.
     """
+    forget_survey()  # A new reading begins here, and a long-lived process may have surveyed older files.
     found: dict[Path, tuple[Path, Path]] = {}
     of_skills = []
     for path in paths:
