@@ -15,7 +15,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measuring import medians, timed
+from measuring import in_turns, timed
 from peers import DOCKER, HARBOR
 
 from harness import podman as podman_service
@@ -97,7 +97,7 @@ def write_tasks(podman, folder):
     return task, write_files(folder / "prebuilt", task_files(settings=settings))
 
 
-def main(trials=16, rounds=1):
+def main(trials=16, rounds=3):
     # Harbor mounts its logs into the containers, and the engine has a /tmp of its own.
     with podman_service.running() as podman, tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         (task, prebuilt), load = write_tasks(podman, folder := Path(scratch)), os.getloadavg()[0]
@@ -105,7 +105,7 @@ def main(trials=16, rounds=1):
         ours(podman, 2, task), harbor(podman, 1, task), ours_without_tests(podman, 2, folder)
         image, our_images = asyncio.run(trial_image(podman)), ["images", "-q", "--filter=label=dev.skilltrial.image"]
         before = podman(*our_images)
-        (own,), (peer,), (peer_prebuilt,), (own_without_tests,), (floor,) = medians(
+        (own,), (peer,), (peer_prebuilt,), (own_without_tests,), (floor,) = in_turns(
             rounds,
             lambda: ours(podman, trials, task),
             lambda: harbor(podman, trials, task),
@@ -115,12 +115,11 @@ def main(trials=16, rounds=1):
         )
         assert podman(*our_images) == before
         assert podman.containers() == []
-    print(f"{trials} trials of a task, concurrency {CONCURRENCY}: {own:.2f} a second")
-    print(
-        f"  Harbor {peer:.2f}: {own / peer:.2f}x; with a prebuilt image {peer_prebuilt:.2f}: {own / peer_prebuilt:.2f}x"
-    )
-    print(f"{3 * trials} trials without tests: {own_without_tests:.2f} a second")
-    print(f"  bare `run --rm` {floor:.2f}: {own_without_tests / floor:.2f}x")
+    print(f"{trials} trials of a task, concurrency {CONCURRENCY}: {own.median:.2f} a second")
+    print(f"  Harbor {peer.median:.2f}: {own.ratio_to(peer)}")
+    print(f"  with a prebuilt image {peer_prebuilt.median:.2f}: {own.ratio_to(peer_prebuilt)}")
+    print(f"{3 * trials} trials without tests: {own_without_tests.median:.2f} a second")
+    print(f"  bare `run --rm` {floor.median:.2f}: {own_without_tests.ratio_to(floor)}")
     print(f"Nothing was built again. The load was {load:.1f} before and {os.getloadavg()[0]:.1f} after.")
 
 

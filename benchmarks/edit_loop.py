@@ -79,8 +79,9 @@ if __name__ == "__main__":
             author = Author(url, flags)
             tries = (lambda more=more, author=author: author.edit_and_try(*more) for more in ([], ["--arm=with"]))
             both, one = medians(ROUNDS, *tries)
-            watched = statistics.median(author.seconds_under_watch())
+            watched = sorted(author.seconds_under_watch())
             print(
                 f"{name}: a new command {both[0]:.2f} s ({both[1]:.2f} s of CPU), with one arm {one[0]:.2f} s"
-                f" ({one[1]:.2f} s); under --watch {watched:.2f} s"
+                f" ({one[1]:.2f} s); under --watch {statistics.median(watched):.2f} s"
+                f" ({watched[0]:.2f} to {watched[-1]:.2f})"
             )
