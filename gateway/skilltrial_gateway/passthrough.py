@@ -26,7 +26,7 @@ ANTHROPIC_VERSION = "2023-06-01"
 # Each read costs a wake-up and a write. So a stream whose reads keep coming this close together is read in batches.
 DENSE_GAP_SECONDS = 0.004
 DENSE_READS = 8
-BATCH_SECONDS = 0.01
+BATCH_SECONDS = 0.025  # half of the 50 ms that the gateway may add to a chunk
 
 
 class PassthroughClient:
